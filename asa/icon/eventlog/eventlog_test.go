@@ -1,0 +1,132 @@
+package eventlog_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/store"
+)
+
+func open(t *testing.T, path string) (*store.DB, *eventlog.Log) {
+	t.Helper()
+	db, err := store.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { db.Close() })
+	events, err := eventlog.Open(db, "r1")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return db, events
+}
+
+func read(t *testing.T, events *eventlog.Log, f eventlog.Filter) (all []eventlog.Event) {
+	t.Helper()
+	for e, err := range events.Read(t.Context(), f) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, e)
+	}
+	return all
+}
+
+func TestFollowerSeesEachStoredEventOnceInOrder(t *testing.T) {
+	db, events := open(t, filepath.Join(t.TempDir(), "db"))
+	const writers, each = 20, 50
+	body := strings.Repeat("x", 2000) // outgrows the tail in memory
+	var running sync.WaitGroup
+	defer running.Wait()
+	for range writers {
+		running.Go(func() {
+			for range each {
+				if err := events.Record(t.Context(), eventlog.Event{Kind: "kept"}, body); err != nil {
+					t.Error(err)
+					return
+				}
+				_ = db.Write(t.Context(), func(tx *store.Tx) error {
+					return errors.Join(events.Append(tx, eventlog.Event{Kind: "dropped"}, nil), errors.New("no"))
+				})
+			}
+		})
+	}
+	var previous eventlog.Event
+	for e, err := range events.Follow(t.Context(), eventlog.Filter{}) {
+		if err != nil || e.Kind != "kept" || e.Seq != previous.Seq+1 || !e.Time.After(previous.Time) {
+			t.Fatalf("after %d came %d (%s), %v", previous.Seq, e.Seq, e.Kind, err)
+		}
+		if previous = e; e.Seq == 10 {
+			running.Wait() // fall far behind
+		} else if e.Seq == writers*each {
+			break
+		}
+	}
+}
+
+func TestFiltersAgreeInMemoryAndAfterRestart(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "db")
+	db, events := open(t, path)
+	for _, e := range []eventlog.Event{
+		{Kind: "task.submitted", Task: "a"},
+		{Kind: "step.applied", Task: "a", Object: "route"},
+		{Kind: "task.submitted", Task: "b"},
+		{Kind: "step.undone", Task: "b", Object: "route"},
+	} {
+		if err := events.Record(t.Context(), e, nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	third := read(t, events, eventlog.Filter{})[2].Time
+	check := func() {
+		for f, want := range map[eventlog.Filter][]uint64{
+			{}:                           {1, 2, 3, 4},
+			{After: 3}:                   {4},
+			{After: 9}:                   nil,
+			{Since: third}:               {3, 4},
+			{Kind: "task."}:              {1, 3},
+			{Task: "a"}:                  {1, 2},
+			{Object: "route"}:            {2, 4},
+			{Task: "b", Object: "route"}: {4},
+		} {
+			var got []uint64
+			for _, e := range read(t, events, f) {
+				got = append(got, e.Seq)
+			}
+			if !slices.Equal(got, want) {
+				t.Errorf("%+v picks %v, want %v", f, got, want)
+			}
+		}
+	}
+	check()
+	db.Close()
+	_, events = open(t, path)
+	check()
+}
+
+func Example() {
+	dir, err := os.MkdirTemp("", "eventlog")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	db, _ := store.Open(filepath.Join(dir, "tendril.db"))
+	defer db.Close()
+	events, _ := eventlog.Open(db, "r3")
+
+	ctx := context.Background()
+	_ = events.Record(ctx, eventlog.Event{Kind: "step.applied", Task: "task-1", Actor: "operator"}, "route added")
+	for e := range events.Read(ctx, eventlog.Filter{Task: "task-1"}) {
+		fmt.Println(e.Seq, e.Node, e.Kind, e.Actor, e.Body)
+	}
+	// Output: 1 r3 step.applied operator "route added"
+}
