@@ -1,0 +1,145 @@
+package nstest
+
+import (
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/vishvananda/netlink"
+
+	"github.com/tendril/tendril/internal/namespace"
+	"github.com/tendril/tendril/internal/need"
+)
+
+const isolatedVariable = "NSTEST_ISOLATED"
+
+// Main runs the package's tests in a process that has only a loopback
+// interface and may make namespaces, with or without root. Where the system
+// refuses that, it runs them as they are.
+func Main(m *testing.M) {
+	if os.Getenv(isolatedVariable) != "" {
+		if self, err := namespace.Current(); err == nil {
+			_ = self.Up("lo") // if this is refused then so is New, and tests skip
+			self.Close()
+		}
+		os.Exit(m.Run())
+	}
+	runtime.LockOSThread() // Pdeathsig follows the thread
+	isolated := func(args ...string) *exec.Cmd {
+		self, _ := os.Executable()
+		cmd := exec.Command(self, args...)
+		cmd.Env = append(os.Environ(), isolatedVariable+"=1")
+		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+		namespace.Isolate(cmd.SysProcAttr)
+		return cmd
+	}
+	cmd := isolated(os.Args[1:]...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if cmd.Start() != nil {
+		runtime.UnlockOSThread()
+		os.Exit(m.Run())
+	}
+	_ = cmd.Wait()
+	os.Exit(cmd.ProcessState.ExitCode())
+}
+
+// Net is a namespace whose methods fail the test instead of returning errors.
+// Netlink, FD and Do come from [namespace.Net].
+type Net struct {
+	*namespace.Net
+	t testing.TB
+}
+
+// New makes a namespace that lasts until the test ends. Without [Main] it
+// needs root.
+func New(t testing.TB) *Net {
+	t.Helper()
+	n, err := namespace.New()
+	if err != nil {
+		need.Missing(t, "network namespaces ("+err.Error()+")")
+	}
+	t.Cleanup(n.Close)
+	return &Net{n, t}
+}
+
+// Self returns the namespace that [Main] made for the whole process, for code
+// that opens sockets from goroutines of its own. The package's tests share
+// it; interfaces added during the test are removed when it ends.
+func Self(t testing.TB) *Net {
+	t.Helper()
+	if os.Getenv(isolatedVariable) == "" {
+		need.Missing(t, "user namespaces, and nstest.Main in TestMain")
+	}
+	New(t) // skips where the process is isolated but powerless
+	n, err := namespace.Current()
+	check(t, err)
+	before, err := n.Netlink.LinkList()
+	check(t, err)
+	t.Cleanup(func() {
+		defer n.Close()
+		links, _ := n.Netlink.LinkList()
+		for _, link := range links {
+			same := func(old netlink.Link) bool { return old.Attrs().Index == link.Attrs().Index }
+			if !slices.ContainsFunc(before, same) {
+				_ = n.Netlink.LinkDel(link) // a veth may have gone with its peer
+			}
+		}
+	})
+	return &Net{n, t}
+}
+
+// Veth joins interface aName in a to interface bName in b and raises both.
+func Veth(a *Net, aName string, b *Net, bName string) {
+	a.t.Helper()
+	check(a.t, namespace.Veth(a.Net, aName, b.Net, bName, 0))
+}
+
+// Address adds an address such as "10.0.0.1/24" to an interface.
+func (n *Net) Address(name, prefix string) {
+	n.t.Helper()
+	link, err := n.Netlink.LinkByName(name)
+	check(n.t, err)
+	addr, err := netlink.ParseAddr(prefix)
+	check(n.t, err)
+	check(n.t, n.Netlink.AddrAdd(link, addr))
+}
+
+// Sysctl sets a net.* kernel parameter.
+func (n *Net) Sysctl(key, value string) {
+	n.t.Helper()
+	check(n.t, n.Net.Sysctl(key, value))
+}
+
+// Run runs a program in the namespace and returns what it printed. The test
+// skips if the program is not installed.
+func (n *Net) Run(program string, args ...string) string {
+	n.t.Helper()
+	cmd := exec.CommandContext(n.t.Context(), need.Program(n.t, program), args...)
+	var out strings.Builder
+	cmd.Stdout, cmd.Stderr = &out, &out
+	if err := n.Do(cmd.Run); err != nil {
+		n.t.Fatalf("%s: %v\n%s", cmd, err, &out)
+	}
+	return out.String()
+}
+
+// Start starts a command in the namespace, and kills it when the test ends.
+func (n *Net) Start(cmd *exec.Cmd) {
+	n.t.Helper()
+	check(n.t, n.Do(cmd.Start))
+	n.t.Cleanup(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
