@@ -1,5 +1,10 @@
 package icon
 
+import (
+	"net/netip"
+	"time"
+)
+
 // A Plan is what an agent proposes: changes that are made all or not at all.
 type Plan struct {
 	// Summary says in one line what the plan is for.
@@ -13,6 +18,41 @@ type Plan struct {
 	Risk Risk `json:"risk,omitzero"`
 	// Confidence is the agent's, from 0 to 1. Zero means that it gave none.
 	Confidence float64 `json:"confidence,omitzero,string"`
+	// Goal is what the intent asked for, against which the steps are checked
+	// (ICON CTL-13). Without one, the steps are literally what was asked.
+	Goal *Goal `json:"goal,omitzero"`
+	// Evidence is what the plan rests on, and Expires is when the context that
+	// it was made in runs out (ICON CTL-5). Both are optional.
+	Evidence []Observation `json:"evidence,omitempty"`
+	Expires  time.Time     `json:"expires,omitzero"`
+	// Exclusive locks the whole of each node that the plan changes, and not
+	// only the objects.
+	Exclusive bool `json:"exclusive,omitzero"`
+}
+
+// A Goal is the meaning of an intent, in a form that can be checked.
+type Goal struct {
+	Text  string  `json:"text,omitzero"`
+	Reach []Reach `json:"reach,omitempty"`
+}
+
+// Reach asks that packets from a node arrive at an address.
+type Reach struct {
+	From   string     `json:"from"`
+	Source netip.Addr `json:"source,omitzero"`
+	To     netip.Addr `json:"to"`
+	// Avoid and Via name nodes that the path must not and must cross.
+	Avoid []string `json:"avoid,omitempty"`
+	Via   []string `json:"via,omitempty"`
+}
+
+// An Observation is something that an agent saw, and when.
+type Observation struct {
+	Name    string    `json:"name"`
+	Time    time.Time `json:"time"`
+	Content string    `json:"content,omitzero"`
+	// Digest is the SHA-256 of Content as it was taken, in hexadecimal.
+	Digest string `json:"digest"`
 }
 
 // A Step is one action on one node.

@@ -1,0 +1,135 @@
+package icon
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Proposal is a plan that an agent puts to the gate.
+type Proposal struct {
+	Task Task
+	Plan Plan
+}
+
+// A Review is a plan as the gates see it: what each step would change, how
+// risky that is, and who must agree. It is what a person approves.
+type Review struct {
+	// Digest covers every other field. An approval names it.
+	Digest string    `json:"digest,omitzero"`
+	Time   time.Time `json:"time"`
+	Task   Task      `json:"task"`
+	// Plan is the proposed plan without its steps, which are in Steps.
+	Plan    Plan           `json:"plan"`
+	Steps   []ReviewedStep `json:"step,omitempty"`
+	Verdict Verdict        `json:"verdict"`
+	// Replaces is the digest of the review that an approver modified into this one.
+	Replaces string `json:"replaces,omitzero"`
+}
+
+// A ReviewedStep is a step with what its own node's gate makes of it.
+type ReviewedStep struct {
+	Step
+	Changes []Change `json:"change,omitempty"`
+	Impact  Impact   `json:"impact,omitzero"`
+	// CutsOff is set if the step, with those before it, takes away the last
+	// control-plane link of its node or of a neighbour.
+	CutsOff bool `json:"cuts-off,omitzero"`
+	// Risk is the gate's rating.
+	Risk Risk `json:"risk,omitzero"`
+}
+
+// InherentRisk rates a step by its effect alone. Policy may rate it higher.
+func (s ReviewedStep) InherentRisk() Risk {
+	switch {
+	case s.CutsOff:
+		return Critical
+	case s.Impact.Irreversible, len(s.Impact.Downed) > 0, len(s.Impact.Stranded) > 0:
+		return High
+	case s.Impact.Disruptive:
+		return Medium
+	}
+	return Low
+}
+
+// Risk returns the highest of the agent's rating and those of the steps.
+func (r Review) Risk() Risk {
+	risk := r.Plan.Risk
+	for _, s := range r.Steps {
+		risk = risk.Max(s.Risk)
+	}
+	return risk
+}
+
+// Empty reports whether the plan would change nothing.
+func (r Review) Empty() bool {
+	for _, s := range r.Steps {
+		if len(s.Changes) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// digest binds the review to its task, so that an approval of a modified plan,
+// which names the digest of the original, is good for that task alone.
+func (r Review) digest() (string, error) {
+	r.Digest = ""
+	text, err := canonical(r)
+	if err != nil {
+		return "", fmt.Errorf("encode the plan: %w", err)
+	}
+	return fmt.Sprintf("%s@%x", r.Task.ID, sha256.Sum256(text)), nil
+}
+
+// canonical returns JSON that does not depend on how v's raw parts were spelt.
+func canonical(v any) ([]byte, error) {
+	return json.Marshal(v, jsontext.ReorderRawObjects(true), jsontext.CanonicalizeRawFloats(true))
+}
+
+// Lines returns the change as the lines of a diff, each starting "- " or "+ ".
+func (c Change) Lines() []string {
+	var lines []string
+	if c.Before != nil {
+		lines = append(lines, "- "+c.Before.Text)
+	}
+	if c.After != nil {
+		lines = append(lines, "+ "+c.After.Text)
+	}
+	return lines
+}
+
+func describe(changes []Change) string {
+	var lines []string
+	for _, c := range changes {
+		lines = append(lines, c.Lines()...)
+	}
+	if len(lines) == 0 {
+		return "already in effect"
+	}
+	return strings.Join(lines, "\n")
+}
+
+// A StepResult reports progress on a step or a check.
+type StepResult struct {
+	Step  string // its ID
+	State StepState
+	// Detail says what the step changed, what it waits for, or why it failed.
+	Detail string
+}
+
+// StepState is where a step is in a run.
+type StepState string
+
+// The states of a step in a run.
+const (
+	StepWaiting StepState = "waiting" // for a lock, a limit, or the end of a pause
+	StepRunning StepState = "running"
+	StepDone    StepState = "done" // committed; for a check, passed
+	StepFailed  StepState = "failed"
+	StepUndone  StepState = "undone"
+)
