@@ -1,0 +1,129 @@
+package linux
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tendril/tendril/asa/icon"
+)
+
+// The operations that only read.
+const (
+	opInterfaces = "interfaces"
+	opState      = "state"
+	opLookup     = "lookup"
+	opProbe      = "probe"
+)
+
+// A Query is an action that only reads, with the type of its answer.
+type Query[T any] struct{ icon.Action }
+
+// Decode reads the tool's answer to the query. It passes err on, so that it
+// can wrap the call: q.Decode(tool.Read(ctx, q.Action)).
+func (q Query[T]) Decode(answer jsontext.Value, err error) (v T, _ error) {
+	if err == nil {
+		err = json.Unmarshal(answer, &v)
+	}
+	return v, err
+}
+
+// ReadInterfaces asks for links, without counters, and addresses. It is
+// answered from memory.
+func ReadInterfaces() Query[Snapshot] {
+	return Query[Snapshot]{icon.Action{Tool: Name, Op: opInterfaces}}
+}
+
+// ReadState asks for everything: the present state and how it came about. If
+// addresses are given, it leaves out the routes that do not lead to one of
+// them, except those to the router's own subnets.
+func ReadState(toward ...netip.Addr) Query[State] {
+	return Query[State]{action(opState, stateParams{toward})}
+}
+
+type stateParams struct {
+	Toward []netip.Addr `json:"toward,omitempty"`
+}
+
+// State is the answer to [ReadState].
+type State struct {
+	Now Snapshot `json:"now"`
+	// Drift holds each object that is not as in the baseline, oldest first.
+	// Before is the baseline's object and Time that of the last change.
+	Drift []Change `json:"drift,omitempty"`
+	// History holds the latest changes, oldest first, those of carrier too.
+	History []Change `json:"history,omitempty"`
+	// Truncated is set if routes, or their drift, were left out for being more
+	// than [MaxListed]. Ask again for certain addresses.
+	Truncated bool `json:"truncated,omitzero"`
+}
+
+// MaxListed is the most routes, and the most drift, that one [State] holds.
+const MaxListed = 2000
+
+// Baseline returns the configuration that the router is meant to have.
+func (s State) Baseline() Snapshot {
+	base := s.Now
+	for _, c := range s.Drift {
+		base.swap(Change{Before: c.After, After: c.Before})
+	}
+	base.tidy()
+	return base
+}
+
+// ReadLookup asks the kernel itself what it would do with a packet. The answer
+// carries the reasons of [Snapshot.Lookup] wherever the two agree.
+func ReadLookup(p Packet) Query[Decision] { return Query[Decision]{action(opLookup, p)} }
+
+// ReadProbe sends a probe. Its action is also the one that a plan's checks
+// take: a check sends the probe again for a few seconds until it is answered.
+func ReadProbe(p Probe) Query[ProbeResult] { return Query[ProbeResult]{action(opProbe, p)} }
+
+// A Probe tests a path with real packets.
+type Probe struct {
+	// From is an address of this router, or zero to let the kernel choose.
+	From netip.Addr `json:"from,omitzero"`
+	To   netip.Addr `json:"to"`
+	// Protocol is empty for a ping. With TCP or UDP, a refusal from the
+	// destination counts as an answer, since it shows that the path works.
+	Protocol Protocol `json:"protocol,omitzero"`
+	Port     uint16   `json:"port,omitzero"`
+	// Size is the length of the IP packet, for ICMP and UDP. If it is set, the
+	// packet is not fragmented.
+	Size int `json:"size,omitzero"`
+	// Count is how many are sent, all at once: 1 unless set.
+	Count int `json:"count,omitzero"`
+	// Timeout is how long to wait for the answers: 500 ms unless set.
+	Timeout Duration `json:"timeout,omitzero"`
+	// Blocked turns a check round: it passes only if the probe gets no answer.
+	Blocked bool `json:"blocked,omitzero"`
+}
+
+// A ProbeResult is what came of a [Probe].
+type ProbeResult struct {
+	Sent     int        `json:"sent"`
+	Received int        `json:"received"`
+	RTTs     []Duration `json:"rtt,omitempty"`
+	// Closed is set if the destination answered that nothing listens on the port.
+	Closed bool `json:"closed,omitzero"`
+	// Error is what this kernel or a router on the way said of a lost probe,
+	// Reporter is that router, and MTU the size that it would take.
+	Error    string     `json:"error,omitzero"`
+	Reporter netip.Addr `json:"reporter,omitzero"`
+	MTU      int        `json:"mtu,omitzero"`
+}
+
+func (r ProbeResult) String() string {
+	w := words{fmt.Sprintf("%d of %d answered", r.Received, r.Sent)}
+	if len(r.RTTs) > 0 {
+		w = append(w, "in", time.Duration(slices.Min(r.RTTs)).Round(time.Microsecond).String())
+	}
+	w.when(r.Closed, "(port closed)")
+	w.when(r.Error != "", "("+r.Error+")")
+	option(&w, "says", r.Reporter)
+	return w.String()
+}
