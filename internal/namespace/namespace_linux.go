@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const threadNamespace = "/proc/thread-self/ns/net"
+
 // Net is one network namespace. Its methods are safe for concurrent use.
 type Net struct {
 	// Netlink reads and changes the namespace from any goroutine.
@@ -42,7 +44,7 @@ func New() (*Net, error) {
 
 // Current returns the namespace of the calling thread.
 func Current() (*Net, error) {
-	fd, err := netns.Get()
+	fd, err := netns.GetFromPath(threadNamespace)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +75,7 @@ func (n *Net) Do(f func() error) error {
 // visit runs f on a thread that enter has moved to another namespace.
 func visit(enter, f func() error) error {
 	runtime.LockOSThread()
-	home, err := netns.Get()
+	home, err := netns.GetFromPath(threadNamespace)
 	if err != nil {
 		runtime.UnlockOSThread()
 		return err
@@ -131,6 +133,17 @@ func (n *Net) Up(name string) error {
 func Veth(a *Net, aName string, b *Net, bName string, mtu int) error {
 	attrs := netlink.NewLinkAttrs()
 	attrs.Name, attrs.MTU = aName, mtu
+	// The kernel holds back carrier events for up to a second if both ends have
+	// the same index, so a's is put beyond the next that b will give out.
+	for _, n := range []*Net{a, b} {
+		links, err := n.Netlink.LinkList()
+		if err != nil {
+			return err
+		}
+		for _, link := range links {
+			attrs.Index = max(attrs.Index, link.Attrs().Index+2)
+		}
+	}
 	attrs.NumTxQueues, attrs.NumRxQueues = 1, 1
 	veth := netlink.NewVeth(attrs)
 	veth.PeerName, veth.PeerNamespace = bName, netlink.NsFd(b.fd)

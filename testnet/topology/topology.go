@@ -1,0 +1,142 @@
+// Package topology describes a lab: its nodes, its links and the commands that
+// configure each node. It reads containerlab files, generates common shapes and
+// draws them. It builds nothing; package testnet does.
+//
+// Of a containerlab file it keeps what a bare network namespace can honour,
+// refuses whatever would reach outside the lab, and names the rest in
+// [Topology.Notice].
+package topology
+
+import (
+	"slices"
+	"strings"
+)
+
+// The largest lab that is read or generated.
+const (
+	MaxNodes = 1024
+	MaxLinks = 8192
+)
+
+// DefaultMTU is the MTU of a link that names none, as in containerlab.
+const DefaultMTU = 9500
+
+// Topology is a lab's plan.
+type Topology struct {
+	Name  string `json:"name"`
+	Nodes []Node `json:"nodes"`
+	Links []Link `json:"links"`
+	// Notice says what the file asked for that a lab leaves out, if anything.
+	Notice string `json:"notice,omitempty"`
+}
+
+// Node is a router, which runs Tendril, or a bridge, which joins its links
+// into one LAN.
+type Node struct {
+	Name   string `json:"name"`
+	Bridge bool   `json:"bridge,omitzero"`
+	// Stubs are interfaces that lead nowhere: containerlab's dummy links.
+	Stubs []Endpoint `json:"stubs,omitempty"`
+	// Setup runs in order once the links are up and before Tendril starts.
+	Setup []Command `json:"setup,omitempty"`
+}
+
+// Link is a wire between two interfaces.
+type Link struct {
+	A   Endpoint `json:"a"`
+	B   Endpoint `json:"b"`
+	MTU int      `json:"mtu"`
+}
+
+// Endpoint is one end of a link.
+type Endpoint struct {
+	Node      string `json:"node"`
+	Interface string `json:"interface"`
+	MAC       string `json:"mac,omitempty"`
+}
+
+func (e Endpoint) String() string { return e.Node + ":" + e.Interface }
+
+// Joins reports whether the link runs between a and b, in either order. Each
+// is a node's name or, to pick one of several links, NODE:INTERFACE.
+func (l Link) Joins(a, b string) bool {
+	is := func(e Endpoint, name string) bool { return name == e.Node || name == e.String() }
+	return is(l.A, a) && is(l.B, b) || is(l.A, b) && is(l.B, a)
+}
+
+// Load generates the shape that source names, such as "ring:5", or else reads
+// the containerlab file at that path.
+func Load(source string) (*Topology, error) {
+	if shape, _, ok := strings.Cut(source, ":"); ok && slices.Contains(shapes, strings.ToLower(shape)) {
+		return Generate(source)
+	}
+	return ReadFile(source)
+}
+
+// Routers returns the sorted names of the nodes that run Tendril. The first is
+// the lab's supervisor.
+func (t *Topology) Routers() []string {
+	var names []string
+	for _, n := range t.Nodes {
+		if !n.Bridge {
+			names = append(names, n.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Ends returns a node's ends of its links, in the order of the links.
+func (t *Topology) Ends(node string) []Endpoint {
+	var ends []Endpoint
+	for _, l := range t.Links {
+		for _, e := range []Endpoint{l.A, l.B} {
+			if e.Node == node {
+				ends = append(ends, e)
+			}
+		}
+	}
+	return ends
+}
+
+// Islands groups the routers that are wired to each other, however indirectly.
+// Each group is sorted by name.
+func (t *Topology) Islands() [][]string {
+	wired := groups{}
+	for _, l := range t.Links {
+		wired.join(l.A.Node, l.B.Node)
+	}
+	var islands [][]string
+	index := map[string]int{}
+	for _, name := range t.Routers() {
+		i, ok := index[wired.leader(name)]
+		if !ok {
+			i = len(islands)
+			index[wired.leader(name)] = i
+			islands = append(islands, nil)
+		}
+		islands[i] = append(islands[i], name)
+	}
+	return islands
+}
+
+// groups is a union-find over names.
+type groups map[string]string
+
+func (g groups) leader(name string) string {
+	next, ok := g[name]
+	if !ok {
+		return name
+	}
+	g[name] = g.leader(next)
+	return g[name]
+}
+
+// join merges two groups, and reports whether they were apart.
+func (g groups) join(a, b string) bool {
+	a, b = g.leader(a), g.leader(b)
+	if a != b {
+		g[a] = b
+	}
+	return a != b
+}
