@@ -1,0 +1,177 @@
+package intent
+
+import "slices"
+
+// mood is what a request orders, as opposed to what it asks or complains of.
+type mood struct {
+	orders   sentence // the verbs of its imperative clauses
+	question bool
+	readOnly bool
+}
+
+// clauses cuts a sentence after each stop, and before an order that follows "and".
+func (s sentence) clauses() []sentence {
+	var clauses []sentence
+	start := 0
+	for i, t := range s {
+		next := s[i+1:].without(polite).at(0)
+		// In "how do I find and fix it", both verbs belong to the question.
+		joined := slices.ContainsFunc(s[start:i], func(t token) bool { return t.says("how", "should", "shall", "did", "would") })
+		if t.is(stop) || i == len(s)-1 || t.is(and) && next.isOrder() && !joined {
+			clauses = append(clauses, s[start:i+1])
+			start = i + 1
+		}
+	}
+	return clauses
+}
+
+// asksAt reports whether the token at i of a clause is part of a question.
+// "Could you fix it?" is an order.
+func (s sentence) asksAt(i int) bool {
+	before := s[:i]
+	if p := before.index(polite); p >= 0 && !before[p:].has(asks, show) && !s[0].says("how", "what", "when", "why") {
+		return false
+	}
+	return before.has(asks, show) || s[0].is(verb) || s[0].says("should", "when") || s[len(s)-1].says("?") && !s.has(polite)
+}
+
+// moodOf finds the orders in a sentence, and asks about any that is negated,
+// conditional or beyond the agent.
+func moodOf(s sentence) (mood, error) {
+	m := mood{readOnly: s.has(readOnly)}
+	for _, clause := range s.clauses() {
+		m.question = m.question || clause.asksAt(len(clause)-1)
+		if i := clause.negation(); i >= 0 {
+			if !s.has(diagnose, asks) || !clause[i:].has(repair) {
+				return m, ask("I do not act on a negation (%q). What should I do? %s", clause[i].text, examples)
+			}
+			m.readOnly = true // "find out why, but do not fix it"
+			continue
+		}
+		for i, t := range clause {
+			if clause.ordersAt(i) && !clause.asksAt(i) {
+				m.orders = append(m.orders, t)
+			}
+		}
+	}
+	if i := m.orders.index(unsupported); i >= 0 {
+		return m, ask("I cannot %q. What else should I do? %s", m.orders[i].text, examples)
+	}
+	if len(m.orders) > 0 && !m.readOnly {
+		if t, ok := s.condition(); ok {
+			return m, ask("I cannot honour a condition (%q). What should I do now, without it?", t.text)
+		}
+	}
+	return m, nil
+}
+
+// ordersAt reports whether the token at i of a clause is a verb that calls
+// for a change. Most such verbs are also nouns or parts of complaints ("since
+// the reboot", "packets drop"), so they count only at the head of the clause.
+func (s sentence) ordersAt(i int) bool {
+	t := s[i]
+	lead := s[:i].without(polite, on, node, here, and, wish, yes, family)
+	switch {
+	case t.is(repair, optimize):
+		return true
+	case t.is(wish):
+		// "Make r1 reach r4" and "I need r1 to reach r4", but not "I need the routes".
+		return !t.says("so") && !s[:i].has(not, diagnose) && s[i:].has(reach, reached, works) && !s[i:].has(not, trouble, show, diagnose, asks, topic)
+	case t.is(reach):
+		return t.says("reach") && i == 0
+	case t.about(Routes):
+		return t.says("route") && len(lead) == 0 && s[i:].has(via, avoid) && !s.has(trouble, not, verb)
+	case t.is(blackhole):
+		return len(lead) == 0
+	case t.isEdit():
+		return len(lead.without(topic)) == 0 // "ip route add"
+	}
+	return t.is(assure, connect, unsupported) && len(lead) == 0
+}
+
+// negation returns the index of a negative word that is not a complaint, or -1.
+func (s sentence) negation() int {
+	for i, t := range s {
+		if !t.is(not, dont) {
+			continue
+		}
+		before, after := s[:i], s[i+1:]
+		complaint := after.index(reach, reached, traffic, works, connect, up, topic, protocol)
+		order := slices.IndexFunc(after, func(t token) bool { return t.isOrder() && !t.is(connect) })
+		switch {
+		case t.says("shouldnt", "mustnt", "no need to", "rather not", "hold off"),
+			t.is(dont) && len(before.without(polite, and)) == 0,
+			before.has(assure) || before.has(wish) && !before.at(0).says("so") && !before.has(repair, diagnose, asks),
+			slices.ContainsFunc(before, func(t token) bool { return t.says("so", "so that") }) && before.has(repair),
+			complaint < 0 && !s.has(asks),
+			order >= 0 && (complaint < 0 || order < complaint):
+			return i
+		}
+	}
+	return -1
+}
+
+// condition finds a word that limits an order. A time or cause in a
+// complaint ("after the upgrade r1 lost r4") limits nothing.
+func (s sentence) condition() (token, bool) {
+	for _, clause := range s.clauses() {
+		if i := clause.index(except); i >= 0 {
+			return clause[i], true
+		}
+		i := clause.index(hedge)
+		if i < 0 {
+			continue
+		}
+		indirect := clause[i].says("if") && clause[:i].has(diagnose, show)
+		history := !slices.ContainsFunc(clause, func(t token) bool { return t.isOrder() && !t.is(unsupported, set) }) &&
+			clause[i].says("after", "before", "when", "while", "during", "until", "maybe", "perhaps") && s[len(s)-1:].index(hedge) < 0 &&
+			(clause.has(trouble, not, down, works) || s.has(trouble, not, down) && &clause[0] == &s[0])
+		if !indirect && !history {
+			return clause[i], true
+		}
+	}
+	return token{}, false
+}
+
+// kind decides what a sentence asks for; it is empty if nothing is clear.
+func (m mood) kind(s sentence) Kind {
+	orders := m.orders
+	if m.readOnly {
+		orders = nil
+	}
+	editing := slices.ContainsFunc(orders, token.isEdit) || orders.has(blackhole)
+	ends := len(s.only(node, address, here))
+	steered := s.has(avoid) || s.has(via) && s.at(s.index(via)+1).is(node, unknown)
+	isPath := s.has(traffic) || s.about(Routes) && (s.has(between, avoid) || s.has(from) && s.has(to) && !orders.has(remove))
+	switch {
+	case orders.has(assure):
+		return Assure
+	case orders.has(optimize):
+		return Optimize
+	case orders.has(repair) && editing:
+		return ""
+	case editing && s.has(works) && s.has(traffic, reach) && orders.at(0).says("bring"):
+		return Repair // "bring connectivity to r4 back"
+	case editing && (!isPath || !orders.has(add, set) || s.has(mtu) || s.about(Filters)):
+		return Change
+	case orders.has(topic) && !s.has(traffic, from, between, avoid):
+		return Change // "route 10.9.0.0/24 via r2"
+	case editing, orders.has(connect, topic), len(orders) > 0 && steered:
+		return Path
+	case len(orders) > 0:
+		return Repair
+	}
+	complaint := s.has(trouble, not, dont, reached, repair) || s.has(reach) && !s.has(topic) || s.has(block) && s.has(traffic, reach)
+	listing := s.has(topic, report, mtu, forwarding)
+	switch {
+	case s.has(add, remove, raise, lower, block, unblock, unsupported) && !complaint && !s.about(Changes):
+		return "" // "should I shut eth1?"
+	case s.about(Changes) && !s.has(not, reach), listing && !complaint && !s.has(traffic, between) && (ends < 2 || !s.has(from, diagnose)):
+		return Query
+	case listing && s.has(show, report) && ends < 2 && !s.has(asks, not):
+		return Query
+	case complaint, s.has(diagnose, traffic, connect), s.has(down, up, works, network) && (ends > 0 || m.question), ends == 2 && s.has(to):
+		return Diagnose
+	}
+	return ""
+}

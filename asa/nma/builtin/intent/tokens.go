@@ -1,0 +1,215 @@
+package intent
+
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// token is a word or phrase of a request.
+type token struct {
+	class  class
+	text   string // as typed
+	value  string // a node's name, a topic or a protocol
+	number float64
+	prefix netip.Prefix
+}
+
+func (t token) is(classes ...class) bool { return slices.Contains(classes, t.class) }
+func (t token) says(words ...string) bool {
+	return slices.Contains(words, strings.ToLower(t.text))
+}
+func (t token) about(subject Topic) bool { return t.class == topic && t.value == string(subject) }
+
+// sentence is a run of tokens.
+type sentence []token
+
+// at returns the token at i. Beyond either end lies a stop.
+func (s sentence) at(i int) token {
+	if i < 0 || i >= len(s) {
+		return token{class: stop}
+	}
+	return s[i]
+}
+
+func (s sentence) index(classes ...class) int {
+	return slices.IndexFunc(s, func(t token) bool { return t.is(classes...) })
+}
+
+func (s sentence) has(classes ...class) bool { return s.index(classes...) >= 0 }
+
+func (s sentence) about(subject Topic) bool {
+	return slices.ContainsFunc(s, func(t token) bool { return t.about(subject) })
+}
+
+func (s sentence) without(classes ...class) sentence {
+	return slices.DeleteFunc(slices.Clone(s), func(t token) bool { return t.is(classes...) })
+}
+
+// scan splits text into tokens, leaving out filler.
+func scan(text string, nodes []string) sentence {
+	words := split(text, nodes)
+	var s sentence
+	for len(words) > 0 {
+		t, n := nextToken(words, nodes)
+		words = words[n:]
+		last := s.at(len(s) - 1)
+		if unit, ok := timeUnit(t.text); ok && !t.is(node) {
+			count := 1.0 // "in the last hour"
+			if last.is(number) {
+				count, s = last.number, s[:len(s)-1]
+			}
+			t = token{class: duration, text: t.text, number: count * float64(unit)}
+		}
+		if t.says("%", "percent") && last.is(number) {
+			s[len(s)-1].class = percent
+		} else if !t.is(filler) {
+			s = append(s, t)
+		}
+	}
+	return s
+}
+
+// nextToken reads the longest phrase that words begin with.
+func nextToken(words, nodes []string) (t token, length int) {
+	for n := min(longestPhrase, len(words)); n > 1; n-- {
+		text := strings.Join(words[:n], " ")
+		if t, ok := lexicon()[strings.ToLower(text)]; ok {
+			t.text = text
+			return t, n
+		}
+	}
+	word := words[0]
+	t, known := lexicon()[strings.ToLower(word)]
+	t.text = word
+	if name, ok := findNode(word, nodes); ok && !isArticle(words) {
+		return token{class: node, text: word, value: name}, 1
+	}
+	if known {
+		return t, 1
+	}
+	if prefix, err := parsePrefix(word); err == nil {
+		t.class, t.prefix = address, prefix
+	} else if n, err := strconv.ParseFloat(word, 64); err == nil && unicode.IsDigit(rune(word[0])) {
+		t.class, t.number = number, n
+	} else if strings.Trim(word, punctuation+"-") == "" {
+		t.class = stop
+	}
+	return t, 1
+}
+
+// isArticle tells "a route" from a node named a.
+func isArticle(words []string) bool {
+	return strings.EqualFold(words[0], "a") && len(words) > 1 &&
+		lexicon()[strings.ToLower(words[1])].is(topic, traffic, trouble, filler, fallback, blackhole, report, optimize)
+}
+
+func findNode(word string, nodes []string) (string, bool) {
+	i := slices.Index(nodes, word)
+	if i < 0 {
+		i = slices.IndexFunc(nodes, func(n string) bool { return strings.EqualFold(n, word) })
+	}
+	if i < 0 {
+		return "", false
+	}
+	return nodes[i], true
+}
+
+func timeUnit(word string) (time.Duration, bool) {
+	switch strings.ToLower(word) {
+	case "ms", "msec", "millisecond", "milliseconds":
+		return time.Millisecond, true
+	case "s", "sec", "secs", "second", "seconds":
+		return time.Second, true
+	case "m", "min", "mins", "minute", "minutes":
+		return time.Minute, true
+	case "h", "hour", "hours":
+		return time.Hour, true
+	case "day", "days":
+		return 24 * time.Hour, true
+	}
+	return 0, false
+}
+
+const punctuation = ".,;:!?"
+
+// split cuts text into words and marks of punctuation.
+func split(text string, nodes []string) []string {
+	text = strings.NewReplacer(
+		"\ufeff", "", "\u200b", "", "’", "'", "‘", "'", "“", " ", "”", " ", `"`, " ", "`", " ", "(", " ", ")", " ",
+		"<->", " to ", "-->", " to ", "->", " to ", "=>", " to ", "→", " to ", "↔", " to ", "&", " and ",
+		"—", " , ", "–", " , ", "…", " . ", "...", " . ", ",", " , ", ";", " ; ", "?", " ? ", "!", " ! ", "%", " % ", "=", " ",
+	).Replace(text)
+	var words []string
+	for line := range strings.Lines(text) {
+		// A line that begins with a preposition continues the one before.
+		fields := strings.Fields(line)
+		if len(words) > 0 && len(fields) > 0 && !lexicon()[strings.ToLower(fields[0])].is(from, to, on, via, node) {
+			words = append(words, ",")
+		}
+		for _, field := range fields {
+			field = strings.Trim(field, "'")
+			word := field
+			if _, err := parsePrefix(word); err != nil {
+				word = strings.TrimRight(field, ".:'")
+			}
+			if word != "" {
+				words = append(words, splitWord(word, nodes)...)
+			}
+			if word != field {
+				words = append(words, field[len(field)-1:])
+			}
+		}
+	}
+	return words
+}
+
+// splitWord opens up the compounds that operators type: r1's, r1:eth1, r1-r4,
+// tcp/80, 10.0.0.4:80 and 50ms.
+func splitWord(word string, nodes []string) []string {
+	isNode := func(w string) bool { _, ok := findNode(w, nodes); return ok }
+	if _, err := parsePrefix(word); err == nil || isNode(word) {
+		return []string{word}
+	}
+	if ap, err := netip.ParseAddrPort(word); err == nil {
+		return []string{ap.Addr().String(), "port", strconv.Itoa(int(ap.Port()))}
+	}
+	plain := strings.ReplaceAll(word, "'", "")
+	if len(word) > 2 && strings.EqualFold(word[len(word)-2:], "'s") {
+		if _, known := lexicon()[strings.ToLower(plain)]; !known {
+			return []string{word[:len(word)-2]}
+		}
+	}
+	for i, r := range word {
+		if !strings.ContainsRune(":/-", r) || i == len(word)-1 {
+			continue
+		}
+		left, right := word[:i], word[i+1:]
+		switch {
+		case isNode(left) && isNode(right):
+			return []string{left, "to", right}
+		case isNode(left) && r == ':' && unicode.IsDigit(rune(right[0])):
+			return []string{left, "port", right}
+		case isNode(left) && r != '-':
+			return []string{left, right}
+		case lexicon()[strings.ToLower(left)].is(protocol):
+			return []string{left, "port", right}
+		case lexicon()[strings.ToLower(right)].is(protocol):
+			return []string{right, "port", left}
+		case r == '-' && lexicon()[strings.ToLower(right)].is(bytes):
+			return []string{left, right}
+		}
+	}
+	if unit := strings.TrimLeft(word, "0123456789."); unit != word {
+		if _, ok := timeUnit(unit); ok {
+			return []string{strings.TrimSuffix(word, unit), unit}
+		}
+	}
+	if plain == "" {
+		return nil
+	}
+	return []string{plain}
+}
