@@ -6,7 +6,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/a2u"
-	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 )
 
@@ -23,11 +22,14 @@ type Agent interface {
 
 // A Job is one task as its agent sees it.
 type Job struct {
-	Task      string
-	Intent    a2u.Intent
-	Requester pki.Identity
+	// Task goes with each read that the agent asks of a gate.
+	Task   icon.Task
+	Intent a2u.Intent
 	// Answers holds the requester's answer to each question so far, in order.
 	Answers []string
+	// Constraints and Knowledge hold what supervisors have added: limits such
+	// as "avoiding r2", and facts (ICON INT-4). Neither may be ignored.
+	Constraints, Knowledge []string
 	// Desk is where the agent reports on its work while it thinks.
 	Desk Desk
 }

@@ -55,10 +55,12 @@ func (db *DB) commitPending() {
 		if err != nil {
 			w.err = fmt.Errorf("write to the database: %w", err)
 		}
-		if w.err == nil {
-			for _, committed := range w.tx.onCommit {
-				committed()
-			}
+		then := w.tx.onCommit
+		if w.err != nil {
+			then = w.tx.onFailure
+		}
+		for _, fn := range then {
+			fn()
 		}
 		close(w.done)
 	}
@@ -143,8 +145,8 @@ func (w *writer) prepared(query string) (*sql.Stmt, error) {
 // Tx is valid only inside the function given to [DB.Write]. Its reads see its
 // own writes.
 type Tx struct {
-	writer   *writer
-	onCommit []func()
+	writer              *writer
+	onCommit, onFailure []func()
 }
 
 // Exec runs a statement.
@@ -174,4 +176,9 @@ func (tx *Tx) QueryRow(query string, args ...any) Row {
 // run one at a time, in the order of their writes, and must not block.
 func (tx *Tx) OnCommit(fn func()) {
 	tx.onCommit = append(tx.onCommit, fn)
+}
+
+// OnFailure is like [Tx.OnCommit], for when the write is not stored.
+func (tx *Tx) OnFailure(fn func()) {
+	tx.onFailure = append(tx.onFailure, fn)
 }

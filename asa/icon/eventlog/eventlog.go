@@ -59,14 +59,15 @@ type Log struct {
 	node   string
 	latest int64 // the newest event's time; only writes touch it, and they take turns
 	tail   tail
+	posted posted
 }
 
-// Open returns the log of the named node in db.
+// Open returns the log of the named node in db. Close it before db.
 func Open(db *store.DB, node string) (*Log, error) {
 	if err := db.Migrate("events", schema); err != nil {
 		return nil, err
 	}
-	l := &Log{db: db, node: node}
+	l := &Log{db: db, node: node, posted: posted{byTask: map[string][]Event{}}}
 	// Beside max, SQLite takes a bare column from the row that holds the maximum.
 	const newest = `SELECT coalesce(max(seq), 0), coalesce(time, 0) FROM events`
 	if err := db.QueryRow(context.Background(), newest).Scan(&l.tail.last, &l.latest); err != nil {
@@ -76,13 +77,30 @@ func Open(db *store.DB, node string) (*Log, error) {
 }
 
 // Append adds e as part of tx. Unless body is nil, its JSON becomes e.Body.
+// What was posted about the same task goes in before it.
 func (l *Log) Append(tx *store.Tx, e Event, body any) error {
-	if body != nil {
-		var err error
-		if e.Body, err = json.Marshal(body, jsontext.AllowInvalidUTF8(true)); err != nil {
-			return fmt.Errorf("encode event %s: %w", e.Kind, err)
-		}
+	if err := e.encode(body); err != nil {
+		return err
 	}
+	if err := l.insertPosted(tx, e.Task); err != nil {
+		return err
+	}
+	return l.insert(tx, e)
+}
+
+func (e *Event) encode(body any) (err error) {
+	if body == nil {
+		return nil
+	}
+	if e.Body, err = json.Marshal(body, jsontext.AllowInvalidUTF8(true)); err != nil {
+		return fmt.Errorf("encode event %s: %w", e.Kind, err)
+	}
+	return nil
+}
+
+func (e *Event) size() int { return len(e.Body) + 256 }
+
+func (l *Log) insert(tx *store.Tx, e Event) error {
 	l.latest = max(l.latest+1, time.Now().UnixNano())
 	result, err := tx.Exec(`INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)`,
 		l.latest, string(e.Kind), e.Task, e.Step, e.Actor, e.Object, []byte(e.Body))

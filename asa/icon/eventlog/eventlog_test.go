@@ -113,6 +113,56 @@ func TestFiltersAgreeInMemoryAndAfterRestart(t *testing.T) {
 	check()
 }
 
+func TestPostedEventsKeepTheirOrderAndOutliveAFailedWrite(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "db")
+	db, events := open(t, path)
+	post := func(kind eventlog.Kind) {
+		if err := events.Post(eventlog.Event{Kind: kind, Task: "a"}, nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	post("first")
+	_ = db.Write(t.Context(), func(tx *store.Tx) error {
+		return errors.Join(events.Append(tx, eventlog.Event{Kind: "dropped", Task: "a"}, nil), errors.New("no"))
+	})
+	post("second")
+	if err := events.Record(t.Context(), eventlog.Event{Kind: "third", Task: "a"}, nil); err != nil {
+		t.Fatal(err)
+	}
+	post("by itself")
+	for e := range events.Follow(t.Context(), eventlog.Filter{}) {
+		if e.Kind == "by itself" {
+			break
+		}
+	}
+	post("at close")
+	if err := errors.Join(events.Close(), db.Close()); err != nil {
+		t.Fatal(err)
+	}
+
+	_, events = open(t, path)
+	var got []eventlog.Kind
+	for _, e := range read(t, events, eventlog.Filter{}) {
+		got = append(got, e.Kind)
+	}
+	if want := []eventlog.Kind{"first", "second", "third", "by itself", "at close"}; !slices.Equal(got, want) {
+		t.Errorf("stored %q, want %q", got, want)
+	}
+}
+
+func TestPostRefusesWhenTheLogCannotKeepUp(t *testing.T) {
+	db, events := open(t, filepath.Join(t.TempDir(), "db"))
+	defer events.Close()
+	db.Close()
+	big := eventlog.Event{Kind: "read", Body: make([]byte, 1<<20)}
+	for range 1000 {
+		if err := events.Post(big, nil); errors.Is(err, eventlog.ErrBacklog) {
+			return
+		}
+	}
+	t.Error("a gigabyte was queued for a database that is closed")
+}
+
 func Example() {
 	dir, err := os.MkdirTemp("", "eventlog")
 	if err != nil {

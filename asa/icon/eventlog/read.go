@@ -3,6 +3,7 @@ package eventlog
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"iter"
 	"strings"
@@ -104,4 +105,14 @@ func (l *Log) page(ctx context.Context, f Filter, upTo uint64) ([]Event, error) 
 		e.Time = time.Unix(0, nanoseconds).UTC()
 		return e, err
 	})
+}
+
+// Oldest returns the time of the oldest event that is still kept, or the zero time.
+func (l *Log) Oldest(ctx context.Context) (time.Time, error) {
+	var nanoseconds int64
+	err := l.db.QueryRow(ctx, `SELECT time FROM events ORDER BY seq LIMIT 1`).Scan(&nanoseconds)
+	if errors.Is(err, sql.ErrNoRows) {
+		return time.Time{}, nil
+	}
+	return time.Unix(0, nanoseconds).UTC(), err
 }

@@ -2,10 +2,7 @@ package eventlog
 
 import "sync"
 
-const (
-	tailBytes     = 512 << 10
-	eventOverhead = 256 // about what an event takes beside its body
-)
+const tailBytes = 512 << 10
 
 // tail keeps the newest events in memory, so that followers who keep up cost
 // the database nothing, however many they are.
@@ -21,9 +18,9 @@ func (t *tail) add(e Event) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.events, t.last = append(t.events, e), e.Seq
-	t.bytes += len(e.Body) + eventOverhead
+	t.bytes += e.size()
 	for t.bytes > tailBytes {
-		t.bytes -= len(t.events[0].Body) + eventOverhead
+		t.bytes -= t.events[0].size()
 		t.events = t.events[1:]
 	}
 	if t.grown != nil {
