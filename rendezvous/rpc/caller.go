@@ -1,0 +1,44 @@
+package rpc
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tendril/tendril/acp/pki"
+)
+
+// A Caller is the authenticated author of a request.
+type Caller struct {
+	pki.Identity
+	// Via is how the request came: a transport such as "socket", "https",
+	// "acp" or "restconf", or "proof" if another node passed it on.
+	Via string
+	// Proof is the signed request. It is nil if TLS or SSH authenticated the caller.
+	Proof Envelope
+
+	// The rest is read from Proof.
+
+	Signed  time.Time // by the signer's clock
+	Target  string    // the node that the request was first sent to
+	Voucher string    // the node that signed in the caller's name, if the caller did not sign
+}
+
+// Require returns a [Forbidden] error unless c holds one of the roles.
+func (c Caller) Require(anyOf ...pki.Role) error {
+	if slices.ContainsFunc(anyOf, c.Has) {
+		return nil
+	}
+	needed := "the role"
+	if len(anyOf) > 1 {
+		needed = "one of the roles"
+	}
+	return Errorf(Forbidden, "this needs %s %s, which this credential of %s lacks", needed, pki.List(anyOf), c.Name)
+}
+
+// RequireRead returns a [Forbidden] error unless c [pki.Identity.MayRead].
+func (c Caller) RequireRead() error {
+	if c.MayRead() {
+		return nil
+	}
+	return c.Require(pki.ReadOnly)
+}

@@ -1,0 +1,90 @@
+package rpc
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/fxamacker/cbor/v2"
+)
+
+// MaxMessage is the size in bytes of the largest request, answer or item of a feed.
+const MaxMessage = 16 << 20
+
+type kind uint8
+
+const (
+	kindHello    kind = iota // the server's first frame: a hello
+	kindPing                 // echoed by the server
+	kindRequest              // an Envelope
+	kindAccepted             // a feed or pipe has begun
+	kindData                 // an answer, an item of a feed, or bytes of a pipe
+	kindEnd                  // of a feed, or of one direction of a pipe
+	kindError                // an Error, which ends the call
+)
+
+type frame struct {
+	_    struct{} `cbor:",toarray"`
+	Kind kind
+	Body []byte
+}
+
+type hello struct {
+	Node      string `cbor:"1,keyasint"`
+	Challenge []byte `cbor:"2,keyasint"`
+}
+
+// A framer reads and writes frames. One goroutine may read while another writes.
+type framer struct {
+	io.Closer
+	w       io.Writer
+	limit   io.LimitedReader
+	decoder *cbor.Decoder
+}
+
+func newFramer(conn io.ReadWriteCloser) *framer {
+	f := &framer{Closer: conn, w: conn, limit: io.LimitedReader{R: conn}}
+	f.decoder = strict().NewDecoder(&f.limit)
+	return f
+}
+
+func (f *framer) read() (fr frame, err error) {
+	const headers = 16
+	f.limit.N = MaxMessage + headers
+	if err = f.decoder.Decode(&fr); errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF // only kindEnd is a clean end
+	}
+	return fr, err
+}
+
+func (f *framer) write(k kind, body []byte) error {
+	raw, err := encoding().Marshal(frame{Kind: k, Body: body})
+	if err == nil {
+		_, err = f.w.Write(raw)
+	}
+	return err
+}
+
+// writeValue sends v, or returns an *Error without having written anything.
+func (f *framer) writeValue(k kind, v any) error {
+	body, err := encoding().Marshal(v)
+	if err != nil {
+		return Errorf(InternalError, "encode the answer: %w", err)
+	}
+	if len(body) > MaxMessage {
+		return Errorf(UnprocessableContent, "the answer is %d bytes and the limit is %d: ask for less at a time", len(body), MaxMessage)
+	}
+	return f.write(k, body)
+}
+
+// failure returns what a frame of a kind that the reader did not want amounts to.
+func (fr frame) failure() error {
+	if fr.Kind != kindError {
+		return fmt.Errorf("unexpected frame of kind %d", fr.Kind)
+	}
+	remote := new(Error)
+	if err := lenient().Unmarshal(fr.Body, remote); err != nil {
+		return err
+	}
+	return remote
+}
