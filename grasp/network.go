@@ -72,3 +72,28 @@ type Stream interface {
 	// without security.
 	Peer() *x509.Certificate
 }
+
+// A BareNetwork is a Network of ordinary interfaces without security, where
+// multicasts are UDP packets that may be lost and each answer comes on a TCP
+// connection of its own (RFC 8990 §2.8.4). Accept returns those connections too.
+type BareNetwork interface {
+	Network
+
+	// LinkAddr is where the neighbours on l best dial this node.
+	LinkAddr(l Link) netip.AddrPort
+
+	// LinkLocalAddr is like LinkAddr, with a link-local address.
+	LinkLocalAddr(l Link) netip.AddrPort
+
+	// LinkOf is the link that an accepted stream came in on.
+	LinkOf(s Stream) Link
+}
+
+// addrPortOf returns the zero value for an address that is not IP.
+func addrPortOf(a net.Addr) netip.AddrPort {
+	if a, ok := a.(interface{ AddrPort() netip.AddrPort }); ok {
+		return a.AddrPort()
+	}
+	at, _ := netip.ParseAddrPort(a.String())
+	return at
+}
