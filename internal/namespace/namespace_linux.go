@@ -2,10 +2,12 @@ package namespace
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync/atomic"
 
 	"github.com/vishvananda/netlink"
 	"github.com/vishvananda/netns"
@@ -128,30 +130,34 @@ func (n *Net) Up(name string) error {
 	return nil
 }
 
-// Veth joins interface aName in a to interface bName in b and raises both.
-// An mtu of zero means 1500.
-func Veth(a *Net, aName string, b *Net, bName string, mtu int) error {
+// End is one end of a veth pair. A zero MTU is 1500, and a nil MAC is random.
+type End struct {
+	Net  *Net
+	Name string
+	MTU  int
+	MAC  net.HardwareAddr
+}
+
+// The kernel holds back carrier events for up to a second if both ends of a
+// pair have the same index, so the first ends are numbered from here.
+const firstIndex = 10000
+
+var pairs atomic.Int32
+
+// Veth joins two namespaces and raises both ends.
+func Veth(a, b End) error {
 	attrs := netlink.NewLinkAttrs()
-	attrs.Name, attrs.MTU = aName, mtu
-	// The kernel holds back carrier events for up to a second if both ends have
-	// the same index, so a's is put beyond the next that b will give out.
-	for _, n := range []*Net{a, b} {
-		links, err := n.Netlink.LinkList()
-		if err != nil {
-			return err
-		}
-		for _, link := range links {
-			attrs.Index = max(attrs.Index, link.Attrs().Index+2)
-		}
-	}
+	attrs.Name, attrs.MTU, attrs.HardwareAddr = a.Name, a.MTU, a.MAC
+	attrs.Index = firstIndex + int(pairs.Add(1))
 	attrs.NumTxQueues, attrs.NumRxQueues = 1, 1
 	veth := netlink.NewVeth(attrs)
-	veth.PeerName, veth.PeerNamespace = bName, netlink.NsFd(b.fd)
-	if err := a.Netlink.LinkAdd(veth); err != nil {
-		return fmt.Errorf("make the veth pair %s, %s: %w", aName, bName, err)
+	veth.PeerName, veth.PeerMTU, veth.PeerHardwareAddr = b.Name, uint32(b.MTU), b.MAC
+	veth.PeerNamespace = netlink.NsFd(b.Net.fd)
+	if err := a.Net.Netlink.LinkAdd(veth); err != nil {
+		return fmt.Errorf("make the veth pair %s, %s: %w", a.Name, b.Name, err)
 	}
-	if err := a.Up(aName); err != nil {
+	if err := a.Net.Up(a.Name); err != nil {
 		return err
 	}
-	return b.Up(bName)
+	return b.Net.Up(b.Name)
 }

@@ -46,11 +46,7 @@ func (r *reader) declare(node *Node, f field, plan *value) {
 	}
 	node.Name, node.Bridge = f.key, kind == "bridge"
 
-	checked := f.key
-	if node.Bridge {
-		checked = strings.Replace(checked, "|", "-", 1) // containerlab's BRIDGE|PARENT
-	}
-	if err := CheckName(checked); err != nil {
+	if err := node.checkName(); err != nil {
 		r.errorf(f.line, "%v", err)
 	}
 	if slices.Contains(outsideNodes, strings.ToLower(f.key)) {

@@ -32,19 +32,24 @@ func ParseCommand(line string) (Command, error) {
 	if err != nil {
 		return Command{}, fmt.Errorf("%q has an unclosed quote or escape", line)
 	}
-	var args []string
-	if len(words) > 1 && !slices.ContainsFunc(words, isShellSyntax) {
-		switch path.Base(words[0]) {
-		case "ip":
-			args = ipArgs(words[1:])
-		case "sysctl":
-			args = sysctlArgs(words[1:])
-		}
-	}
+	args := confined(words)
 	if args == nil {
 		return Command{}, fmt.Errorf("%q: %w", line, ErrNotConfined)
 	}
 	return Command{Args: args}, nil
+}
+
+// confined returns the words in the form of a Command, or nil if they are not one.
+func confined(words []string) []string {
+	if len(words) > 1 && !slices.ContainsFunc(words, isShellSyntax) {
+		switch path.Base(words[0]) {
+		case "ip":
+			return ipArgs(words[1:])
+		case "sysctl":
+			return sysctlArgs(words[1:])
+		}
+	}
+	return nil
 }
 
 func isShellSyntax(word string) bool { return strings.ContainsAny(word, "|&;<>`") }

@@ -8,6 +8,8 @@
 package topology
 
 import (
+	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 )
@@ -41,6 +43,19 @@ type Node struct {
 	Setup []Command `json:"setup,omitempty"`
 }
 
+// Address returns the first address that the node's setup adds, if any.
+func (n Node) Address() netip.Addr {
+	for _, c := range n.Setup {
+		if i := slices.Index(c.Args, "address"); i > 0 && i+2 < len(c.Args) && strings.HasPrefix("add", c.Args[i+1]) {
+			text, _, _ := strings.Cut(c.Args[i+2], "/")
+			if addr, err := netip.ParseAddr(text); err == nil {
+				return addr
+			}
+		}
+	}
+	return netip.Addr{}
+}
+
 // Link is a wire between two interfaces.
 type Link struct {
 	A   Endpoint `json:"a"`
@@ -71,6 +86,41 @@ func Load(source string) (*Topology, error) {
 		return Generate(source)
 	}
 	return ReadFile(source)
+}
+
+// Check returns an error if a topology that was made by hand cannot be built.
+// One that was read or generated always can.
+func (t *Topology) Check() error {
+	if len(t.Routers()) == 0 || len(t.Nodes) > MaxNodes || len(t.Links) > MaxLinks {
+		return fmt.Errorf("a lab needs a router, and has at most %d nodes and %d links", MaxNodes, MaxLinks)
+	}
+	nodes := map[string]bool{}
+	for _, n := range t.Nodes {
+		if err := n.checkName(); err != nil {
+			return err
+		} else if nodes[n.Name] {
+			return fmt.Errorf("two nodes are named %s", n.Name)
+		}
+		nodes[n.Name] = true
+		for _, c := range n.Setup {
+			if confined(c.Args) == nil {
+				return fmt.Errorf("%q: %w", c, ErrNotConfined)
+			}
+		}
+	}
+	for _, l := range t.Links {
+		if !nodes[l.A.Node] || !nodes[l.B.Node] {
+			return fmt.Errorf("the link %s to %s names a node that the lab lacks", l.A, l.B)
+		}
+	}
+	return nil
+}
+
+func (n Node) checkName() error {
+	if n.Bridge {
+		return CheckName(strings.Replace(n.Name, "|", "-", 1)) // containerlab's BRIDGE|PARENT
+	}
+	return CheckName(n.Name)
 }
 
 // Routers returns the sorted names of the nodes that run Tendril. The first is

@@ -95,7 +95,7 @@ func Self(t testing.TB) *Net {
 // Veth joins interface aName in a to interface bName in b and raises both.
 func Veth(a *Net, aName string, b *Net, bName string) {
 	a.t.Helper()
-	check(a.t, namespace.Veth(a.Net, aName, b.Net, bName, 0))
+	check(a.t, namespace.Veth(namespace.End{Net: a.Net, Name: aName}, namespace.End{Net: b.Net, Name: bName}))
 }
 
 // Address adds an address such as "10.0.0.1/24" to an interface.
