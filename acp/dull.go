@@ -1,0 +1,123 @@
+package acp
+
+import (
+	"math/rand/v2"
+	"net/netip"
+	"time"
+
+	"github.com/tendril/tendril/acp/media"
+	"github.com/tendril/tendril/grasp/wire"
+)
+
+// This file is Discovery Unsolicited Link-Local GRASP (RFC 8990 §2.5.2,
+// RFC 8994 §6.4). Nothing heard here is trusted: it only says whom to dial.
+
+const (
+	objectiveACP   = "AN_ACP"
+	objectiveProxy = "AN_Proxy" // RFC 8995 §4.1.1
+	channelMethod  = "QUIC"
+
+	announcementTTL = 210 * time.Second
+	// Announcements start fast, in case one is lost, and slow to one of these.
+	lonelyPeriod = 2 * time.Second
+	steadyPeriod = 15 * time.Second
+	// minAnnounceGap bounds the answers that a noisy neighbour can draw.
+	minAnnounceGap = 10 * time.Millisecond
+	// standbyDelay gives the hardened channel time to form first.
+	standbyDelay = time.Second
+)
+
+func (a *attachment) keepAnnouncing() {
+	if a.node.keyring == nil || a.standby && !pause(a.life, standbyDelay, a.announce) {
+		return
+	}
+	for period := 50 * time.Millisecond; ; period *= 2 {
+		err := a.port.Send(a.announcement(), media.AllNeighbours())
+		a.node.mu.Lock()
+		a.problem = err
+		if a.node.hasChannelOn(a.Index) {
+			period = min(period, steadyPeriod)
+			if a.standby {
+				period = steadyPeriod
+			}
+		} else {
+			period = min(period, lonelyPeriod)
+		}
+		a.node.mu.Unlock()
+		if !pause(a.life, minAnnounceGap, nil) || !pause(a.life, period, a.announce) {
+			return
+		}
+	}
+}
+
+// hasChannelOn is called with the lock held.
+func (n *Node) hasChannelOn(index int) bool {
+	for _, c := range n.channels {
+		if c.attachment.Index == index {
+			return true
+		}
+	}
+	return false
+}
+
+func (a *attachment) announcement() []byte {
+	offer := func(name, value string) wire.Tagged {
+		text, _ := wire.ValueOf(value) // a string always encodes
+		return wire.Tagged{
+			Objective: wire.Objective{Name: name, Flags: wire.FlagSynchronization, LoopCount: 1, Value: text},
+			Locator:   wire.IPLocator(wire.UDP, a.port.Addr()),
+		}
+	}
+	m := wire.Message{
+		Type: wire.Flood, Session: rand.Uint32(), Initiator: a.Address, TTL: announcementTTL,
+		Flooded: []wire.Tagged{offer(objectiveACP, channelMethod)},
+	}
+	a.node.mu.Lock()
+	defer a.node.mu.Unlock()
+	if a.node.joins != nil {
+		m.Flooded = append(m.Flooded, offer(objectiveProxy, ""))
+	}
+	return m.Append(nil)
+}
+
+// solicitProxies asks join proxies to announce themselves now.
+func (a *attachment) solicitProxies() {
+	m := wire.Message{
+		Type: wire.Discovery, Session: rand.Uint32(), Initiator: a.Address,
+		Objective: wire.Objective{Name: objectiveProxy, Flags: wire.FlagDiscovery, LoopCount: 1},
+	}
+	_ = a.port.Send(m.Append(nil), media.AllNeighbours()) // the caller repeats it
+}
+
+// heard handles a multicast from a neighbour.
+func (a *attachment) heard(from netip.AddrPort, msg []byte) {
+	m, err := wire.Parse(msg)
+	if err != nil || m.Initiator != from.Addr() {
+		return
+	}
+	n := a.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if !a.open {
+		return
+	}
+	if m.Type == wire.Discovery && m.Objective.Name == objectiveProxy && m.Objective.LoopCount == 1 && n.joins != nil {
+		a.announce.raise()
+	}
+	for _, offer := range m.Flooded {
+		if offer.Objective.LoopCount != 1 || offer.Locator.Addr != from.Addr() {
+			continue
+		}
+		var method string
+		speaksQUIC := offer.Objective.Value.Decode(&method) == nil && method == channelMethod && offer.Locator.Protocol == wire.UDP
+		switch {
+		case offer.Objective.Name == objectiveProxy && offer.Locator.Protocol == wire.UDP:
+			n.foundProxy(Proxy{a, offer.Locator.AddrPort()})
+		case offer.Objective.Name != objectiveACP || n.keyring == nil:
+		case speaksQUIC:
+			a.met(offer.Locator.AddrPort())
+		default:
+			a.metStranger(from.Addr(), offer.Objective.Value)
+		}
+	}
+}

@@ -1,0 +1,122 @@
+package acp
+
+import (
+	"time"
+
+	"github.com/tendril/tendril/acp/rpl"
+)
+
+// This file notices a wire that drops everything but keeps its carrier.
+//
+// A channel that has been quiet for a while is probed, and the more that
+// depends on it, the sooner. If the probes go unanswered it is silent: routes
+// avoid it, but it stays open, and is used again the moment it answers.
+
+const (
+	// How long a channel may be quiet before it is probed.
+	busyQuiet   = 100 * time.Millisecond // while it carries packets
+	parentQuiet = 400 * time.Millisecond // if it leads to the root
+	idleQuiet   = 2 * time.Second
+
+	probePeriod = 80 * time.Millisecond
+	// patience is how long probes may go unanswered on a short wire and an idle machine.
+	patience = 5 * probePeriod
+	// channelTimeout is how long a channel may be silent before it is closed.
+	channelTimeout = 8 * time.Second
+)
+
+func (c *channel) watchLiveness() {
+	var lag lagMeter
+	for {
+		before := c.packetsHeard()
+		quiet, early := c.quietAllowed()
+		if !lag.pause(c, quiet, early) {
+			return
+		}
+		if woken := early != nil && c.busy.Load(); woken || c.packetsHeard() != before {
+			continue
+		}
+		if !c.probeUntilHeard(&lag) {
+			return
+		}
+	}
+}
+
+// quietAllowed also returns the signal that cuts a long wait short.
+func (c *channel) quietAllowed() (time.Duration, signal) {
+	select {
+	case <-c.woken:
+	default:
+	}
+	if c.busy.Swap(false) {
+		return busyQuiet, nil
+	}
+	c.node.mu.Lock()
+	defer c.node.mu.Unlock()
+	if parent, ok := c.node.router.Parent(); ok && parent == rpl.Link(c.link) {
+		return parentQuiet, c.woken
+	}
+	return idleQuiet, c.woken
+}
+
+func (c *channel) markBusy() {
+	if !c.busy.Load() && !c.busy.Swap(true) {
+		c.woken.raise()
+	}
+}
+
+// probeUntilHeard reports false if the channel closes first.
+func (c *channel) probeUntilHeard(lag *lagMeter) bool {
+	before := c.packetsHeard()
+	for waited := time.Duration(0); c.packetsHeard() == before; waited += probePeriod {
+		// Time that this process spent waiting for a CPU does not count, and is
+		// a sign that the neighbour may be kept waiting too.
+		if waited >= patience+(2*c.ConnectionStats().SmoothedRTT+4*lag.worst()).Truncate(probePeriod) {
+			c.setSilent(true)
+		}
+		// QUIC acknowledges an empty frame, and that is the answer.
+		_ = c.lanes[urgentLane].write(make([]byte, frameHeader))
+		if !lag.pause(c, probePeriod, nil) {
+			return false
+		}
+	}
+	c.setSilent(false)
+	return true
+}
+
+func (c *channel) packetsHeard() uint64 { return c.ConnectionStats().PacketsReceived }
+
+func (c *channel) setSilent(silent bool) {
+	n := c.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if c.silent == silent {
+		return
+	}
+	c.silent = silent
+	n.router.SetSilent(rpl.Link(c.link), silent, time.Now())
+	n.noteChange()
+	if silent {
+		n.log.Warn("channel silent; routing round it", "peer", c.peer.Name, "interface", c.attachment.Name)
+	} else {
+		n.log.Info("channel answers again", "peer", c.peer.Name, "interface", c.attachment.Name)
+	}
+}
+
+// A lagMeter measures how busy the machine is by how late timers fire.
+type lagMeter struct {
+	lag time.Duration
+	at  time.Time
+}
+
+// worst is the longest lag of late. It halves every two seconds.
+func (m *lagMeter) worst() time.Duration { return m.lag >> (time.Since(m.at) / (2 * time.Second)) }
+
+func (m *lagMeter) pause(c *channel, d time.Duration, early signal) bool {
+	due := time.Now().Add(d)
+	alive := pause(c.Context(), d, early)
+	if lag := min(time.Since(due), time.Second); lag > m.worst() {
+		m.lag, m.at = lag, time.Now()
+	}
+	return alive
+}
