@@ -13,21 +13,19 @@ import (
 
 const (
 	// NodeLifetime is how long the certificates of a node and its agent last
-	// unless [Authority.NodeLifetime] is set.
+	// unless [Authority.SetNodeLifetime] says otherwise.
 	NodeLifetime = 90 * 24 * time.Hour
 	// CredentialLifetime is how long other credentials last unless a [Grant] says.
 	CredentialLifetime = 365 * 24 * time.Hour
 
-	caLifetime = 20 * CredentialLifetime
+	minNodeLifetime = 5 * time.Second
+	caLifetime      = 20 * CredentialLifetime
 	// backdate lets a peer whose clock is a little behind accept a new certificate.
-	backdate = time.Hour
+	backdate = 5 * time.Minute
 )
 
 // An Authority is a domain's certificate authority.
 type Authority struct {
-	// NodeLifetime replaces the default of that name. Set it before first use.
-	NodeLifetime time.Duration
-
 	domain string
 	cert   *x509.Certificate
 	key    crypto.Signer
@@ -74,7 +72,7 @@ func OpenAuthority(domain string, cert *x509.Certificate, key crypto.Signer, led
 	if err := checkStrength(cert.PublicKey); err != nil {
 		return nil, fmt.Errorf("CA: %w", err)
 	}
-	return &Authority{NodeLifetime: NodeLifetime, domain: strings.ToLower(domain), cert: cert, key: key, ledger: ledger}, nil
+	return &Authority{domain: strings.ToLower(domain), cert: cert, key: key, ledger: ledger}, nil
 }
 
 func checkDomain(domain string) error {
@@ -96,6 +94,17 @@ func (a *Authority) Key() crypto.Signer { return a.key }
 // Records returns a copy of what the authority has issued and revoked.
 func (a *Authority) Records() (Records, error) { return a.ledger.Read() }
 
+// SetNodeLifetime sets how long the certificates issued to nodes from now on last.
+func (a *Authority) SetNodeLifetime(d time.Duration) error {
+	if d < minNodeLifetime {
+		return refuse(ErrInvalid, "a node's certificate cannot be renewed within %v: use %v or more", d, minNodeLifetime)
+	}
+	return a.ledger.Update(func(r *Records) error {
+		r.NodeSeconds = int64(d / time.Second)
+		return nil
+	})
+}
+
 // Trust returns a new Trust in this CA. It knows of no revocation until it is
 // given the list that [Authority.Revoke] returns.
 func (a *Authority) Trust() *Trust { return NewTrust(a.domain, a.cert) }
@@ -115,7 +124,7 @@ func (a *Authority) IssueNode(name string, supervisor bool) (*Keyring, error) {
 		if nodeCert, err = a.admit(r, name, supervisor, "", nodeKey.Public()); err != nil {
 			return err
 		}
-		agentCert, err = a.sign(r, Grant{Identity: AgentOf(name), Lifetime: a.NodeLifetime}, agentKey.Public())
+		agentCert, err = a.sign(r, Grant{Identity: AgentOf(name), Lifetime: r.nodeLifetime()}, agentKey.Public())
 		return err
 	})
 	if err != nil {
@@ -150,7 +159,7 @@ func (a *Authority) sign(r *Records, g Grant, key crypto.PublicKey) (*x509.Certi
 	}
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: g.Name},
-		NotBefore: now.Add(-min(backdate, g.Lifetime/10)), NotAfter: now.Add(min(g.Lifetime, a.cert.NotAfter.Sub(now))),
+		NotBefore: now.Add(-backdate), NotAfter: now.Add(min(g.Lifetime, a.cert.NotAfter.Sub(now))),
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth},
 		BasicConstraintsValid: true,
@@ -166,6 +175,7 @@ func (a *Authority) sign(r *Records, g Grant, key crypto.PublicKey) (*x509.Certi
 	if err != nil {
 		return nil, err
 	}
+	r.prune(now)
 	r.Issued = append(r.Issued, Record{
 		Identity: g.Identity, Serial: Serial(cert), Issued: now.UTC(), IssuedBy: g.By, Expires: cert.NotAfter, AllDuties: g.AllDuties,
 	})

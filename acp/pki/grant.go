@@ -79,8 +79,13 @@ func (r *Records) checkGrant(g Grant) error {
 		held = append(held, old.Roles...)
 	}
 	lacksOne := slices.ContainsFunc(Duties(), func(duty Role) bool { return !slices.Contains(held, duty) })
-	if !lacksOne && g.AllDuties == "" {
+	switch {
+	case lacksOne:
+		return nil
+	case g.AllDuties == "":
 		return refuse(ErrDenied, "%s would hold all five duties (%s): give one to someone else, or authorise it with --all-duties REASON", g.Name, List(Duties()))
+	case g.By == g.Name:
+		return refuse(ErrDenied, "%s cannot authorise itself to hold all five duties: ask another administrator", g.Name)
 	}
 	return nil
 }
@@ -92,13 +97,17 @@ func (a *Authority) Revoke(nameOrSerial string) (revoked []Record, list []byte, 
 	now := time.Now().UTC().Truncate(time.Second)
 	err = a.ledger.Update(func(r *Records) (err error) {
 		revoked = nil
+		name := r.resolve(nameOrSerial)
 		for i := range r.Issued {
 			record := &r.Issued[i]
-			if record.Name != nameOrSerial && record.Name != agentPrefix+nameOrSerial && !strings.EqualFold(record.Serial, nameOrSerial) {
+			if record.Name != name && record.Name != agentPrefix+name && !strings.EqualFold(record.Serial, nameOrSerial) {
 				continue
 			}
 			if record.Has(Supervisor) {
 				return refuse(ErrConflict, "%s is the supervisor and holds the CA's key, so revoking it would protect nothing: start a new domain instead", record.Name)
+			}
+			if node, builtIn := record.Home(); builtIn && node != name {
+				return refuse(ErrConflict, "%s is renewed with its node: revoke %s, or stop the agent with `tendril isolate`", record.Name, node)
 			}
 			record.Revoked = cmp.Or(record.Revoked, now)
 			revoked = append(revoked, *record)
@@ -111,6 +120,17 @@ func (a *Authority) Revoke(nameOrSerial string) (revoked []Record, list []byte, 
 		return err
 	})
 	return revoked, list, err
+}
+
+// resolve turns the serial number of a node's certificate into its name: a
+// node's certificates share one key, so they stand or fall together.
+func (r *Records) resolve(nameOrSerial string) string {
+	for _, record := range r.Issued {
+		if record.Kind == Node && record.Revoked.IsZero() && strings.EqualFold(record.Serial, nameOrSerial) {
+			return record.Name
+		}
+	}
+	return nameOrSerial
 }
 
 func (a *Authority) signRevocations(r *Records, now time.Time) ([]byte, error) {

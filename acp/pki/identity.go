@@ -167,6 +167,12 @@ func IdentityOf(cert *x509.Certificate) (Identity, error) {
 	return id, err
 }
 
+// DomainOf returns the domain that a certificate claims, or "" if none.
+func DomainOf(cert *x509.Certificate) string {
+	_, domain, _ := describe(cert)
+	return domain
+}
+
 func describe(cert *x509.Certificate) (id Identity, domain string, err error) {
 	i := slices.IndexFunc(cert.URIs, func(u *url.URL) bool { return u.Scheme == uriScheme })
 	if i < 0 {

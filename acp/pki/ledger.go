@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +19,7 @@ type Ledger interface {
 // Records are all that an authority must remember.
 type Records struct {
 	Nodes       uint16       `json:"nodes"` // addresses given out; none is given twice (RFC 8994 §6.11.7.2)
+	NodeSeconds int64        `json:"node-lifetime-seconds,omitzero"`
 	Issued      []Record     `json:"issued"`
 	Invitations []Invitation `json:"invitations,omitempty"`
 	Revocations []byte       `json:"revocations,omitempty"` // the latest list, in DER
@@ -43,9 +45,31 @@ type Invitation struct {
 	Certificate []byte    `json:"certificate,omitempty"` // what it was spent on
 }
 
-func (r Records) clone() Records {
-	r.Issued, r.Invitations = slices.Clone(r.Issued), slices.Clone(r.Invitations)
-	return r
+func (r *Records) nodeLifetime() time.Duration {
+	return cmp.Or(time.Duration(r.NodeSeconds)*time.Second, NodeLifetime)
+}
+
+// prune forgets certificates that are long expired. It keeps each member's
+// latest, by which a node that was away enrols again, and every authorisation.
+func (r *Records) prune(now time.Time) {
+	const retention = 30 * 24 * time.Hour
+	stale := func(record Record) bool { return now.Sub(record.Expires) > retention && record.AllDuties == "" }
+	if !slices.ContainsFunc(r.Issued, stale) {
+		return
+	}
+	latest := map[string]string{}
+	for _, record := range r.Issued {
+		if record.Kind == Node && record.Revoked.IsZero() {
+			latest[record.Name] = record.Serial
+		}
+	}
+	r.Issued = slices.DeleteFunc(r.Issued, func(record Record) bool { return stale(record) && latest[record.Name] != record.Serial })
+}
+
+func (r *Records) clone() Records {
+	c := *r
+	c.Issued, c.Invitations = slices.Clone(r.Issued), slices.Clone(r.Invitations)
+	return c
 }
 
 // MemoryLedger is a [Ledger] that forgets. Its zero value is empty.

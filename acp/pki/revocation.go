@@ -15,6 +15,13 @@ func (t *Trust) Revocations() *x509.RevocationList {
 	return t.list
 }
 
+// IsRevoked reports whether the list in force holds a certificate's [Serial].
+func (t *Trust) IsRevoked(serial string) bool {
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return t.revoked[serial]
+}
+
 // SetRevocations adopts a DER revocation list (RFC 5280 §5) if the domain's CA
 // signed it and its number is higher than that of the list in force. It may
 // therefore come from anyone.

@@ -145,10 +145,7 @@ func (t *Trust) verifySignature(raw []byte) (verified, error) {
 }
 
 func (t *Trust) checkStanding(cert *x509.Certificate, name, serial string) error {
-	t.mu.RLock()
-	revoked := t.revoked[serial]
-	t.mu.RUnlock()
-	if revoked {
+	if t.IsRevoked(serial) {
 		return fmt.Errorf("the certificate of %s has been %w", name, ErrRevoked)
 	}
 	now := time.Now()
