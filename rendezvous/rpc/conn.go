@@ -8,6 +8,8 @@ import (
 	"runtime/debug"
 	"sync"
 	"time"
+
+	"github.com/tendril/tendril/acp/pki"
 )
 
 // lastWords is how long a connection that is ending may take to say why.
@@ -143,6 +145,10 @@ func (c *serverConn) authenticate(envelope Envelope) (opened, error) {
 	}
 	if err := r.checkAge(self, MaxClockSkew); err != nil {
 		return r, err
+	}
+	if c.via == viaSocket && r.caller.Name == self {
+		// Whoever can read a node's key and open its socket may look at that node.
+		r.caller.Roles = append(r.caller.Roles, pki.ReadOnly)
 	}
 	if r.signer != c.signer {
 		c.unwatch()

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/fxamacker/cbor/v2"
+	"github.com/tendril/tendril/internal/cborseq"
 )
 
 // MaxMessage is the size in bytes of the largest request, answer or item of a feed.
@@ -36,32 +36,32 @@ type hello struct {
 
 // A framer reads and writes frames. One goroutine may read while another writes.
 type framer struct {
-	io.Closer
-	w       io.Writer
-	limit   io.LimitedReader
-	decoder *cbor.Decoder
+	io.WriteCloser
+	items *cborseq.Reader
 }
 
-func newFramer(conn io.ReadWriteCloser) *framer {
-	f := &framer{Closer: conn, w: conn, limit: io.LimitedReader{R: conn}}
-	f.decoder = strict().NewDecoder(&f.limit)
-	return f
-}
+func newFramer(conn io.ReadWriteCloser) *framer { return &framer{conn, cborseq.NewReader(conn)} }
+
+// frameOverhead is the most that a frame adds to its body.
+const frameOverhead = 7
 
 func (f *framer) read() (fr frame, err error) {
-	const headers = 16
-	f.limit.N = MaxMessage + headers
-	if err = f.decoder.Decode(&fr); errors.Is(err, io.EOF) {
+	defer f.items.Release()
+	item, err := f.items.Next(MaxMessage + frameOverhead)
+	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF // only kindEnd is a clean end
+	}
+	if err == nil {
+		err = strict().Unmarshal(item, &fr)
 	}
 	return fr, err
 }
 
 func (f *framer) write(k kind, body []byte) error {
-	raw, err := encoding().Marshal(frame{Kind: k, Body: body})
-	if err == nil {
-		_, err = f.w.Write(raw)
-	}
+	item := cborseq.AppendHead(make([]byte, 0, len(body)+frameOverhead), cborseq.Array, 2)
+	item = cborseq.AppendHead(item, cborseq.Uint, uint64(k))
+	item = cborseq.AppendHead(item, cborseq.Bytes, uint64(len(body)))
+	_, err := f.Write(append(item, body...))
 	return err
 }
 

@@ -20,6 +20,8 @@ const (
 	maxCalls       = 2048
 )
 
+const viaSocket = "socket"
+
 // A Server checks the envelope of each request and hands it to a [Mux].
 type Server struct {
 	mux     *Mux
@@ -55,7 +57,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 		conn, err := l.Accept()
 		switch {
 		case err == nil:
-			s.start(conn, "socket", "")
+			s.start(conn, viaSocket, "")
 		case ctx.Err() != nil || s.ctx.Err() != nil:
 			return nil
 		case errors.Is(err, net.ErrClosed):
