@@ -1,0 +1,32 @@
+package asa
+
+import (
+	"log/slog"
+
+	"github.com/tendril/tendril/internal/textfile"
+)
+
+// Config describes a node. Only StateDir is required: with nothing else, the
+// node uses no interface and serves only its control socket.
+type Config struct {
+	// StateDir was made by `tendril init` or `tendril join`.
+	StateDir string `yaml:"state-dir"`
+
+	ACP        ACPConfig        `yaml:"acp"`
+	GRASP      GRASPConfig      `yaml:"grasp"`
+	Membership MembershipConfig `yaml:"membership"`
+	Tools      ToolsConfig      `yaml:"tools"`
+	Gate       GateConfig       `yaml:"gate"`
+	Agent      AgentConfig      `yaml:"agent"`
+	API        APIConfig        `yaml:"api"`
+
+	// Logger gets the node's diagnostics. Nil discards them.
+	Logger *slog.Logger `yaml:"-"`
+}
+
+const maxConfigBytes = 1 << 20
+
+// ReadFile sets what a YAML config file gives, and leaves the rest of c alone.
+func (c *Config) ReadFile(path string) error {
+	return textfile.ReadYAML(path, maxConfigBytes, c)
+}

@@ -1,0 +1,82 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/spf13/cobra"
+
+	"github.com/tendril/tendril/asa"
+	"github.com/tendril/tendril/internal/version"
+)
+
+const defaultListen = "127.0.0.1:8443"
+
+func (c *cli) runCommands() []*cobra.Command {
+	var given asa.Config
+	var file string
+	var level slog.Level
+	cmd := &cobra.Command{
+		Use:   "run",
+		Short: "Run the node, in the foreground",
+		Long: `Run the node until it is interrupted. It uses no interface that is not named.
+A flag wins over its environment variable, and both win over the config file.`,
+		Example: "  tendril run --interface 'eth*'\n  tendril run --config /etc/tendril/tendril.yaml",
+		Args:    cobra.NoArgs,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&given.API.Listen, "listen", defaultListen, "serve RESTCONF at this `address`; \"\" turns it off")
+	flags.StringSliceVar(&given.ACP.Interfaces, "interface", nil, "form the ACP on interfaces of this `name` or glob (repeatable)")
+	flags.StringSliceVar(&given.GRASP.Plain, "plain", nil, "also speak GRASP with no security on this `interface` (repeatable)")
+	flags.StringVar(&given.API.YANGDir, "yang-dir", "", "serve the IETF's YANG modules from this `directory`")
+	flags.StringVar(&file, "config", "", "read settings from this YAML `file`")
+	flags.TextVar(&level, "log-level", slog.LevelInfo, "log at this `level` and above: debug, info, warn or error")
+	fromEnvironment(flags, "listen", "interface", "plain", "yang-dir", "config", "log-level")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		given.StateDir = c.stateDir
+		cfg := given
+		if file != "" {
+			if err := cfg.ReadFile(file); err != nil {
+				return err
+			}
+		}
+		for name, restore := range map[string]func(){
+			"state-dir": func() { cfg.StateDir = given.StateDir },
+			"listen":    func() { cfg.API.Listen = given.API.Listen },
+			"interface": func() { cfg.ACP.Interfaces = given.ACP.Interfaces },
+			"plain":     func() { cfg.GRASP.Plain = given.GRASP.Plain },
+			"yang-dir":  func() { cfg.API.YANGDir = given.API.YANGDir },
+		} {
+			if cmd.Flags().Changed(name) {
+				restore()
+			}
+		}
+		options := &slog.HandlerOptions{Level: level}
+		if cfg.Logger = slog.New(slog.NewTextHandler(c.err, options)); c.json {
+			cfg.Logger = slog.New(slog.NewJSONHandler(c.err, options))
+		}
+		return serve(cmd.Context(), cfg)
+	}
+	return []*cobra.Command{cmd}
+}
+
+func serve(ctx context.Context, cfg asa.Config) error {
+	node, err := asa.Start(ctx, cfg)
+	if err != nil {
+		return err
+	}
+	tellSystemd := func(state string) {
+		if _, err := daemon.SdNotify(false, state); err != nil {
+			cfg.Logger.Warn("cannot reach systemd", "error", err)
+		}
+	}
+	cfg.Logger.Info("ready", "node", node.Name(), "version", version.String())
+	tellSystemd(daemon.SdNotifyReady)
+	defer context.AfterFunc(ctx, func() {
+		tellSystemd(daemon.SdNotifyStopping)
+		node.Close() // Wait returns the same error
+	})()
+	return node.Wait()
+}
