@@ -70,8 +70,7 @@ func AddAddress(link string, address netip.Prefix) icon.Action {
 func AddRoute(r Route) icon.Action { return action(opAddRoute, r) }
 
 // Put returns the action that adds o, or replaces the object with its key. A
-// filter goes in at its Position. If its chain is one of [OwnTable] and is not
-// there, the chain is made.
+// filter goes in at its Position.
 func Put(o Object) icon.Action {
 	switch o := o.(type) {
 	case Link:

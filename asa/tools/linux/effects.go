@@ -39,6 +39,11 @@ func (s Snapshot) with(c Change) Snapshot {
 			s.swap(Change{Before: o, After: o})
 			s.connect(o)
 		}
+	case Filter:
+		if chain, ok := o.own(); ok {
+			used := slices.ContainsFunc(s.Filters, func(f Filter) bool { return f.ChainName == o.ChainName })
+			s.swap(Change{Before: chain, After: pick[Object](used, chain, nil)})
+		}
 	case Chain:
 		if c.After == nil {
 			s.Filters = without(s.Filters, func(f Filter) bool { return f.ChainName == o.ChainName })
@@ -226,6 +231,10 @@ func (s Snapshot) refusal(o Object) error {
 	case Neighbour:
 		_, err := s.link(o.Link)
 		return err
+	case Filter:
+		if _, own := o.own(); !own && s.Find(Chain{ChainName: o.ChainName}.Key()) == nil {
+			return fmt.Errorf("there is no chain %s", o.ChainName)
+		}
 	case Route:
 		if _, ours := s.Owner(o.Source); o.Source.IsValid() && !ours {
 			return fmt.Errorf("the source %s is not an address of this node", o.Source)

@@ -10,7 +10,8 @@ import (
 )
 
 // OwnTable is the nftables table, of family inet, that holds the filters made
-// by [Block]. Its chains are named after their hooks and made when first used.
+// by [Block]. Its chains are named after their hooks, and come and go with
+// their filters.
 const OwnTable = "tendril"
 
 // A Hook is the point on a packet's way at which a chain sees it.
@@ -35,6 +36,12 @@ type ChainName struct {
 }
 
 func (n ChainName) String() string { return n.Family + " " + n.Table + " " + n.Chain }
+
+// own returns the chain that is made on demand under this name, if one is.
+func (n ChainName) own() (Chain, bool) {
+	c := Chain{ChainName: n, Type: "filter", Hook: Hook(n.Chain)}
+	return c, n.Family == "inet" && n.Table == OwnTable && slices.Contains(hooks[:], c.Hook)
+}
 
 // A Chain is a list of filters. One without a Hook is reached only by a jump.
 type Chain struct {

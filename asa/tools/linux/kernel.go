@@ -1,6 +1,12 @@
 package linux
 
-import "context"
+import (
+	"context"
+	"errors"
+)
+
+// ErrNotLinux is what [OpenNetlink] returns on other systems.
+var ErrNotLinux = errors.New("only Linux has a network stack that this node can manage")
 
 // A Kernel is one router's network stack: [Netlink], or a simulation. It is
 // safe for concurrent use.
@@ -13,8 +19,8 @@ type Kernel interface {
 	// Lookup says what routing would do with a packet. It need not consult
 	// filters nor say what decided.
 	Lookup(ctx context.Context, p Packet) (Decision, error)
-	// Probe sends a probe whose Count and Timeout are set. One that is lost or
-	// cannot be sent is a result, not an error.
+	// Probe sends a probe. One that is lost, or finds no route, is a result and
+	// not an error.
 	Probe(ctx context.Context, p Probe) (ProbeResult, error)
 
 	// Events returns at once with what has happened since the last call. It

@@ -3,6 +3,7 @@ package linux
 import (
 	"fmt"
 	"hash/crc32"
+	"slices"
 	"strings"
 	"time"
 
@@ -48,6 +49,8 @@ func kindOf(key string) Kind {
 	return Kind(kind)
 }
 
+func kindOrder(key string) int { return slices.Index(Kinds(), kindOf(key)) }
+
 func same(a, b Object) bool {
 	if a == nil || b == nil {
 		return a == nil && b == nil
@@ -65,6 +68,8 @@ func configured(o Object) bool {
 		return !o.Automatic
 	case Neighbour:
 		return o.Permanent()
+	case Chain:
+		return o.Table != OwnTable
 	}
 	return true
 }

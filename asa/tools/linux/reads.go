@@ -1,6 +1,7 @@
 package linux
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -103,6 +104,15 @@ type Probe struct {
 	Blocked bool `json:"blocked,omitzero"`
 }
 
+// WithDefaults fills in the fields that were left zero.
+func (p Probe) WithDefaults() Probe {
+	p.Protocol, p.Count, p.Timeout = cmp.Or(p.Protocol, ICMP), cmp.Or(p.Count, 1), cmp.Or(p.Timeout, Duration(defaultProbeTimeout))
+	return p
+}
+
+// headers is the size of a probe with no payload.
+func (p Probe) headers() int { return pick(p.To.Is6(), 40, 20) + 8 }
+
 // A ProbeResult is what came of a [Probe].
 type ProbeResult struct {
 	Sent     int        `json:"sent"`
@@ -115,6 +125,15 @@ type ProbeResult struct {
 	Error    string     `json:"error,omitzero"`
 	Reporter netip.Addr `json:"reporter,omitzero"`
 	MTU      int        `json:"mtu,omitzero"`
+}
+
+// Add counts in the result of further packets.
+func (r *ProbeResult) Add(more ProbeResult) {
+	r.Sent, r.Received, r.RTTs = r.Sent+more.Sent, r.Received+more.Received, append(r.RTTs, more.RTTs...)
+	r.Closed = r.Closed || more.Closed
+	if r.Error == "" {
+		r.Error, r.Reporter, r.MTU = more.Error, more.Reporter, more.MTU
+	}
 }
 
 func (r ProbeResult) String() string {

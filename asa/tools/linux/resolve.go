@@ -25,13 +25,22 @@ func (s Snapshot) After(a icon.Action) (Snapshot, error) {
 	if err != nil {
 		return s, err
 	}
-	changes, err := s.resolve(r)
-	for _, c := range changes {
-		if s, err = s.With(c); err != nil {
-			break
+	_, after, err := s.carryOut(r)
+	return after, err
+}
+
+// carryOut returns what a request asks for, and the snapshot that results.
+func (s Snapshot) carryOut(r request) (asked []Change, after Snapshot, err error) {
+	if asked, err = s.resolve(r); err != nil {
+		return nil, s, err
+	}
+	after = s
+	for _, c := range asked {
+		if after, err = after.With(c); err != nil {
+			return nil, s, err
 		}
 	}
-	return s, err
+	return asked, after, nil
 }
 
 // A request is an action with its parameters decoded.
@@ -43,6 +52,13 @@ type request struct {
 }
 
 func (r request) deletes() bool { return strings.HasPrefix(r.op, "delete-") }
+
+func (r request) kind() Kind {
+	if r.object == nil {
+		return KindLink
+	}
+	return kindOf(r.object.Key())
+}
 
 func parse(a icon.Action) (r request, err error) {
 	r.op = a.Op
@@ -89,14 +105,11 @@ func (s Snapshot) resolve(r request) ([]Change, error) {
 	case have != nil && r.op == opAddAddress:
 		return nil, nil // the kernel cannot alter most options of an address
 	}
-	changes := []Change{{Before: have, After: want}}
-	switch want := want.(type) {
-	case Route:
-		return s.displace(r, changes[0], want)
-	case Filter:
-		return s.house(changes[0], want)
+	c := Change{Before: have, After: want}
+	if route, ok := want.(Route); ok {
+		return s.displace(r, c, route)
 	}
-	return changes, nil
+	return []Change{c}, nil
 }
 
 // displace deals with the route that holds the place which want is to take.
@@ -111,18 +124,6 @@ func (s Snapshot) displace(r request, c Change, want Route) ([]Change, error) {
 		return []Change{{Before: holder}, c}, nil
 	}
 	return []Change{c}, nil
-}
-
-// house makes the chain that a filter needs, if it is one of ours.
-func (s Snapshot) house(c Change, f Filter) ([]Change, error) {
-	chain := Chain{ChainName: f.ChainName, Type: "filter", Hook: Hook(f.Chain)}
-	switch {
-	case s.Find(chain.Key()) != nil:
-		return []Change{c}, nil
-	case f.Table == OwnTable && slices.Contains(hooks[:], chain.Hook):
-		return []Change{{After: chain}, c}, nil
-	}
-	return nil, fmt.Errorf("there is no %s", chain.Key())
 }
 
 // complete checks the object of a request and fills it in. It returns nil for
@@ -152,6 +153,9 @@ func (s Snapshot) complete(r request) (Object, error) {
 		}
 		return o, o.check()
 	case Qdisc:
+		if !r.deletes() && len(o.Options) == 0 && (o.Type != "tbf" || o.Rate < 8 || o.Rate%8 != 0 || o.Loss != 0 || o.Delay != 0) {
+			return nil, errors.New("a new qdisc must be a tbf with a rate of whole bytes a second")
+		}
 		_, err := s.link(o.Link)
 		return o, err
 	}
@@ -190,13 +194,14 @@ func (s Snapshot) completeAddress(a Address, deletes bool) (Object, error) {
 	if !a.Prefix.IsValid() || addr.IsUnspecified() || addr.IsMulticast() || addr.Is4In6() || a.Peer.IsValid() && a.Peer.Is6() != addr.Is6() {
 		return nil, fmt.Errorf("%s is not an address for a link; give one such as 10.1.2.1/24", a.Prefix)
 	}
+	if err := scopes.spell("scope", &a.Scope); err != nil {
+		return nil, err
+	}
 	switch {
 	case addr.IsLoopback():
 		a.Scope = "host"
 	case addr.Is6():
 		a.Scope = pick[Scope](addr.IsLinkLocalUnicast(), "link", "")
-	case a.Scope == "global":
-		a.Scope = ""
 	}
 	a.Automatic, a.Tentative, a.Duplicate = false, false, false
 	if have, ok := s.Owner(addr); ok && !deletes && addr.Is6() && have.Link == a.Link && have.Key() != a.Key() {
@@ -219,7 +224,8 @@ func (s Snapshot) completeRoute(r Route, deletes bool) (Object, error) {
 	if deletes {
 		return s.matchingRoute(r), nil
 	}
-	if err := r.check(); err != nil {
+	global := r.Scope == "global"
+	if err := cmp.Or(r.check(), origins.spell("protocol", &r.Origin), scopes.spell("scope", &r.Scope), preferences.spell("preference", &r.Preference)); err != nil {
 		return nil, err
 	}
 	hops := slices.Clone(r.NextHops())
@@ -233,18 +239,12 @@ func (s Snapshot) completeRoute(r Route, deletes bool) (Object, error) {
 	if r.Multipath = hops; len(hops) == 1 {
 		r.Via, r.Link, r.OnLink, r.Multipath = hops[0].Via, hops[0].Link, hops[0].OnLink, nil
 	}
-	direct := r.Type == Unicast && r.Link != "" && !r.Via.IsValid()
-	switch {
-	case r.ipv6():
+	if r.ipv6() {
 		r.Scope, r.Metric = "", cmp.Or(r.Metric, userMetric6)
-	case direct:
-		r.Scope = cmp.Or(r.Scope, "link")
-	case r.Type == Local:
-		r.Scope = cmp.Or(r.Scope, "host")
-	case r.Scope == "global":
-		r.Scope = ""
+	} else if usual := r.usualScope(); usual != "" {
+		r.Scope = cmp.Or(r.Scope, pick(global, "global", usual))
 	}
-	r.Origin, r.Automatic = pick(r.Origin == "boot", "", r.Origin), false
+	r.Automatic = false
 	return r, nil
 }
 
@@ -272,8 +272,8 @@ func (r Route) check() error {
 			return fmt.Errorf("a weight of %d is not between 1 and 256", h.Weight)
 		}
 	}
-	if r.Source.IsValid() && r.Source.Is6() != r.ipv6() || r.From.IsValid() && !(r.ipv6() && r.From.Addr().Is6()) {
-		return fmt.Errorf("the source does not suit the route to %s", r.Destination)
+	if r.Source.IsValid() && r.Source.Is6() != r.ipv6() || r.From.Addr().Is4() || !r.ipv6() && (r.From.IsValid() || r.Preference != "") {
+		return fmt.Errorf("the source or preference is of another family than the route to %s", r.Destination)
 	}
 	return nil
 }
@@ -304,10 +304,10 @@ func (s Snapshot) completeRule(r Rule, deletes bool) (Object, error) {
 			*p = netip.Prefix{}
 		}
 	}
-	if !slices.Contains([]string{"", "blackhole", "unreachable", "prohibit", "goto", "nop"}, r.Action) {
-		return nil, fmt.Errorf("%q is not an action of a rule; use blackhole, unreachable, prohibit, goto, nop or none", r.Action)
+	if err := cmp.Or(ruleActions.spell("action", &r.Action), protocols.spell("IP protocol", &r.Protocol), origins.spell("protocol", &r.Origin)); err != nil {
+		return nil, err
 	}
-	if r.Table == mainTableNumber {
+	if r.Table == mainTableNumber || r.Action != "" {
 		r.Table = MainTable
 	}
 	if r.Priority != 0 || r.Table == LocalTable {
@@ -344,6 +344,8 @@ func (s Snapshot) checkChain(c Chain, deletes bool) error {
 	switch {
 	case !slices.Contains([]string{"ip", "ip6", "inet"}, c.Family) || c.Table == "" || c.Chain == "":
 		return errors.New("a chain needs a family (ip, ip6 or inet), a table and a name")
+	case c.Table == OwnTable:
+		return fmt.Errorf("the chains of the table %s come and go with their filters", OwnTable)
 	case deletes:
 		return nil
 	case c.Hook != "" && !slices.Contains(hooks[:], c.Hook), c.Hook == "" && c.Drop:

@@ -131,6 +131,14 @@ func (r Route) Uses(link string) bool {
 	return r.Link == link || slices.ContainsFunc(r.Multipath, func(h NextHop) bool { return h.Link == link })
 }
 
+// usualScope is the scope that `ip route add` gives an IPv4 route like r.
+func (r Route) usualScope() Scope {
+	if r.Type == Local {
+		return "host"
+	}
+	return pick[Scope](r.Type == Unicast && r.Link != "" && !r.Via.IsValid(), "link", "")
+}
+
 func (r Route) ipv6() bool { return r.Destination.Addr().Is6() }
 
 // Key implements [Object]. It leaves out the next hop, so that a new next hop

@@ -66,6 +66,9 @@ func (s *Snapshot) take(other Snapshot, kinds ...Kind) {
 
 // Find returns the object with that key, or nil.
 func (s Snapshot) Find(key string) Object {
+	if destination, ok := routeDestination(key); ok {
+		s.Routes = without(s.Routes, func(r Route) bool { return r.Destination != destination })
+	}
 	found, _ := find(s.Objects(kindOf(key)), func(o Object) bool { return o.Key() == key })
 	return found
 }
@@ -75,7 +78,11 @@ func (s Snapshot) Find(key string) Object {
 func (s Snapshot) Compare(next Snapshot) []Change {
 	var changes []Change
 	for _, kind := range Kinds() {
-		changes = append(changes, compare(s.Objects(kind), next.Objects(kind))...)
+		if kind == KindRoute {
+			changes = append(changes, indexRoutes(s.Routes).compare(indexRoutes(next.Routes))...)
+		} else {
+			changes = append(changes, compare(s.Objects(kind), next.Objects(kind))...)
+		}
 	}
 	return changes
 }
@@ -188,8 +195,13 @@ func (l listOf[T]) set(other list) { *l.items = *other.(listOf[T]).items }
 
 func (l listOf[T]) swap(c Change) {
 	items, key := *l.items, c.Key()
+	destination, _ := routeDestination(key)
 	start, end := len(items), len(items)
-	if i := slices.IndexFunc(items, func(o T) bool { return o.Key() == key }); i >= 0 && (c.Before != nil || !isFilter(c.After)) {
+	i := slices.IndexFunc(items, func(o T) bool {
+		r, _ := Object(o).(Route) // its key is costly, and routes are many
+		return r.Destination == destination && o.Key() == key
+	})
+	if i >= 0 {
 		start, end = i, i+1
 	} else if f, ok := c.After.(Filter); ok {
 		start = slices.IndexFunc(items, func(o T) bool {
@@ -204,11 +216,6 @@ func (l listOf[T]) swap(c Change) {
 		added = []T{c.After.(T)}
 	}
 	*l.items = slices.Concat(items[:start], added, items[end:])
-}
-
-func isFilter(o Object) bool {
-	_, ok := o.(Filter)
-	return ok
 }
 
 func find[T any](items []T, wanted func(T) bool) (found T, ok bool) {
