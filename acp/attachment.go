@@ -110,7 +110,7 @@ func (a *attachment) serve() (err error) {
 	if a.port, err = n.media.Open(a.Interface, a.heard); err != nil {
 		return err
 	}
-	a.transport = &quic.Transport{Conn: &socket{Port: a.port}, StatelessResetKey: n.resetKey}
+	a.transport = &quic.Transport{Conn: &socket{Port: a.port}}
 	defer a.transport.Close()
 	defer a.port.Close()
 	listener, err := a.transport.Listen(n.linkTLS(channelProtocol, joinProtocol), linkConfig())

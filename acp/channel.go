@@ -85,7 +85,7 @@ func (c *channel) add() (*neighbour, error) {
 	c.link = n.lastLink
 	n.channels[c.link] = c
 	n.router.AddLink(rpl.Link(c.link), rpl.Neighbour{Addr: c.peer.Address, Slow: a.Slow, Signal: c.toRoute.raise})
-	n.noteChange()
+	n.noteLinks()
 	n.log.Info("channel up", "peer", c.peer.Name, "interface", a.Name, "hardened", a.Hardened)
 	return nb, nil
 }
@@ -99,7 +99,7 @@ func (c *channel) remove(nb *neighbour, why error) {
 	}
 	delete(n.channels, c.link)
 	n.router.RemoveLink(rpl.Link(c.link), time.Now())
-	n.noteChange()
+	n.noteLinks()
 	n.log.Info("channel down", "peer", c.peer.Name, "interface", c.attachment.Name, "reason", explain(why))
 }
 

@@ -86,7 +86,7 @@ func (a *attachment) servePledge(conn *quic.Conn) {
 	defer context.AfterFunc(a.life, cancel)()
 	context.AfterFunc(ctx, func() { hangUp(conn, errors.New("the join proxy has closed")) })
 	raw, err := conn.AcceptStream(ctx)
-	if err != nil || greetStream(raw) != nil {
+	if err != nil || answerGreeting(raw) != nil {
 		return
 	}
 	select {
@@ -177,7 +177,7 @@ func (p Proxy) Dial(ctx context.Context) (net.Conn, error) {
 	defer context.AfterFunc(ctx, func() { hangUp(conn, ctx.Err()) })()
 	raw, err := conn.OpenStream()
 	if err == nil {
-		err = greetStream(raw)
+		err = greet(raw, greetAndWait)
 	}
 	if err != nil {
 		hangUp(conn, err)

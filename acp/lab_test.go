@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -175,4 +177,20 @@ func (n *node) neighbours(state acp.NeighbourState) (list []acp.Neighbour) {
 		}
 	}
 	return list
+}
+
+// wantFirstTrouble checks that the first finding that is not ok has all the
+// words. With no words, there must be none.
+func (n *node) wantFirstTrouble(t *testing.T, words ...string) {
+	t.Helper()
+	checks := n.Diagnose()
+	i := slices.IndexFunc(checks, func(c acp.Check) bool { return c.Verdict != acp.Pass })
+	if i < 0 != (len(words) == 0) {
+		t.Fatalf("%s: want trouble with %q, got %+v", n.name, words, checks)
+	}
+	for _, word := range words {
+		if !strings.Contains(fmt.Sprint(checks[i]), word) {
+			t.Errorf("%s: %q is not in %+v", n.name, word, checks[i])
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"runtime"
 	"time"
 
 	"github.com/tendril/tendril/acp/rpl"
@@ -69,6 +70,9 @@ func (c *channel) markBusy() {
 func (c *channel) probeUntilHeard(lag *lagMeter) bool {
 	before := c.packetsHeard()
 	for waited := time.Duration(0); c.packetsHeard() == before; waited += probePeriod {
+		if waited > 0 {
+			lag.yield()
+		}
 		// Time that this process spent waiting for a CPU does not count, and is
 		// a sign that the neighbour may be kept waiting too.
 		if waited >= patience+(2*c.ConnectionStats().SmoothedRTT+4*lag.worst()).Truncate(probePeriod) {
@@ -95,7 +99,7 @@ func (c *channel) setSilent(silent bool) {
 	}
 	c.silent = silent
 	n.router.SetSilent(rpl.Link(c.link), silent, time.Now())
-	n.noteChange()
+	n.noteLinks()
 	if silent {
 		n.log.Warn("channel silent; routing round it", "peer", c.peer.Name, "interface", c.attachment.Name)
 	} else {
@@ -103,7 +107,7 @@ func (c *channel) setSilent(silent bool) {
 	}
 }
 
-// A lagMeter measures how busy the machine is by how late timers fire.
+// A lagMeter measures how busy the machine is by how late this goroutine runs.
 type lagMeter struct {
 	lag time.Duration
 	at  time.Time
@@ -113,10 +117,19 @@ type lagMeter struct {
 func (m *lagMeter) worst() time.Duration { return m.lag >> (time.Since(m.at) / (2 * time.Second)) }
 
 func (m *lagMeter) pause(c *channel, d time.Duration, early signal) bool {
-	due := time.Now().Add(d)
-	alive := pause(c.Context(), d, early)
+	defer m.expected(time.Now().Add(d))
+	return pause(c.Context(), d, early)
+}
+
+// yield times a turn at the back of the run queue. A goroutine woken by a timer
+// skips that queue, but the one that would read an answer does not.
+func (m *lagMeter) yield() {
+	defer m.expected(time.Now())
+	runtime.Gosched()
+}
+
+func (m *lagMeter) expected(due time.Time) {
 	if lag := min(time.Since(due), time.Second); lag > m.worst() {
 		m.lag, m.at = lag, time.Now()
 	}
-	return alive
 }

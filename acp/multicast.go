@@ -18,6 +18,11 @@ import (
 func (n *Node) Links() []grasp.Link {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	return n.links
+}
+
+// noteLinks is called with the lock held when a channel comes, goes or falls silent.
+func (n *Node) noteLinks() {
 	links := make([]grasp.Link, 0, len(n.channels))
 	for link, c := range n.channels {
 		if !c.silent {
@@ -25,7 +30,8 @@ func (n *Node) Links() []grasp.Link {
 		}
 	}
 	slices.Sort(links)
-	return links
+	n.links = links
+	n.noteChange()
 }
 
 // Multicast implements [grasp.Network].

@@ -48,7 +48,6 @@ type Node struct {
 	patterns []string
 	media    media.Media
 	log      *slog.Logger
-	resetKey *quic.StatelessResetKey
 
 	started chan struct{}
 	life    context.Context // ends when Run begins to stop
@@ -63,6 +62,7 @@ type Node struct {
 	mu          sync.Mutex // also guards attachments, neighbours and the router
 	attachments map[media.Interface]*attachment
 	channels    map[grasp.Link]*channel
+	links       []grasp.Link // of the channels that answer; replaced, never changed
 	lastLink    grasp.Link
 	router      *rpl.Router
 	members     map[*member]struct{}
@@ -102,8 +102,11 @@ func New(c Config) (*Node, error) {
 	if n.media == nil {
 		n.media = media.Host{}
 	}
+	n.overlay = newOverlayPort(n)
+	// Long connection IDs make every packet large enough to draw a reset.
+	n.endToEnd = &quic.Transport{Conn: &socket{Port: n.overlay}, ConnectionIDLength: 20}
 	if c.Keyring != nil {
-		n.self, n.resetKey = c.Keyring.Node().Identity, resetKey(c.Keyring.Node())
+		n.self, n.endToEnd.StatelessResetKey = c.Keyring.Node().Identity, resetKey(c.Keyring.Node())
 	}
 	preference := rpl.Ordinary
 	if n.self.Has(pki.Supervisor) {
@@ -111,8 +114,6 @@ func New(c Config) (*Node, error) {
 	}
 	n.router = rpl.New(n.self.Address, preference)
 	n.life, n.stop = context.WithCancel(context.Background())
-	n.overlay = newOverlayPort(n)
-	n.endToEnd = &quic.Transport{Conn: &socket{Port: n.overlay}, StatelessResetKey: n.resetKey}
 	return n, nil
 }
 

@@ -30,6 +30,8 @@ const (
 	// back-off from an outage that is over, and a new one is quicker.
 	urgentStall = 200 * time.Millisecond
 	normalStall = time.Second
+	// An answer this recent spares the next stream the round trip of asking.
+	answerFresh = 10 * time.Millisecond
 )
 
 // A session is an end-to-end connection, which carries the streams of one class
@@ -37,8 +39,9 @@ const (
 type session struct {
 	ready chan struct{} // closed when one of the next two is set
 	*member
-	err     error
-	streams atomic.Int32
+	err      error
+	streams  atomic.Int32
+	answered atomic.Pointer[time.Time] // when the peer last answered a greeting
 }
 
 func sessionConfig() *quic.Config {
@@ -56,8 +59,8 @@ func sessionConfig() *quic.Config {
 	}
 }
 
-// Dial implements [grasp.Network]. It returns once the other node has answered,
-// which takes one round trip if the two have spoken lately.
+// Dial implements [grasp.Network]. It returns once the other node is known to be
+// there, which takes at most one round trip if the two have spoken lately.
 func (n *Node) Dial(ctx context.Context, to netip.AddrPort, c grasp.Class) (grasp.Stream, error) {
 	s, err := n.dial(ctx, to, c)
 	if err != nil {
@@ -201,10 +204,13 @@ func (s *session) open(ctx context.Context, timeout time.Duration) (*stream, err
 	if err != nil {
 		return nil, err
 	}
+	if last := s.answered.Load(); last != nil && time.Since(*last) < answerFresh {
+		return s.wrap(raw), greet(raw, greetOnly)
+	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errNoAnswer)
 	defer cancel()
 	keep := context.AfterFunc(ctx, func() { abandon(raw) })
-	err = greetStream(raw)
+	err = greet(raw, greetAndWait)
 	if !keep() {
 		return nil, context.Cause(ctx)
 	}
@@ -212,6 +218,7 @@ func (s *session) open(ctx context.Context, timeout time.Duration) (*stream, err
 		abandon(raw)
 		return nil, err
 	}
+	s.answered.Store(new(time.Now()))
 	return s.wrap(raw), nil
 }
 
@@ -262,7 +269,7 @@ func (n *Node) acceptStreams(conn *quic.Conn) {
 			return
 		}
 		n.tasks.Go(func() {
-			if greetStream(raw) != nil {
+			if answerGreeting(raw) != nil {
 				abandon(raw)
 				return
 			}

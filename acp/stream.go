@@ -26,13 +26,27 @@ type stream struct {
 }
 
 // QUIC does not mention a stream to the peer until it has data, so the dialler
-// sends one byte. The answer, also one byte, shows that the peer is there.
-func greetStream(s *quic.Stream) error {
-	var greeting [1]byte
-	if _, err := s.Write(greeting[:]); err != nil {
-		return err
+// starts with one of these bytes.
+const (
+	greetOnly    = 0
+	greetAndWait = 1 // for the same byte back, which shows that the peer is there
+)
+
+func greet(s *quic.Stream, greeting byte) error {
+	b := []byte{greeting}
+	_, err := s.Write(b)
+	if err == nil && greeting == greetAndWait {
+		_, err = io.ReadFull(s, b)
 	}
-	_, err := io.ReadFull(s, greeting[:])
+	return err
+}
+
+func answerGreeting(s *quic.Stream) error {
+	b := make([]byte, 1)
+	_, err := io.ReadFull(s, b)
+	if err == nil && b[0] == greetAndWait {
+		_, err = s.Write(b)
+	}
 	return err
 }
 
