@@ -33,7 +33,7 @@ type member struct {
 // channel, or one of these.
 const (
 	streamRenewal   = 0x80 // the sender's new certificate
-	streamKeepAlive = 0x81 // nothing
+	streamKeepAlive = 0x81 // only padding
 
 	maxCertificate = 16 << 10
 )

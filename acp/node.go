@@ -103,7 +103,7 @@ func New(c Config) (*Node, error) {
 		n.media = media.Host{}
 	}
 	n.overlay = newOverlayPort(n)
-	// Long connection IDs make every packet large enough to draw a reset.
+	// Long connection IDs make even a small packet large enough to draw a reset.
 	n.endToEnd = &quic.Transport{Conn: &socket{Port: n.overlay}, ConnectionIDLength: 20}
 	if c.Keyring != nil {
 		n.self, n.endToEnd.StatelessResetKey = c.Keyring.Node().Identity, resetKey(c.Keyring.Node())

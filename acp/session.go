@@ -192,7 +192,7 @@ func (s *session) serve() {
 	keepAlive.Go(func() {
 		for pause(s.Context(), sessionKeepAlive, nil) {
 			if s.streams.Load() > 0 {
-				s.sendOneWay(streamKeepAlive, nil)
+				s.sendOneWay(streamKeepAlive, make([]byte, greetingSize))
 			}
 		}
 	})

@@ -26,14 +26,17 @@ type stream struct {
 }
 
 // QUIC does not mention a stream to the peer until it has data, so the dialler
-// starts with one of these bytes.
+// starts with one of these bytes, padded so that a peer that has restarted may
+// answer it with a stateless reset (RFC 9000 §10.3).
 const (
+	greetingSize = 4
+
 	greetOnly    = 0
-	greetAndWait = 1 // for the same byte back, which shows that the peer is there
+	greetAndWait = 1 // for the same back, which shows that the peer is there
 )
 
 func greet(s *quic.Stream, greeting byte) error {
-	b := []byte{greeting}
+	b := (&[greetingSize]byte{greeting})[:]
 	_, err := s.Write(b)
 	if err == nil && greeting == greetAndWait {
 		_, err = io.ReadFull(s, b)
@@ -42,7 +45,7 @@ func greet(s *quic.Stream, greeting byte) error {
 }
 
 func answerGreeting(s *quic.Stream) error {
-	b := make([]byte, 1)
+	b := make([]byte, greetingSize)
 	_, err := io.ReadFull(s, b)
 	if err == nil && b[0] == greetAndWait {
 		_, err = s.Write(b)
