@@ -34,6 +34,8 @@ func refuse(reason error, format string, args ...any) error {
 	return refusal{reason, fmt.Sprintf(format, args...)}
 }
 
+const maxReason = 1000
+
 // A Grant is a request for the credential of a person, system or agent.
 type Grant struct {
 	Identity
@@ -54,6 +56,9 @@ func (a *Authority) Certify(g Grant, key crypto.PublicKey) (cert *x509.Certifica
 	}
 	g.Identity = Identity{Name: g.Name, Kind: g.Kind, Tenant: g.Tenant, Roles: slices.Compact(slices.Sorted(slices.Values(g.Roles)))}
 	g.AllDuties = strings.TrimSpace(g.AllDuties)
+	if len(g.AllDuties) > maxReason {
+		return nil, refuse(ErrInvalid, "the reason is %d bytes and the limit is %d", len(g.AllDuties), maxReason)
+	}
 	err = a.ledger.Update(func(r *Records) (err error) {
 		if err := r.checkGrant(g); err != nil {
 			return err
@@ -113,7 +118,7 @@ func (a *Authority) Revoke(nameOrSerial string) (revoked []Record, list []byte, 
 			revoked = append(revoked, *record)
 		}
 		if len(revoked) == 0 {
-			return refuse(ErrUnknown, "no node or credential has the name or serial number %.80q: see `tendril credential list`", nameOrSerial)
+			return refuse(ErrUnknown, "no node or credential has the name or serial number %.80q: see `tendril credential list --all`", nameOrSerial)
 		}
 		list, err = a.signRevocations(r, now)
 		r.Revocations = list
