@@ -1,0 +1,100 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tendril/tendril/acp/enrol"
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/statedir"
+)
+
+// The pause after an attempt to renew grows from the first to the last.
+const (
+	firstPause = 250 * time.Millisecond
+	lastPause  = time.Minute
+)
+
+func (s *Service) keepRenewed(ctx context.Context) {
+	var pause time.Duration
+	for sleep(ctx, max(pause, min(time.Until(s.renewalTime()), round))) {
+		if time.Now().Before(s.renewalTime()) {
+			pause = 0
+			continue
+		}
+		pause = min(max(2*pause, firstPause), lastPause)
+		if err := s.renew(ctx); err == nil {
+			s.c.Logger.Info("renewed the node's certificate", "expires", s.keyring.Node().Certificate.NotAfter)
+		} else if ctx.Err() == nil {
+			s.c.Logger.Warn("cannot renew the node's certificate", "expires", s.keyring.Node().Certificate.NotAfter, "error", err)
+		}
+	}
+}
+
+func (s *Service) renewalTime() time.Time { return renewalTime(s.keyring) }
+
+func renewalTime(keyring *pki.Keyring) time.Time {
+	node, agent := pki.RenewalTime(keyring.Node().Certificate), pki.RenewalTime(keyring.Agent().Certificate)
+	if agent.Before(node) {
+		return agent
+	}
+	return node
+}
+
+func (s *Service) renew(ctx context.Context) error {
+	if s.authority != nil {
+		return renewOwn(s.authority, s.keyring, s.c.Dir)
+	}
+	through := func(dial enrol.Dialer) error {
+		node, agent, err := enrol.Renew(ctx, dial, s.keyring)
+		if err != nil {
+			return err
+		}
+		return install(s.keyring, s.c.Dir, node, agent)
+	}
+	if time.Now().Before(s.keyring.Node().Certificate.NotAfter) {
+		return through(s.dialRegistrar)
+	}
+	// No neighbour will form a channel now, but any will relay (RFC 8994 §6.2.5.5).
+	seeking, cancel := context.WithTimeout(ctx, 2*lastPause)
+	defer cancel()
+	return enrol.Through(s.c.ACP.Proxies(seeking), through)
+}
+
+// install uses new credentials even if they cannot be saved: a full disk must not cut a node off.
+func install(keyring *pki.Keyring, dir *statedir.Dir, node, agent pki.Credential) error {
+	keyring.Renew(node, agent)
+	return errors.Join(dir.SaveCertificate(node.Certificate), dir.SaveCertificate(agent.Certificate))
+}
+
+// renewOwn renews a supervisor's credentials if they are due, and with them the
+// operator's in its directory, unless that has been revoked.
+func renewOwn(authority *pki.Authority, keyring *pki.Keyring, dir *statedir.Dir) error {
+	if time.Now().Before(renewalTime(keyring)) {
+		return nil
+	}
+	node, agent := keyring.Node(), keyring.Agent()
+	var err error
+	if node.Certificate, err = authority.Renew(node.Certificate); err != nil {
+		return err
+	}
+	if agent.Certificate, err = authority.CertifyAgent(node.Certificate, agent.Key.Public()); err != nil {
+		return err
+	}
+	if err := install(keyring, dir, node, agent); err != nil {
+		return err
+	}
+
+	operator, err := dir.Operator()
+	if err != nil || operator.Kind == pki.Node || pki.RenewalTime(operator.Certificate).After(renewalTime(keyring)) {
+		return err
+	}
+	cert, err := authority.Renew(operator.Certificate)
+	if errors.Is(err, pki.ErrDenied) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return dir.SaveCertificate(cert)
+}

@@ -1,0 +1,228 @@
+// Package membership keeps a node in its domain, and others out.
+//
+// On every node a [Service] renews the certificates, passes on the revocation
+// list, relays the enrolment of new neighbours and remembers the other
+// members. On the supervisor it also runs the registrar and lets
+// administrators invite, issue, list and revoke.
+package membership
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/tendril/tendril/acp"
+	"github.com/tendril/tendril/acp/enrol"
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/internal/statedir"
+	"github.com/tendril/tendril/rendezvous"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+const (
+	objectiveEST = rendezvous.Own + "est"
+	membersFile  = "members.json"
+	// round is how often a node looks at the wall clock, since timers stand still while a machine sleeps.
+	round = 15 * time.Second
+)
+
+// Config holds the parts of a node that its membership needs. All are required.
+type Config struct {
+	Dir    *statedir.Dir
+	ACP    *acp.Node
+	Engine *grasp.Engine // on the ACP
+	Peers  *rpc.Peers
+	Mux    *rpc.Mux
+	Events *eventlog.Log
+	Logger *slog.Logger
+}
+
+// A Service is one node's share of the work.
+type Service struct {
+	c         Config
+	keyring   *pki.Keyring
+	gossip    *gossip
+	authority *pki.Authority       // nil except on the supervisor,
+	est       *rendezvous.Listener // and so is this
+	saved     []rpc.Member
+}
+
+// New registers the node's operations and objectives. Call [Service.Run] next.
+func New(c Config) (_ *Service, err error) {
+	s := &Service{c: c, keyring: c.Peers.Keyring()}
+	if s.keyring.Node().Has(pki.Supervisor) {
+		if err := s.supervise(); err != nil {
+			return nil, err
+		}
+	} else {
+		s.recallMembers()
+	}
+	opSupervisor.Handle(c.Mux, func(ctx context.Context, _ rpc.Caller, _ struct{}) (string, error) { return c.Peers.Supervisor(ctx) })
+	s.gossip, err = newGossip(c)
+	return s, err
+}
+
+func (s *Service) supervise() (err error) {
+	if s.authority, err = s.c.Dir.Authority(); err != nil {
+		return err
+	}
+	desk{authority: s.authority, adopt: s.adopt, audit: s.audit}.register(s.c.Mux)
+	s.c.Peers.SetRoster(s.roster)
+	// Stop and undo must work even if the ledger is damaged.
+	if err := errors.Join(s.readLedger(), renewOwn(s.authority, s.keyring, s.c.Dir)); err != nil {
+		s.c.Logger.Error("the domain's CA does not work", "error", err)
+	}
+	s.est, err = rendezvous.Listen(s.c.Engine, rendezvous.Objective{Name: objectiveEST})
+	return err
+}
+
+// Run works until ctx ends.
+func (s *Service) Run(ctx context.Context) error {
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return s.gossip.run(ctx) })
+	tasks.Go(func() error { return enrol.Relay(ctx, s.c.ACP.ListenJoin(), s.dialRegistrar) })
+	tasks.Go(func() error { s.keepRenewed(ctx); return nil })
+	tasks.Go(func() error { s.keepMembers(ctx); return nil })
+	if s.authority != nil {
+		registrar := enrol.Registrar{Authority: s.authority, Keyring: s.keyring, Logger: s.c.Logger, Enrolled: s.welcome}
+		tasks.Go(func() error { return registrar.Serve(ctx, s.est.Net()) })
+	}
+	if err := tasks.Wait(); !errors.Is(err, net.ErrClosed) {
+		return err
+	}
+	return nil // the ACP or the engine stopped first
+}
+
+func (s *Service) dialRegistrar(ctx context.Context) (net.Conn, error) {
+	channel, err := dialSupervisor(ctx, s.c.Peers, rendezvous.Objective{Name: objectiveEST})
+	if err != nil {
+		return nil, err
+	}
+	return channel.Conn(), nil
+}
+
+func dialSupervisor(ctx context.Context, peers *rpc.Peers, o rendezvous.Objective) (*rendezvous.Channel, error) {
+	supervisor, err := peers.Supervisor(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return peers.Dial(ctx, supervisor, o)
+}
+
+func (s *Service) welcome(_ context.Context, cert *x509.Certificate) {
+	id, err := pki.IdentityOf(cert)
+	if err != nil {
+		return
+	}
+	s.c.Peers.Remember(rpc.Member{Name: id.Name, Address: id.Address, Serial: pki.Serial(cert)})
+	s.c.Logger.Info("a node has joined", "name", id.Name, "address", id.Address)
+	s.audit(EventJoined, id.Name, id.Name, id)
+}
+
+// audit does not wait: a busy database must not hold up a revocation.
+func (s *Service) audit(kind eventlog.Kind, actor, object string, body any) {
+	if err := s.c.Events.Post(eventlog.Event{Kind: kind, Actor: actor, Object: object}, body); err != nil {
+		s.c.Logger.Error("cannot log an event", "kind", kind, "object", object, "error", err)
+	}
+}
+
+func (s *Service) adopt(revocations []byte) error {
+	_, err := s.keyring.Trust().SetRevocations(revocations)
+	return err
+}
+
+// readLedger takes in what a command has written to the ledger directly.
+func (s *Service) readLedger() error {
+	records, err := s.authority.Records()
+	if err != nil {
+		return err
+	}
+	s.c.Peers.Remember(membersIn(records)...)
+	if records.Revocations == nil {
+		return nil
+	}
+	return s.adopt(records.Revocations)
+}
+
+func (s *Service) roster() ([]rpc.Member, error) {
+	records, err := s.authority.Records()
+	return membersIn(records), err
+}
+
+// membersIn lists each node once, by its latest certificate.
+func membersIn(records pki.Records) (members []rpc.Member) {
+	listed := map[string]bool{}
+	for _, r := range slices.Backward(records.Issued) {
+		if r.Kind == pki.Node && r.Revoked.IsZero() && !listed[r.Name] {
+			listed[r.Name] = true
+			members = append(members, rpc.Member{Name: r.Name, Address: r.Address, Serial: r.Serial, Supervisor: r.Has(pki.Supervisor)})
+		}
+	}
+	return members
+}
+
+// keepMembers lets a domain-wide order name the nodes that are away, even after a restart.
+func (s *Service) keepMembers(ctx context.Context) {
+	keep := s.saveMembers
+	if s.authority != nil {
+		keep = s.readLedger
+	}
+	for more := true; more; {
+		more = sleep(ctx, round)
+		if err := keep(); err != nil {
+			s.c.Logger.Warn("cannot keep the list of members", "error", err)
+		}
+	}
+}
+
+func (s *Service) recallMembers() {
+	s.saved = s.c.Peers.Members()
+	text, err := os.ReadFile(s.c.Dir.File(membersFile))
+	var members []rpc.Member
+	if err == nil {
+		err = json.Unmarshal(text, &members)
+	}
+	if err == nil {
+		s.c.Peers.Remember(members...)
+		s.saved = s.c.Peers.Members()
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		s.c.Logger.Warn("the list of members will be learnt again", "error", err)
+	}
+}
+
+func (s *Service) saveMembers() error {
+	members := s.c.Peers.Members()
+	if slices.Equal(members, s.saved) {
+		return nil
+	}
+	text, err := json.Marshal(members)
+	if err != nil {
+		return err
+	}
+	if err := s.c.Dir.WriteFile(membersFile, text); err != nil {
+		return err
+	}
+	s.saved = members
+	return nil
+}
+
+// sleep reports whether d passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
