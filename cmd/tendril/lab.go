@@ -1,5 +1,273 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
 
-func (c *cli) labCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"github.com/tendril/tendril/internal/show"
+	"github.com/tendril/tendril/testnet"
+	"github.com/tendril/tendril/testnet/topology"
+)
+
+// thisProgram is the running binary, even if its file has been replaced or deleted.
+const thisProgram = "/proc/self/exe"
+
+// labCLI holds what the lab commands share.
+type labCLI struct {
+	*cli
+	name string
+}
+
+func (c *cli) labCommands() []*cobra.Command {
+	l := &labCLI{cli: c}
+	lab := &cobra.Command{
+		Use: "lab", Short: "Run a network of routers on this machine, without root",
+		Example: "  tendril lab up ring:5\n  tendril lab exec r1 -- tendril peers\n  tendril lab down",
+	}
+	lab.PersistentFlags().StringVar(&l.name, "name", "", "the lab's `name`, when several are up")
+	fromVariable(lab.PersistentFlags(), "name", "TENDRIL_LAB")
+	lab.AddCommand(l.up(), l.validate(), l.exec(), l.show(), l.cut(), l.impair(), l.heal())
+	lab.AddCommand(l.daemonCommands()...)
+	lab.AddCommand(l.down(), &cobra.Command{
+		Use: "hold", Short: "Own a lab's namespaces, for lab up", Hidden: true, Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error { return testnet.Hold() },
+	})
+	return []*cobra.Command{lab}
+}
+
+// withTopology makes a command that reads a lab file or generates a shape.
+func (l *labCLI) withTopology(cmd *cobra.Command, run func(context.Context, *topology.Topology) error) *cobra.Command {
+	var source string
+	cmd.Args = cobra.MaximumNArgs(1)
+	cmd.Flags().StringVarP(&source, "topo", "t", "", "the lab's `file`, in place of the argument")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if source != "" {
+			args = append(args, source)
+		}
+		if len(args) == 0 {
+			args, _ = filepath.Glob("*.clab.y*ml") // the pattern is good
+		}
+		if len(args) != 1 {
+			return usagef("name one containerlab file, or a shape: ring:N, line:N, grid:WxH or clos:SxL")
+		}
+		plan, err := topology.Load(args[0])
+		if err != nil {
+			return err
+		}
+		if plan.Notice != "" {
+			fmt.Fprintln(l.err, "tendril:", plan.Notice)
+		}
+		return run(cmd.Context(), plan)
+	}
+	return cmd
+}
+
+func (l *labCLI) up() *cobra.Command {
+	var configs []string
+	cmd := &cobra.Command{
+		Use: "up [FILE|SHAPE]", Aliases: []string{"deploy"},
+		Short:   "Build a lab from a containerlab file, or ring:N, line:N, grid:WxH or clos:SxL",
+		Example: "  tendril lab up ring:5\n  tendril lab up mylab.clab.yml --config r1=r1.yaml",
+	}
+	cmd.Flags().StringArrayVar(&configs, "config", nil, "give all nodes, or one, a config file: `[NODE=]FILE` (repeatable)")
+	return l.withTopology(cmd, func(ctx context.Context, plan *topology.Topology) error {
+		start, meter := time.Now(), show.NewMeter(l.err)
+		opts := testnet.Options{
+			Name: cmp.Or(l.name, plan.Name), Binary: thisProgram, Configs: map[string]string{},
+			Progress: func(p testnet.Progress) { meter.Show(p.Stage, p.Done, p.Total) },
+		}
+		for _, config := range configs {
+			node, file, ok := strings.Cut(config, "=")
+			if !ok || strings.Contains(node, "/") {
+				node, file = "", config
+			}
+			opts.Configs[node] = file
+		}
+		lab, err := testnet.Up(ctx, plan, opts)
+		meter.Clear()
+		if errors.Is(err, testnet.ErrUnsupported) {
+			return fmt.Errorf("%w\nA lab needs Linux with user namespaces allowed, or root. 'tendril demo' works without", err)
+		} else if err != nil {
+			return err
+		}
+		if l.json {
+			return l.printState(ctx, lab, nil)
+		}
+		fmt.Fprintf(l.out, "Lab %s is up after %.1f s: %s.\n", opts.Name, time.Since(start).Seconds(), plan.Size())
+		fmt.Fprintf(l.out, "  tendril lab exec %s -- tendril peers\n  tendril lab show\n  tendril lab down\n", plan.Routers()[0])
+		return nil
+	})
+}
+
+func (l *labCLI) validate() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "validate [FILE|SHAPE]", Short: "List the problems in a lab file, and build nothing",
+		Example: "  tendril lab validate mylab.clab.yml",
+	}
+	return l.withTopology(cmd, func(_ context.Context, plan *topology.Topology) error {
+		if l.json {
+			return l.printJSON(plan)
+		}
+		_, err := fmt.Fprintf(l.out, "Lab %s is valid: %s.\n", plan.Name, plan.Size())
+		return err
+	})
+}
+
+// withLab makes a command that acts on a lab that is up.
+func (l *labCLI) withLab(cmd *cobra.Command, run func(ctx context.Context, lab *testnet.Namespaces, args []string) error) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		lab, err := testnet.Open(l.name)
+		if errors.Is(err, testnet.ErrNoLab) {
+			return fmt.Errorf("%w; start one with 'tendril lab up'", err)
+		} else if err != nil {
+			return err
+		}
+		return run(cmd.Context(), lab, args)
+	}
+	return cmd
+}
+
+func (l *labCLI) exec() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "exec NODE [-- COMMAND...]", Short: "Run a command, or a shell, in a node", Args: cobra.MinimumNArgs(1),
+		Long: `Run a command, or a shell, in a node's network namespace, as root of the lab.
+There 'tendril' talks to that node as the operator. The exit code is the command's.`,
+		Example: "  tendril lab exec r1 -- ip route\n  tendril lab exec r1 -- tendril status",
+	}
+	return l.withLab(cmd, func(ctx context.Context, lab *testnet.Namespaces, args []string) error {
+		signals := make(chan os.Signal, 8)
+		signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2)
+		defer signal.Stop(signals)
+		p := testnet.Process{Args: args[1:], Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Signals: signals}
+		if len(p.Args) == 0 {
+			p.Args = []string{cmp.Or(os.Getenv("SHELL"), "sh")}
+		}
+		// What a signal means is up to the command.
+		code, err := lab.Exec(context.WithoutCancel(ctx), args[0], p)
+		if code == 0 {
+			return err
+		} else if err != nil {
+			fmt.Fprintln(l.err, "tendril:", show.Safe(err.Error()))
+		}
+		return exitCode(code)
+	})
+}
+
+func (l *labCLI) show() *cobra.Command {
+	var graphviz bool
+	cmd := &cobra.Command{
+		Use: "show", Aliases: []string{"inspect"}, Short: "Draw the lab's nodes and links", Args: cobra.NoArgs,
+		Example: "  tendril lab show\n  tendril lab show --graphviz | dot -Tsvg >lab.svg",
+	}
+	cmd.Flags().BoolVar(&graphviz, "graphviz", false, "draw in Graphviz's DOT language")
+	return l.withLab(cmd, func(ctx context.Context, lab *testnet.Namespaces, _ []string) error {
+		if graphviz {
+			return l.printState(ctx, lab, testnet.State.Graphviz)
+		}
+		return l.printState(ctx, lab, testnet.State.String)
+	})
+}
+
+func (l *labCLI) printState(ctx context.Context, lab *testnet.Namespaces, draw func(testnet.State) string) error {
+	state, err := lab.State(ctx)
+	if err != nil {
+		return err
+	} else if l.json {
+		return l.printJSON(state)
+	}
+	_, err = io.WriteString(l.out, draw(state))
+	return err
+}
+
+// onLink makes a command that sets the condition of the links between two nodes.
+func (l *labCLI) onLink(cmd *cobra.Command, condition func() (testnet.Condition, error)) *cobra.Command {
+	cmd.Args = cobra.ExactArgs(2)
+	cmd.Long = cmd.Short + ".\nA and B are nodes, for all the links between them, or NODE:INTERFACE."
+	return l.withLab(cmd, func(ctx context.Context, lab *testnet.Namespaces, ends []string) error {
+		c, err := condition()
+		if err != nil {
+			return err
+		}
+		return lab.Impair(ctx, ends[0], ends[1], c)
+	})
+}
+
+func (l *labCLI) cut() *cobra.Command {
+	cmd := &cobra.Command{Use: "cut A B", Short: "Cut a link", Example: "  tendril lab cut r1 r2\n  tendril lab cut r1:eth1 r2 --silent"}
+	silent := cmd.Flags().Bool("silent", false, "drop every frame, but leave the carrier on")
+	return l.onLink(cmd, func() (testnet.Condition, error) {
+		if *silent {
+			return testnet.Condition{Loss: 1}, nil
+		}
+		return testnet.Condition{Cut: true}, nil
+	})
+}
+
+func (l *labCLI) impair() *cobra.Command {
+	var rate testnet.Rate
+	cmd := &cobra.Command{Use: "impair A B", Short: "Make a link lossy or slow", Example: "  tendril lab impair r1 r2 --loss 5% --rate 10mbit"}
+	loss := cmd.Flags().String("loss", "0%", "drop this `percentage` of frames in each direction")
+	cmd.Flags().Var(&rate, "rate", "limit each direction to this rate, such as 10mbit")
+	cmd.MarkFlagsOneRequired("loss", "rate")
+	return l.onLink(cmd, func() (testnet.Condition, error) {
+		percent, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(*loss, "%")), 64)
+		if err != nil {
+			err = usagef("--loss %q is not a percentage such as 0.5%%", *loss)
+		}
+		return testnet.Condition{Loss: percent / 100, Rate: rate}, err
+	})
+}
+
+func (l *labCLI) heal() *cobra.Command {
+	cmd := &cobra.Command{Use: "heal A B", Short: "Make a link perfect again", Example: "  tendril lab heal r1 r2"}
+	return l.onLink(cmd, func() (testnet.Condition, error) { return testnet.Condition{}, nil })
+}
+
+func (l *labCLI) daemonCommands() []*cobra.Command {
+	onNode := func(name, short string, run func(*testnet.Namespaces, context.Context, string) error) *cobra.Command {
+		cmd := &cobra.Command{Use: name + " NODE", Short: short, Example: "  tendril lab " + name + " r2", Args: cobra.ExactArgs(1)}
+		return l.withLab(cmd, func(ctx context.Context, lab *testnet.Namespaces, args []string) error {
+			return run(lab, ctx, args[0])
+		})
+	}
+	return []*cobra.Command{
+		onNode("kill", "Kill a node's daemon, and leave its router", (*testnet.Namespaces).Kill),
+		onNode("restart", "Start a node's daemon again", (*testnet.Namespaces).Restart),
+		onNode("logs", "Print what a node's daemon has logged", func(lab *testnet.Namespaces, _ context.Context, node string) error {
+			text, err := lab.Log(node)
+			if err == nil {
+				_, err = io.WriteString(l.out, show.Safe(text))
+			}
+			return err
+		}),
+	}
+}
+
+func (l *labCLI) down() *cobra.Command {
+	return &cobra.Command{
+		Use: "down", Aliases: []string{"destroy"}, Short: "End a lab's processes and remove its files",
+		Example: "  tendril lab down", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			lab, err := testnet.Open(l.name)
+			if errors.Is(err, testnet.ErrNoLab) {
+				fmt.Fprintln(l.err, "tendril:", show.Safe(err.Error()))
+				return nil // as was asked
+			} else if err != nil {
+				return err
+			}
+			return lab.Close()
+		},
+	}
+}

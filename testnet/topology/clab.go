@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -43,6 +44,8 @@ func Parse(file string, text []byte) (*Topology, error) {
 		declared: map[string]*declaration{},
 		bridged:  groups{},
 	}
+	// Text pasted from a web page has no-break spaces, which no name may hold.
+	text = bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" "))
 	if before, _, found := strings.Cut(string(text), "{{"); found {
 		r.errorf(strings.Count(before, "\n")+1, "{{ starts a template; render the file first and give the result")
 	} else if root := r.document(substitute(string(text), os.LookupEnv)); root != nil {

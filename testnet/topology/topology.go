@@ -123,6 +123,17 @@ func (n Node) checkName() error {
 	return CheckName(n.Name)
 }
 
+// Size counts the nodes and links in words.
+func (t *Topology) Size() string {
+	count := func(n int, noun string) string {
+		if n == 1 {
+			return "1 " + noun
+		}
+		return fmt.Sprintf("%d %ss", n, noun)
+	}
+	return count(len(t.Nodes), "node") + ", " + count(len(t.Links), "link")
+}
+
 // Routers returns the sorted names of the nodes that run Tendril. The first is
 // the lab's supervisor.
 func (t *Topology) Routers() []string {
@@ -156,18 +167,43 @@ func (t *Topology) Islands() [][]string {
 	for _, l := range t.Links {
 		wired.join(l.A.Node, l.B.Node)
 	}
-	var islands [][]string
-	index := map[string]int{}
-	for _, name := range t.Routers() {
-		i, ok := index[wired.leader(name)]
-		if !ok {
-			i = len(islands)
-			index[wired.leader(name)] = i
-			islands = append(islands, nil)
-		}
-		islands[i] = append(islands[i], name)
+	return partition(t.Routers(), wired.leader)
+}
+
+// Segments returns the links of each broadcast domain, as indexes into Links:
+// one link, or all those of bridges that are linked to each other.
+func (t *Topology) Segments() [][]int {
+	bridge := map[string]bool{}
+	for _, n := range t.Nodes {
+		bridge[n.Name] = n.Bridge
 	}
-	return islands
+	lans := groups{}
+	for _, l := range t.Links {
+		for _, end := range []Endpoint{l.A, l.B} {
+			if bridge[end.Node] {
+				lans.join(l.A.String(), end.Node)
+			}
+		}
+	}
+	indexes := make([]int, len(t.Links))
+	for i := range indexes {
+		indexes[i] = i
+	}
+	return partition(indexes, func(i int) string { return lans.leader(t.Links[i].A.String()) })
+}
+
+// partition groups the items that have the same key, and keeps their order.
+func partition[T any](items []T, key func(T) string) (parts [][]T) {
+	index := map[string]int{}
+	for _, item := range items {
+		i, ok := index[key(item)]
+		if !ok {
+			i, index[key(item)] = len(parts), len(parts)
+			parts = append(parts, nil)
+		}
+		parts[i] = append(parts[i], item)
+	}
+	return parts
 }
 
 // groups is a union-find over names.

@@ -1,0 +1,168 @@
+package testnet
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/tendril/tendril/acp"
+	"github.com/tendril/tendril/testnet/topology"
+)
+
+const (
+	// patience is how long a wait may go without getting any further.
+	patience     = 45 * time.Second
+	pollPeriod   = 20 * time.Millisecond
+	pollDeadline = 5 * time.Second
+)
+
+// Converge waits until, over the ACP, every running node reaches every other
+// that working links join it to.
+func (l *Lab) Converge(ctx context.Context) error { return l.converge(ctx, func(Progress) {}) }
+
+// ready is Converge for a new lab, all of whose nodes must start.
+func (l *Lab) ready(ctx context.Context, names []string, progress func(Progress)) error {
+	for i, name := range names {
+		if err := l.awaitServing(ctx, name); err != nil {
+			return err
+		}
+		progress(Progress{"booting", i + 1, len(names)})
+	}
+	return l.converge(ctx, progress)
+}
+
+func (l *Lab) awaitServing(ctx context.Context, node string) error {
+	return poll(ctx, func() (_ int, waiting, err error) {
+		if _, waiting = l.status(ctx, node); waiting == nil {
+			return 0, nil, nil
+		}
+		state, err := l.State(ctx)
+		for _, n := range state.Nodes {
+			if n.Name == node && n.Stopped != "" {
+				err = fmt.Errorf("%s did not start: %s", node, n.Stopped)
+			}
+		}
+		return 0, waiting, err
+	})
+}
+
+func (l *Lab) converge(ctx context.Context, progress func(Progress)) error {
+	return poll(ctx, func() (reached int, waiting, err error) {
+		state, err := l.State(ctx)
+		if err != nil {
+			return 0, nil, err
+		}
+		working := state.working()
+		for _, island := range working.Islands() {
+			tree, err := l.survey(ctx, island, working)
+			if err != nil {
+				return reached, err, nil
+			}
+			apart := slices.DeleteFunc(slices.Clone(island), func(node string) bool { return tree.joins(node, island[0]) })
+			if reached += len(island) - len(apart); len(apart) > 0 {
+				waiting = fmt.Errorf("the ACP does not join %s to %s", brief(apart), island[0])
+			}
+		}
+		progress(Progress{"routing", reached, len(working.Routers())})
+		return reached, waiting, nil
+	})
+}
+
+// poll calls try until it waits for nothing or fails, or has long come no further.
+func poll(ctx context.Context, try func() (reached int, waiting, err error)) error {
+	best, since := 0, time.Now()
+	for {
+		start := time.Now()
+		reached, waiting, err := try()
+		if err != nil || waiting == nil {
+			return err
+		}
+		if reached > best {
+			best, since = reached, time.Now()
+		} else if time.Since(since) > patience {
+			return fmt.Errorf("gave up after %s: %w", patience, waiting)
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", context.Cause(ctx), waiting)
+		// The longer a look takes, the longer the nodes are left to work.
+		case <-time.After(min(time.Second, pollPeriod+time.Since(start))):
+		}
+	}
+}
+
+// working returns the running nodes, and the links between them that carry traffic.
+func (s State) working() *topology.Topology {
+	var t topology.Topology
+	running := map[string]bool{}
+	for _, n := range s.Nodes {
+		if running[n.Name] = n.Stopped == ""; running[n.Name] {
+			t.Nodes = append(t.Nodes, topology.Node{Name: n.Name, Bridge: n.Bridge})
+		}
+	}
+	for _, l := range s.Links {
+		if l.works() && running[l.A.Node] && running[l.B.Node] {
+			t.Links = append(t.Links, l.Link)
+		}
+	}
+	return &t
+}
+
+// tree is the ACP's routes as the nodes of one island report them, less those
+// over links that do not work, which a node may not yet have noticed.
+type tree map[string]branch
+
+type branch struct {
+	address, root netip.Addr
+	parent        string
+	below         map[netip.Addr]string // the next hop to each node below this one
+}
+
+func (l *Lab) survey(ctx context.Context, island []string, working *topology.Topology) (tree, error) {
+	t := tree{}
+	for _, node := range island {
+		status, err := l.status(ctx, node)
+		if err != nil {
+			return nil, err
+		}
+		t[node] = newBranch(status, working.Ends(node))
+	}
+	return t, nil
+}
+
+func newBranch(status acp.Status, ends []topology.Endpoint) branch {
+	works := func(name string) bool {
+		return slices.ContainsFunc(ends, func(e topology.Endpoint) bool { return e.Interface == name })
+	}
+	b := branch{address: status.Address, root: status.Root, below: map[netip.Addr]string{}}
+	for _, n := range status.Neighbours {
+		if n.Parent && works(n.Interface) {
+			b.parent = n.Name
+		}
+	}
+	for _, r := range status.Routes {
+		if works(r.Interface) {
+			b.below[r.Prefix.Addr()] = r.Via
+		}
+	}
+	return b
+}
+
+// joins reports whether node and the root of other's tree have routes to each
+// other. If that holds for all of an island, all of it reaches all of it.
+func (t tree) joins(node, other string) bool {
+	at := node
+	for range len(t) {
+		if t[at].address == t[other].root {
+			return true
+		}
+		parent := t[at].parent
+		if t[parent].below[t[node].address] != at {
+			return false
+		}
+		at = parent
+	}
+	return false
+}
