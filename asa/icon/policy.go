@@ -7,6 +7,7 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon/budget"
 )
 
 // Policy decides what agents may do. The gate asks; it holds no rules of its
@@ -63,7 +64,7 @@ type Verdict struct {
 	Need Need `json:"need,omitzero"`
 	// Limits hold the work back. Those given at BeforePlan are counted across
 	// the domain, and those given at BeforeWrite by the node that is changed.
-	Limits []Limit `json:"limit,omitempty"`
+	Limits []budget.Limit `json:"limit,omitempty"`
 }
 
 // Blast is how far a plan reaches (ICON CTL-2).
@@ -73,16 +74,6 @@ type Blast struct {
 	Services  []string `json:"service,omitempty"`
 	Customers []string `json:"customer,omitempty"`
 	Traffic   uint64   `json:"traffic,omitzero,string"` // bits a second
-}
-
-// A Limit is a budget that all work naming it shares (ICON CTL-3).
-type Limit struct {
-	// Name is shown to whoever must wait, as in "operator alice".
-	Name string `json:"name"`
-	// Rate is the most writes a second, evenly spaced. Zero is no limit.
-	Rate float64 `json:"rate,omitzero,string"`
-	// Tasks is the most plans that run at once. Zero is no limit.
-	Tasks int `json:"tasks,omitzero"`
 }
 
 // Need is the approval that a plan needs (ICON CTL-6, CTL-8). An approver

@@ -36,8 +36,8 @@ type ReviewedStep struct {
 	Step
 	Changes []Change `json:"change,omitempty"`
 	Impact  Impact   `json:"impact,omitzero"`
-	// CutsOff is set if the step, with those before it, takes away the last
-	// control-plane link of its node or of a neighbour.
+	// CutsOff is set if the step, with those before it, parts some node from
+	// the rest of the control plane.
 	CutsOff bool `json:"cuts-off,omitzero"`
 	// Risk is the gate's rating.
 	Risk Risk `json:"risk,omitzero"`
@@ -73,6 +73,22 @@ func (r Review) Empty() bool {
 		}
 	}
 	return true
+}
+
+// steps returns the plan's steps on one node, or all of them for "".
+func (r Review) steps(node string) (steps []Step) {
+	for _, s := range r.Steps {
+		if node == "" || s.Node == node {
+			steps = append(steps, s.Step)
+		}
+	}
+	return steps
+}
+
+// heading is the review without its bulk.
+func (r Review) heading() Review {
+	r.Steps, r.Plan.Checks, r.Plan.Evidence = nil, nil, nil
+	return r
 }
 
 // digest binds the review to its task, so that an approval of a modified plan,

@@ -19,9 +19,11 @@ type Task struct {
 	Context string `json:"context,omitzero"`
 	// Ancestors are the tasks that delegated this one, outermost first. What
 	// stops or undoes one of them does the same to this one.
-	Ancestors []string  `json:"ancestor,omitempty"`
-	Tenant    string    `json:"tenant,omitzero"`
-	Created   time.Time `json:"created,omitzero"`
+	Ancestors []string `json:"ancestor,omitempty"`
+	// Delegators names the agents of those tasks, to the same end.
+	Delegators []string  `json:"delegator,omitempty"`
+	Tenant     string    `json:"tenant,omitzero"`
+	Created    time.Time `json:"created,omitzero"`
 	// Requester asked for the work, and Agent does it.
 	Requester pki.Identity `json:"requester"`
 	Agent     pki.Identity `json:"agent"`

@@ -26,7 +26,8 @@ type Tool interface {
 	// Apply makes the changes of a Diff that was just computed. If it fails
 	// halfway, the gate finds out what stands with Verify and undoes that.
 	Apply(ctx context.Context, d Diff) error
-	// Verify reads the device and returns one Standing for each change, in order.
+	// Verify reads the device and returns one Standing for each change, in
+	// order. It uses only d.Changes, which may come from several actions.
 	Verify(ctx context.Context, d Diff) ([]Standing, error)
 	// Undo takes each change from After back to Before, in whatever order the
 	// device needs. The gate passes only changes that still stand as After.
@@ -35,11 +36,18 @@ type Tool interface {
 	Check(ctx context.Context, a Action) error
 }
 
+// A Previewer is a Tool that can work out several actions in a row, each on the
+// state that the earlier ones would leave. The gate reviews plans with it.
+type Previewer interface {
+	Preview(ctx context.Context, actions []Action) ([]Diff, error)
+}
+
 // A Committer is a Tool that wants to know which changes are there to stay, to
-// move its baseline or confirm a commit. It is given each committed Diff, and
-// the Inverse of what is later undone of one. A crash may repeat the call.
+// move its baseline or confirm a commit. A crash may repeat either call.
 type Committer interface {
 	Commit(ctx context.Context, d Diff) error
+	// Retract is given those changes of a committed Diff that were later undone.
+	Retract(ctx context.Context, d Diff) error
 }
 
 // An Action is one call of a tool.

@@ -1,0 +1,209 @@
+package icon
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/store"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+const (
+	heartbeatTimeout = 2 * time.Second
+	// A write first asks the supervisor for news, unless it has just answered or
+	// just failed to. So a node that returns obeys before it writes.
+	newsKeepsFor    = 200 * time.Millisecond
+	silenceKeepsFor = time.Second
+)
+
+// A heartbeat names the standing orders that a node holds.
+type heartbeat struct{ Orders []string }
+
+type heartbeatReply struct {
+	PolicyVersion uint64
+	Missed        []signedOrder
+	Wanted        []string // what the supervisor has missed
+}
+
+// contact is how a node stands with its supervisor (ICON CTL-14).
+type contact struct {
+	supervises bool
+	calling    mutex
+
+	mu       sync.Mutex
+	answered time.Time // or when the node started
+	tried    time.Time
+	failing  bool      // the last try failed
+	current  bool      // the node has caught up since it started or fell behind
+	lost     time.Time // as stored
+}
+
+func (g *Gate) loadContact(ctx context.Context) error {
+	var lost int64
+	err := g.config.DB.QueryRow(ctx, `SELECT lost FROM icon_contact`).Scan(&lost)
+	c := &g.contact
+	c.supervises, c.calling = g.config.Peers.Keyring().Node().Has(pki.Supervisor), newMutex()
+	c.answered, c.lost = time.Now(), fromNanoseconds(lost)
+	return err
+}
+
+// lostAt returns when the supervisor was lost, or zero.
+func (c *contact) lostAt(s Settings) time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	deadline := c.answered.Add(s.SupervisorTimeout)
+	switch {
+	case c.supervises:
+		return time.Time{}
+	case c.lost.IsZero() && time.Now().After(deadline):
+		return deadline
+	}
+	return c.lost
+}
+
+// isLost also holds for a node that has yet to catch up.
+func (c *contact) isLost(s Settings) bool {
+	lost := !c.lostAt(s).IsZero()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return lost || !c.current && !c.supervises
+}
+
+// permits applies the fallback mode to a write.
+func (c *contact) permits(s Settings, byPerson, underWay bool) error {
+	if byPerson || !c.isLost(s) {
+		return nil
+	}
+	lost := c.lostAt(s)
+	if s.Fallback == FailHold && underWay || s.Fallback == FailLocal && (lost.IsZero() || time.Since(lost) < s.LocalGrace) {
+		return nil
+	}
+	return refuse(CodeFallback, "the supervisor does not answer, and in %s mode only what a person approves runs", s.Fallback)
+}
+
+func (g *Gate) keepContact(ctx context.Context) {
+	if g.contact.supervises {
+		return
+	}
+	for last := time.Now(); ; last = time.Now() {
+		// The jitter keeps the nodes of a domain from calling all at once. The wait
+		// is in slices, since policy may shorten the timeout.
+		share := 0.25 + rand.Float64()/8
+		for {
+			left := time.Duration(share*float64(g.settings().SupervisorTimeout)) - time.Since(last)
+			if sleep(ctx, min(left, time.Second)) != nil {
+				return
+			}
+			if left <= time.Second {
+				break
+			}
+		}
+		g.catchUp(ctx, true)
+	}
+}
+
+// catchUp exchanges news with the supervisor, if it can be reached. Unless
+// forced, it does not try again straight after a failure.
+func (g *Gate) catchUp(ctx context.Context, force bool) {
+	c := &g.contact
+	if c.supervises {
+		return
+	}
+	asked := time.Now()
+	_ = c.calling.do(ctx, func() error { // a caller that has gone needs no news
+		c.mu.Lock()
+		age, failing, behind := time.Since(c.tried), c.failing, c.failing || !c.current
+		shared := c.tried.After(asked)
+		c.mu.Unlock()
+		if shared || !failing && age < newsKeepsFor || failing && !force && age < silenceKeepsFor {
+			return nil
+		}
+		ctx, cancel := context.WithTimeout(ctx, min(heartbeatTimeout, g.settings().SupervisorTimeout/2))
+		defer cancel()
+		g.noteContact(g.exchange(ctx, behind))
+		return nil
+	})
+}
+
+// exchange reports whether the supervisor answered, and whether all its news was taken in.
+func (g *Gate) exchange(ctx context.Context, behind bool) (answered bool, err error) {
+	name, err := g.config.Peers.Supervisor(ctx)
+	if err != nil {
+		return false, err
+	}
+	supervisor := g.config.Peers.Client(name)
+	var beat heartbeat
+	for _, o := range g.orders.standing() {
+		beat.Orders = append(beat.Orders, o.key())
+	}
+	reply, err := opHeartbeat.Call(ctx, supervisor, beat)
+	if err != nil {
+		return false, err
+	}
+	if g.config.CatchUp != nil && (behind || reply.PolicyVersion != g.settings().Version) {
+		err = g.config.CatchUp(ctx, supervisor)
+	}
+	// Neither side takes an order that it cannot verify, and that is no fault of the contact.
+	for _, s := range reply.Missed {
+		if o, refused := g.open(s); refused == nil {
+			_, _ = g.obey(ctx, o)
+		}
+	}
+	for _, key := range reply.Wanted {
+		if o := g.orders.find(key); o != nil && o.By.Name != g.self {
+			_, _ = opDeliver.Call(ctx, supervisor, o.Signed)
+		}
+	}
+	return true, err
+}
+
+func (g *Gate) noteContact(answered bool, err error) {
+	c := &g.contact
+	lost := g.contact.lostAt(g.settings())
+	c.mu.Lock()
+	c.tried, c.failing = time.Now(), err != nil
+	if answered {
+		c.current = err == nil
+	}
+	if err == nil {
+		c.answered, lost = c.tried, time.Time{}
+	}
+	changed := lost.IsZero() != c.lost.IsZero()
+	c.lost = lost
+	c.mu.Unlock()
+	if !changed {
+		return
+	}
+	kind, since := KindContact, int64(0)
+	if !lost.IsZero() {
+		kind, since = KindFallback, lost.UnixNano()
+		g.config.Logger.Warn("the supervisor is lost", "mode", g.settings().Fallback, "error", err)
+	}
+	err = g.config.DB.Write(context.Background(), func(tx *store.Tx) error {
+		_, err := tx.Exec(`UPDATE icon_contact SET lost = ?`, since)
+		return errors.Join(err, g.config.Log.Append(tx, eventlog.Event{Kind: kind, Actor: g.self}, g.settings().Fallback))
+	})
+	if err != nil {
+		g.config.Logger.Error("cannot record the fallback mode", "error", err)
+	}
+}
+
+func (g *Gate) heartbeat(_ context.Context, _ string, beat heartbeat) (reply heartbeatReply, _ error) {
+	if !g.contact.supervises {
+		return reply, rpc.Errorf(rpc.Conflict, "%s is not a supervisor", g.self)
+	}
+	reply.PolicyVersion = g.settings().Version
+	for _, o := range g.orders.standing() {
+		if !slices.Contains(beat.Orders, o.key()) {
+			reply.Missed = append(reply.Missed, o.Signed)
+		}
+	}
+	reply.Wanted = slices.DeleteFunc(beat.Orders, func(key string) bool { return g.orders.find(key) != nil })
+	return reply, nil
+}

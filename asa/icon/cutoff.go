@@ -1,0 +1,79 @@
+package icon
+
+import (
+	"context"
+	"maps"
+	"slices"
+)
+
+// A Link is a working control-plane adjacency of a node.
+type Link struct {
+	Interface, Neighbour string
+}
+
+type linkList struct{ Links []Link }
+
+func (g *Gate) links(context.Context, string, nothing) (l linkList, _ error) {
+	if g.config.Links != nil {
+		l.Links = g.config.Links()
+	}
+	return l, nil
+}
+
+// A topology holds each node's links.
+type topology map[string][]Link
+
+// markCutOffs sets CutsOff on each step that, with the steps before it, would
+// part some node from the others.
+func (g *Gate) markCutOffs(ctx context.Context, steps []ReviewedStep) {
+	if !slices.ContainsFunc(steps, func(s ReviewedStep) bool { return len(s.Impact.Downed) > 0 }) {
+		return
+	}
+	t := g.explore(ctx)
+	for i, s := range steps {
+		if len(s.Impact.Downed) == 0 {
+			continue
+		}
+		before := t.reach(s.Node)
+		t[s.Node] = slices.DeleteFunc(t[s.Node], func(l Link) bool { return slices.Contains(s.Impact.Downed, l.Interface) })
+		if t.reach(s.Node) < before {
+			steps[i].CutsOff, steps[i].Risk = true, Critical
+		}
+	}
+}
+
+// explore asks outwards from this node. One that does not answer offers no path.
+func (g *Gate) explore(ctx context.Context) topology {
+	t := topology{}
+	for ring := []string{g.self}; len(ring) > 0; {
+		found := make([]linkList, len(ring))
+		each(ring, func(i int, node string) (err error) {
+			found[i], err = insist(ctx, opLinks, g.config.Peers.Client(node), nothing{}, heartbeatTimeout)
+			return err
+		})
+		next := map[string]bool{}
+		for i, node := range ring {
+			t[node] = found[i].Links
+			for _, l := range found[i].Links {
+				next[l.Neighbour] = true
+			}
+		}
+		maps.DeleteFunc(next, func(node string, _ bool) bool { _, asked := t[node]; return asked })
+		ring = slices.Collect(maps.Keys(next))
+	}
+	return t
+}
+
+// reach counts the nodes that can be reached over links that both ends have.
+func (t topology) reach(from string) int {
+	seen := map[string]bool{from: true}
+	for queue := []string{from}; len(queue) > 0; queue = queue[1:] {
+		back := func(l Link) bool { return l.Neighbour == queue[0] }
+		for _, l := range t[queue[0]] {
+			if !seen[l.Neighbour] && slices.ContainsFunc(t[l.Neighbour], back) {
+				seen[l.Neighbour], queue = true, append(queue, l.Neighbour)
+			}
+		}
+	}
+	return len(seen)
+}

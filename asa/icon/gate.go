@@ -1,0 +1,252 @@
+package icon
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon/budget"
+	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/asa/icon/lock"
+	"github.com/tendril/tendril/internal/store"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+// Peers is how a node reaches the others of its domain. [rpc.Peers] is one.
+type Peers interface {
+	rpc.Witness
+	// Client returns a client that signs as this node. It may name this node.
+	Client(node string) *rpc.Client
+	// Known lists the members seen so far, at once. Nodes looks for more first.
+	Known() []string
+	Nodes(ctx context.Context) ([]string, error)
+	Supervisor(ctx context.Context) (string, error)
+}
+
+// Config is what a gate is made from. The first four fields are required.
+type Config struct {
+	DB    *store.DB
+	Log   *eventlog.Log
+	Peers Peers
+	// Mux is where the gate's operations are registered.
+	Mux   *rpc.Mux
+	Tools []Tool
+	// Policy is [Cautious] if nil.
+	Policy Policy
+	// CheckGoal refuses a plan that does not do what its goal says, or does
+	// more (ICON CTL-13). If nil, goals are not checked.
+	CheckGoal func(context.Context, Proposal) error
+	// CatchUp fetches policy and revocations from the supervisor. After a
+	// silence, or if the versions of policy differ, it runs before any write.
+	CatchUp func(ctx context.Context, supervisor *rpc.Client) error
+	// Links returns the node's neighbours in the control plane. From them the
+	// gate sees which plans would cut a node off.
+	Links  func() []Link
+	Logger *slog.Logger
+}
+
+// A Gate is the only thing that changes its node's devices.
+type Gate struct {
+	config  Config
+	self    string
+	tools   map[string]Tool
+	journal journal
+	orders  *orders
+	contact contact
+	drift   atomic.Pointer[[]Drift] // as last found
+	engine  atomic.Pointer[Engine]
+	budget  budget.Book // this device's limits and, on the supervisor, the domain's
+
+	// turn is held through a whole change: the decision, the journal and the
+	// device. It guards the fields below.
+	turn   mutex
+	grants map[string]*grant   // by digest
+	leases map[stamp]time.Time // when each uncommitted step is reverted
+	latest stamp
+
+	// device is held only from the last look at the orders to the end of a
+	// write, so a stop waits for one write at most and never for the disk.
+	device mutex
+
+	locksMu sync.Mutex
+	locks   lock.Table
+
+	leased chan struct{} // tells Run of a new lease
+	life   context.Context
+	end    context.CancelFunc
+}
+
+// NewGate opens a node's journal, settles what a crash left half done, and
+// registers the gate's operations. Call [Gate.Run] next.
+func NewGate(ctx context.Context, c Config) (*Gate, error) {
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	if c.Policy == nil {
+		c.Policy = Cautious{}
+	}
+	g := &Gate{
+		config: c, self: c.Peers.Keyring().Node().Name, tools: map[string]Tool{}, journal: journal{c.DB, c.Log},
+		turn: newMutex(), device: newMutex(), leased: make(chan struct{}, 1),
+		grants: map[string]*grant{}, leases: map[stamp]time.Time{},
+	}
+	for _, tool := range c.Tools {
+		g.tools[tool.Name()] = tool
+	}
+	if err := c.DB.Migrate("icon", schema); err != nil {
+		return nil, err
+	}
+	for _, load := range []func(context.Context) error{g.loadOrders, g.loadLocks, g.loadContact, g.recoverSteps} {
+		if err := load(ctx); err != nil {
+			return nil, fmt.Errorf("open the journal: %w", err)
+		}
+	}
+	g.life, g.end = context.WithCancel(context.WithoutCancel(ctx))
+	g.serve(c.Mux)
+	return g, nil
+}
+
+// Run keeps leases, contact with the supervisor and intended state until ctx
+// ends. It then reverts any uncommitted step that may have cut the node off.
+func (g *Gate) Run(ctx context.Context) error {
+	var loops sync.WaitGroup
+	loops.Go(func() { g.keepLeases(ctx) })
+	loops.Go(func() { g.keepContact(ctx) })
+	loops.Go(func() { g.keepIntent(ctx) })
+	<-ctx.Done()
+	g.end()
+	loops.Wait()
+	g.orders.saving.Wait()
+	return g.revertRisky(context.WithoutCancel(ctx))
+}
+
+// Read is an agent's only way to look at a device. It waits while the task is
+// paused.
+func (g *Gate) Read(ctx context.Context, t Task, a Action) (jsontext.Value, error) {
+	tool, err := g.reader(ctx, t, a)
+	if err != nil {
+		return nil, err
+	}
+	output, err := tool.Read(ctx, a)
+	if err := g.config.Log.Post(event(KindRead, t, ""), newReadRecord(a, output, err)); err != nil {
+		return nil, err
+	}
+	return output, err
+}
+
+func (g *Gate) reader(ctx context.Context, t Task, a Action) (Tool, error) {
+	if err := g.Consult(ctx, t); err != nil {
+		return nil, err
+	}
+	if err := g.decide(Question{Point: BeforeRead, Task: t, Action: a}).refusal(BeforeRead); err != nil {
+		return nil, g.refused(t, "", err)
+	}
+	return g.tool(a.Tool)
+}
+
+// Consult is called before an agent talks to a peer. It waits while the task is
+// paused, and refuses if the task is killed or isolated.
+func (g *Gate) Consult(ctx context.Context, t Task) error {
+	return g.orders.await(ctx, t)
+}
+
+// Delegate is [Gate.Consult] for a request that may open a task on another
+// node. It records the node, so that stop and undo follow the work there.
+func (g *Gate) Delegate(ctx context.Context, t Task, node string) error {
+	if err := g.config.DB.Write(ctx, func(tx *store.Tx) error { return g.journal.involve(tx, t, node) }); err != nil {
+		return err
+	}
+	// In this order, a stop either finds the record or is found here.
+	return g.Consult(ctx, t)
+}
+
+func (g *Gate) decide(q Question) Verdict {
+	q.Time, q.Node = time.Now(), g.self
+	return g.config.Policy.Decide(q)
+}
+
+func (g *Gate) settings() Settings { return g.config.Policy.Settings() }
+
+func (g *Gate) tool(name string) (Tool, error) {
+	if tool, ok := g.tools[name]; ok {
+		return tool, nil
+	}
+	return nil, refuse(CodeInvalidPlan, "%s has no tool named %.40q", g.self, name)
+}
+
+// The kinds of event that the gate logs.
+const (
+	KindRead          eventlog.Kind = "gate.read"
+	KindReviewed      eventlog.Kind = "gate.reviewed"
+	KindRefused       eventlog.Kind = "gate.refused"
+	KindGranted       eventlog.Kind = "gate.granted"
+	KindStepApplied   eventlog.Kind = "step.applied"
+	KindStepCommitted eventlog.Kind = "step.committed"
+	KindStepUndone    eventlog.Kind = "step.undone"
+	KindChanged       eventlog.Kind = "object.changed"
+	KindDrifted       eventlog.Kind = "object.drifted"
+	KindRestored      eventlog.Kind = "object.restored"
+	KindRunCompleted  eventlog.Kind = "run.completed"
+	KindRunFailed     eventlog.Kind = "run.failed"
+	KindLocked        eventlog.Kind = "lock.taken"
+	KindUnlocked      eventlog.Kind = "lock.released"
+	KindPreempted     eventlog.Kind = "lock.preempted"
+	KindOrderAccepted eventlog.Kind = "order.accepted"
+	KindOrderReported eventlog.Kind = "order.reported"
+	KindFallback      eventlog.Kind = "supervisor.lost"
+	KindContact       eventlog.Kind = "supervisor.regained"
+)
+
+func event(kind eventlog.Kind, t Task, step string) eventlog.Event {
+	return eventlog.Event{Kind: kind, Task: t.ID, Step: step, Actor: t.Agent.Name}
+}
+
+// post logs an event without waiting for the disk. It is for what must go on
+// even if the log cannot be written.
+func (g *Gate) post(e eventlog.Event, body any) {
+	if err := g.config.Log.Post(e, body); err != nil {
+		g.config.Logger.Error("an event is lost", "kind", e.Kind, "task", e.Task, "error", err)
+	}
+}
+
+// refused logs err, unless it only asks its caller to wait, and returns it.
+func (g *Gate) refused(t Task, step string, err error) error {
+	if err != nil && !transient(err) {
+		g.post(event(KindRefused, t, step), rpc.AsError(err))
+	}
+	return err
+}
+
+// maxLoggedOutput bounds what the log keeps of one read. Of more it keeps the hash.
+const maxLoggedOutput = 16 << 10
+
+type readRecord struct {
+	Action
+	Output jsontext.Value `json:"output,omitzero"`
+	SHA256 string         `json:"output-sha256,omitzero"`
+	Error  string         `json:"error,omitzero"`
+}
+
+func newReadRecord(a Action, output jsontext.Value, err error) readRecord {
+	switch {
+	case err != nil:
+		return readRecord{Action: a, Error: err.Error()}
+	case len(output) > maxLoggedOutput:
+		return readRecord{Action: a, SHA256: fmt.Sprintf("%x", sha256.Sum256(output))}
+	}
+	return readRecord{Action: a, Output: output}
+}
+
+func names(ids []pki.Identity) []string {
+	list := make([]string, len(ids))
+	for i, id := range ids {
+		list[i] = id.Name
+	}
+	return list
+}

@@ -1,0 +1,271 @@
+package icon
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+// React gives an order in this node's own name, as policy does when an agent
+// misbehaves (ICON ARC-11). It can pause, isolate, and kill without rollback.
+// Other nodes obey only if this one is the supervisor.
+func (c *Coordinator) React(ctx context.Context, command Command, o Order) (Report, error) {
+	return c.intervene(ctx, command, rpc.Caller{Identity: c.gate.config.Peers.Keyring().Node().Identity}, o)
+}
+
+// intervene is the one path of every command: spread the order to the nodes
+// that it concerns, undo if it asks for that, and report on each node.
+func (c *Coordinator) intervene(ctx context.Context, command Command, caller rpc.Caller, in Order) (Report, error) {
+	g := c.gate
+	proof, err := command.Op().Prove(g.config.Peers, caller, in)
+	if err != nil {
+		return Report{}, err
+	}
+	o, err := g.open(signedOrder{Command: command, Proof: proof})
+	if err != nil {
+		g.post(eventlog.Event{Kind: KindRefused, Task: in.Task, Actor: caller.Name}, rpc.AsError(err))
+		return Report{}, err
+	}
+	g.orders.follow(o)
+
+	// An order is carried through even if whoever gave it goes away.
+	ctx, cancel := g.detach(ctx)
+	defer cancel()
+	s := &spread{gate: g, order: o, answers: map[string]*delivery{}, involved: map[string]bool{}}
+	if err := s.run(ctx); err != nil {
+		return Report{}, err
+	}
+	if err := s.found(); err != nil {
+		return Report{}, err
+	}
+	s.rollBack(ctx)
+	report := s.report()
+	if command != Inquire {
+		g.post(eventlog.Event{Kind: KindOrderReported, Task: in.Task, Actor: caller.Name, Object: in.Target.String()}, report.brief())
+	}
+	return report, nil
+}
+
+// detach returns a context that ends with the gate and not with ctx.
+func (g *Gate) detach(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(g.life, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}
+
+// A spread is one order on its way through the domain. An order for a task
+// follows the task's trail, so a node that had no part in it cannot hold it
+// up. Any other goes to every node.
+type spread struct {
+	gate     *Gate
+	order    *order
+	signed   signedOrder
+	answers  map[string]*delivery // nil while a node is being asked
+	involved map[string]bool
+}
+
+// news is a node's answer, or else the nodes that discovery found.
+type news struct {
+	answer *delivery
+	nodes  []string
+}
+
+func (s *spread) run(ctx context.Context) error {
+	g, o := s.gate, s.order
+	var work sync.WaitGroup
+	defer work.Wait()
+	ctx, cancel := context.WithTimeout(ctx, o.Order.timeout())
+	defer cancel()
+
+	inbox, pending := make(chan news), 0
+	start := func(f func() news) {
+		pending++
+		work.Go(func() { inbox <- f() })
+	}
+	ask := func(nodes []string) {
+		for _, node := range nodes {
+			if _, asked := s.answers[node]; !asked {
+				s.answers[node] = nil
+				start(func() news { return news{answer: s.ask(ctx, node)} })
+			}
+		}
+	}
+	askAll := func() {
+		ask(g.config.Peers.Known())
+		start(func() news {
+			nodes, _ := g.config.Peers.Nodes(ctx) // those known are being asked already
+			return news{nodes: nodes}
+		})
+	}
+
+	// A repeated order travels in its first form, so that all nodes hold the same.
+	s.signed, s.answers[g.self] = o.Signed, nil
+	known := g.orders.find(o.key())
+	if known != nil && o.mode() != Running && o.Signed.Command == known.Signed.Command && o.Signed.Command != Undo {
+		s.signed = known.Signed
+	}
+	if o.Order.Task == "" && known == nil {
+		askAll() // at once: this node's own work must not delay the others
+	}
+	local, err := g.obey(ctx, o)
+	if err == nil {
+		start(func() news { return news{answer: &local} })
+		if o.Order.Task != "" && len(local.Involved) == 0 || o.Order.Task == "" && known != nil {
+			askAll()
+		}
+	}
+	for ; pending > 0; pending-- {
+		n := <-inbox
+		if ask(n.nodes); n.answer != nil {
+			s.answers[n.answer.Outcome.Node] = n.answer
+			for _, node := range n.answer.Involved {
+				s.involved[node] = true
+			}
+			ask(n.answer.Involved)
+		}
+		if s.trailEnded() {
+			cancel()
+		}
+	}
+	return err
+}
+
+func (s *spread) ask(ctx context.Context, node string) *delivery {
+	d, err := insist(ctx, opDeliver, s.gate.config.Peers.Client(node), s.signed, s.order.Order.timeout())
+	switch {
+	case err != nil && (silent(err) || ctx.Err() != nil):
+		d.Outcome.fail(Unknown, "no answer within %s", s.order.Order.timeout())
+	case err != nil:
+		d.Outcome.fail(Failed, "%v", err)
+	}
+	d.Outcome.Node = node
+	return &d
+}
+
+// trailEnded reports whether every node with a part in the task has answered.
+func (s *spread) trailEnded() bool {
+	for node := range s.involved {
+		if s.answers[node] == nil {
+			return false
+		}
+	}
+	return len(s.involved) > 0
+}
+
+// found drops the nodes that an order for a task does not concern, and returns
+// an error if every node answered and none knows what the order names.
+func (s *spread) found() error {
+	o := s.order.Order
+	if len(s.involved) > 0 {
+		maps.DeleteFunc(s.answers, func(node string, _ *delivery) bool { return !s.involved[node] })
+	}
+	known := len(s.involved) > 0 || o.All || s.order.target().wide() && (s.order.mode() == Running || s.answers[s.order.target().Agent+o.Touching] != nil)
+	steps := map[string]bool{}
+	for _, d := range s.answers {
+		if !d.Outcome.Applied {
+			return nil
+		}
+		known = known || len(d.Steps)+len(d.Outcome.Tasks) > 0
+		for _, step := range d.Steps {
+			steps[step.Step] = true
+		}
+	}
+	switch missing := slices.IndexFunc(o.Steps, func(id string) bool { return !steps[id] }); {
+	case !known && s.order.target().wide():
+		return rpc.Errorf(rpc.NotFound, "no node or running task has the name %q; the order stands for one that appears, until it is resumed", o.Agent+o.Touching)
+	case !known && (o.Task != "" || s.order.Signed.Command == Undo):
+		return rpc.Errorf(rpc.NotFound, "no node has a record of %s: `tendril task list` shows the tasks", o.Target)
+	case missing >= 0:
+		return rpc.Errorf(rpc.NotFound, "task %s has applied no step %.60q: `tendril task show %s` lists its steps", o.Task, o.Steps[missing], o.Task)
+	}
+	return nil
+}
+
+// maxReverse is how many steps one request undoes.
+const maxReverse = 512
+
+// rollBack undoes the steps that the nodes listed, newest first across them all.
+func (s *spread) rollBack(ctx context.Context) {
+	type located struct {
+		node  string
+		stamp stamp
+	}
+	var stopped []string
+	for _, d := range s.answers {
+		stopped = append(stopped, d.Stopped...)
+	}
+	var steps []located
+	for node, d := range s.answers {
+		for _, step := range d.Steps {
+			if !s.order.target().wide() || slices.Contains(stopped, step.Task) {
+				steps = append(steps, located{node, step.Stamp})
+			}
+		}
+	}
+	slices.SortFunc(steps, func(a, b located) int { return cmp.Compare(b.stamp, a.stamp) })
+	for len(steps) > 0 {
+		node, request := steps[0].node, reverseRequest{Order: s.signed}
+		for ; len(steps) > 0 && steps[0].node == node && len(request.Stamps) < maxReverse; steps = steps[1:] {
+			request.Stamps = append(request.Stamps, steps[0].stamp)
+		}
+		if out := &s.answers[node].Outcome; out.Applied {
+			s.reverse(ctx, out, request)
+		}
+	}
+	for _, d := range s.answers {
+		d.Outcome.judgeReversals()
+	}
+}
+
+func (s *spread) reverse(ctx context.Context, out *Outcome, r reverseRequest) {
+	g := s.gate
+	ctx, cancel := context.WithTimeout(ctx, g.toolTimeout())
+	defer cancel()
+	reply, err := opReverse.Call(ctx, g.config.Peers.Client(out.Node), r)
+	out.Reversals = append(out.Reversals, reply.Steps...)
+	switch {
+	case err != nil && (silent(err) || ctx.Err() != nil):
+		out.fail(Unknown, "it stopped answering during the undo: give the order again")
+	case err != nil && len(out.Reversals) > 0:
+		out.fail(Partial, "%v", err)
+	case err != nil:
+		out.fail(Failed, "%v", err)
+	}
+}
+
+func (o *Outcome) judgeReversals() {
+	for _, r := range o.Reversals {
+		if len(r.Left) > 0 && o.Applied {
+			o.fail(Partial, "%s is left as it is (step %s): %s", r.Left[0].Object, r.Step, r.Left[0].Reason)
+		}
+	}
+}
+
+func (s *spread) report() Report {
+	r := Report{ID: s.order.Order.ID, Command: s.order.Signed.Command, Applied: true}
+	for _, node := range slices.Sorted(maps.Keys(s.answers)) {
+		out := s.answers[node].Outcome
+		r.Nodes, r.Applied = append(r.Nodes, out), r.Applied && out.Applied
+		if r.Result = cmp.Or(r.Result, out.Result); r.Result != out.Result {
+			r.Result = Partial
+		}
+	}
+	return r
+}
+
+// brief is the report for the log. Each node has logged its own changes.
+func (r Report) brief() Report {
+	r.Nodes = slices.Clone(r.Nodes)
+	for i := range r.Nodes {
+		r.Nodes[i].Reversals = nil
+	}
+	return r
+}

@@ -1,0 +1,293 @@
+package icon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/asa/icon/lock"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+// A delivery is a node's answer to the node that spreads an order.
+type delivery struct {
+	Outcome Outcome
+	// Involved lists the nodes known to have a part in the targeted task.
+	Involved []string
+	// Stopped lists the tasks of this node that the order ended.
+	Stopped []string
+	// Steps lists what the order may undo here.
+	Steps []journalled
+}
+
+type journalled struct {
+	Task, Step string
+	Stamp      stamp
+}
+
+func (g *Gate) deliver(ctx context.Context, _ string, s signedOrder) (delivery, error) {
+	o, err := g.open(s)
+	if err != nil {
+		return delivery{}, g.refused(Task{}, "", err)
+	}
+	return g.obey(ctx, o)
+}
+
+// obey carries out an order on this node. It asks no agent for anything. An
+// error means that the order was not accepted.
+func (g *Gate) obey(ctx context.Context, received *order) (d delivery, err error) {
+	o, out := received, &d.Outcome
+	*out = Outcome{Node: g.self, Accepted: true, Applied: true, Result: Completed, Before: modeOf(g.holdOn(o))}
+	before := g.active(o)
+	for _, a := range before {
+		out.Tasks = append(out.Tasks, TaskOutcome{ID: a.Task.ID, Title: a.Title, Agent: a.Task.Agent.Name, State: a.State, Before: modeOf(g.orders.holding(a.Task, true))})
+	}
+	if o.Signed.Command == Inquire {
+		out.Status = g.status(o)
+	} else {
+		var forgot string
+		if o, forgot, err = g.orders.add(received); err != nil {
+			return d, err
+		}
+		first := o == received
+		err = g.enforce(ctx, o, first, &d)
+		if first && g.orders.find(o.key()) != nil {
+			out.Reason = g.save(o, forgot)
+		}
+	}
+
+	hold := g.holdOn(o)
+	for i, a := range before {
+		own := g.orders.holding(a.Task, true)
+		if out.Tasks[i].After = modeOf(own); a.Task.ID == o.Order.Task {
+			hold, out.Before = own, out.Tasks[i].Before
+		}
+	}
+	out.After = modeOf(hold)
+	if o.Order.Task != "" {
+		involved, failed := g.involvedIn(ctx, o, len(before) > 0)
+		d.Involved, err = involved, errors.Join(err, failed)
+	}
+	switch {
+	case err != nil && ctx.Err() != nil:
+		out.fail(Unknown, "accepted, but a write under way has not ended")
+	case err != nil:
+		out.fail(Failed, "%v", err)
+	case o.Signed.Command == Resume && hold != nil:
+		out.fail(Failed, "still held: %s", hold)
+	case o.mode() != Running && hold == nil:
+		out.fail(Failed, "a later resume has lifted this order: give it again with a new id")
+	}
+	return d, nil
+}
+
+// holdOn returns the strictest order in force on o's target as a whole, or nil.
+func (g *Gate) holdOn(o *order) *order {
+	return g.orders.strictest([]Target{o.target(), {All: true}}, func(hold *order) bool {
+		return hold.sees(o.By.Tenant) || o.By.Tenant == "" && hold.target() == o.target()
+	})
+}
+
+func (g *Gate) active(o *order) []Activity {
+	engine := g.engine.Load()
+	if engine == nil {
+		return nil
+	}
+	return slices.DeleteFunc((*engine).Active(), func(a Activity) bool { return !o.concerns(a.Task) })
+}
+
+// enforce does what an order in force still needs done. Only a correction would
+// do harm by being repeated.
+func (g *Gate) enforce(ctx context.Context, o *order, first bool, d *delivery) (err error) {
+	if o.Signed.Command == Correct && first {
+		return g.correct(ctx, o)
+	}
+	if o.mode() == Killed {
+		var stopped []string
+		for _, a := range g.active(o) {
+			if g.orders.killed(a.Task) != nil {
+				(*g.engine.Load()).Stop(a.Task.ID, o.String())
+				stopped = append(stopped, a.Task.ID)
+			}
+		}
+		d.Stopped = g.orders.stop(o, stopped)
+	}
+	if o.mode() != Running {
+		// Any write that begins after this one has ended will see the order.
+		err = g.device.do(ctx, func() error { return nil })
+	}
+	if err == nil && o.mode() == Killed {
+		err = g.endKilled(ctx, o)
+	}
+	if err == nil && (o.Signed.Command == Undo || o.Order.Rollback) {
+		d.Steps, err = g.undoable(ctx, o)
+	}
+	return err
+}
+
+func (g *Gate) correct(ctx context.Context, o *order) (err error) {
+	corrected := false
+	for _, a := range g.active(o) {
+		// What the task delegated is the task's to redo.
+		if o.Order.Task == "" || o.Order.Task == a.Task.ID {
+			failed := (*g.engine.Load()).Correct(ctx, a.Task.ID, o.By, o.Order.Correction)
+			err, corrected = errors.Join(err, failed), corrected || failed == nil
+		}
+	}
+	if !corrected && err == nil && o.Order.Task != "" && g.ran(ctx, o) {
+		err = errors.New("the task has ended: undo it, or submit a new intent")
+	}
+	if !corrected && err != nil {
+		g.orders.forget(o)
+	}
+	return err
+}
+
+// endKilled frees the locks of killed plans and settles their leases, so that
+// no revert follows later. A step that may have cut a node off is not kept.
+func (g *Gate) endKilled(ctx context.Context, o *order) error {
+	killed := func(p *planRecord) bool { return o.concerns(p.Review.Task) && g.orders.killed(p.Review.Task) != nil }
+	open, err := g.journal.plans(ctx, `ended = 0`)
+	if err != nil || !slices.ContainsFunc(open, killed) && !g.anyLeases(ctx) {
+		return err
+	}
+	return g.turn.do(ctx, func() error {
+		ctx := context.WithoutCancel(ctx)
+		entries, err := g.journal.entriesAt(ctx, slices.Collect(maps.Keys(g.leases)))
+		for _, e := range entries {
+			if killed(e.plan) && e.state == leased && !e.diff.Impact.risky() {
+				_ = g.keep(ctx, e) // if it cannot be kept, it is reverted below
+			}
+		}
+		err = errors.Join(err, g.lapse(ctx, slices.Collect(maps.Keys(g.leases)), o.String(), func(e entry) bool { return killed(e.plan) }))
+		for _, p := range open {
+			if killed(p) {
+				_ = g.endPlan(ctx, p.Review.Digest) // the order bars the plan even if this is not stored
+			}
+		}
+		return err
+	})
+}
+
+func (g *Gate) anyLeases(ctx context.Context) (some bool) {
+	err := g.config.DB.QueryRow(ctx, `SELECT EXISTS (SELECT 1 FROM icon_steps WHERE reversing OR state IN ('intended', 'leased'))`).Scan(&some)
+	return some || err != nil
+}
+
+// involvedIn lists the nodes with a part in an order's task, as far as this one knows.
+func (g *Gate) involvedIn(ctx context.Context, o *order, runsHere bool) ([]string, error) {
+	nodes, err := g.journal.involved(ctx, o.Order.Task, o.By.Tenant)
+	if len(nodes) == 0 && (runsHere || g.ran(ctx, o)) {
+		nodes = []string{g.self}
+	}
+	return nodes, err
+}
+
+// ran reports whether an order's task was submitted to this node.
+func (g *Gate) ran(ctx context.Context, o *order) bool {
+	if o.By.Tenant != "" { // events do not say whose they are
+		return false
+	}
+	for _, err := range g.config.Log.Read(ctx, eventlog.Filter{Kind: "task.", Task: o.Order.Task}) {
+		return err == nil
+	}
+	return false
+}
+
+// reaches reports whether an order gives the right to undo a step.
+func (o *order) reaches(e entry) bool {
+	task := e.plan.Review.Task
+	switch {
+	case o.Signed.Command != Undo && !o.Order.Rollback, !o.concerns(task):
+		return false
+	case len(o.Order.Steps) > 0:
+		return task.ID == o.Order.Task && slices.Contains(o.Order.Steps, e.step)
+	case o.target().wide() && !e.plan.ended.IsZero() && e.plan.ended.Before(o.Signed.Time.Add(-rpc.MaxClockSkew)):
+		return false // it was not running when it was killed
+	}
+	return o.Order.Task != "" || !e.plan.Started.After(o.Received)
+}
+
+func (g *Gate) undoable(ctx context.Context, o *order) (steps []journalled, err error) {
+	// Each condition only narrows the search for reaches.
+	where, arg := `ended = 0 OR ended >= ?1`, any(o.Signed.Time.Add(-rpc.MaxClockSkew).UnixNano())
+	if !o.target().wide() {
+		quoted, err := canonical(o.Order.Task + o.Order.Context)
+		if err != nil {
+			return nil, err
+		}
+		where, arg = `instr(body, ?1)`, quoted
+	}
+	err = g.turn.do(ctx, func() error {
+		entries, err := g.journal.entries(ctx, `digest IN (SELECT digest FROM icon_plans WHERE `+where+`)`, arg)
+		for _, e := range entries {
+			if o.reaches(e) {
+				steps = append(steps, journalled{e.plan.Review.Task.ID, e.step, e.stamp})
+			}
+		}
+		return err
+	})
+	return steps, err
+}
+
+// reverseByOrder undoes steps on the authority of an order. Policy, rate limits
+// and the fallback mode have no say in it.
+func (g *Gate) reverseByOrder(ctx context.Context, _ string, r reverseRequest) (out reversals, err error) {
+	o, err := g.open(r.Order)
+	if err != nil {
+		return out, g.refused(Task{}, "", err)
+	}
+	if o = g.orders.find(o.key()); o == nil {
+		return out, rpc.Errorf(rpc.Conflict, "%s has not accepted this order: give it again", g.self)
+	}
+	err = g.turn.do(ctx, func() error {
+		ctx := context.WithoutCancel(ctx)
+		entries, err := g.journal.entriesAt(ctx, r.Stamps)
+		if entries = slices.DeleteFunc(entries, func(e entry) bool { return !o.reaches(e) }); len(entries) == 0 {
+			return err
+		}
+		barred := func(e entry) error {
+			return g.orders.strictest(e.plan.Review.Task.targets(), func(hold *order) bool {
+				return rankOf(hold.By) > rankOf(o.By) && hold.sees(e.plan.Review.Task.Tenant)
+			}).refusal()
+		}
+		for _, e := range entries {
+			if err := barred(e); err != nil {
+				return err
+			}
+		}
+		out.Steps, err = g.reverse(ctx, entries, reversal{
+			as: undone, by: o.By.Name, why: cmp.Or(o.Order.Reason, "order "+o.Order.ID), barred: barred,
+			passes: func(e entry, l lock.Lock) bool {
+				return l.Task == e.plan.Review.Task.ID || l.Task == "" && l.Owner == o.By.Name || rank(l.Rank) < rankOf(o.By)
+			},
+		})
+		return err
+	})
+	return out, err
+}
+
+func (g *Gate) status(o *order) (s Status) {
+	settings := g.settings()
+	s.PolicyVersion = settings.Version
+	if !g.contact.lostAt(settings).IsZero() {
+		s.Fallback = settings.Fallback
+	}
+	for _, hold := range g.orders.list(func(hold *order) bool {
+		return hold.mode() != Running && !hold.final() && (o.sees(hold.By.Tenant) || hold.By.Tenant == "" && hold.target().wide())
+	}) {
+		s.Holds = append(s.Holds, hold.String())
+	}
+	if o.By.Tenant != "" { // locks and drift name the tasks of every tenant
+		return s
+	}
+	g.withLocks(func(t *lock.Table) { s.Locks = t.Live(time.Now()) })
+	if drift := g.drift.Load(); drift != nil {
+		s.Drift = *drift
+	}
+	return s
+}

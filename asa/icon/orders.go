@@ -1,0 +1,347 @@
+package icon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/store"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+// MaxOrders is how many orders a node remembers. The oldest spent one makes room.
+const MaxOrders = 10_000
+
+// A signedOrder is an order as it travels. Each node verifies it for itself.
+type signedOrder struct {
+	Command Command      `json:"command"`
+	Proof   rpc.Envelope `json:"proof"`
+	// Time orders stops and resumes. It is when the order was signed, except that
+	// a stop is moved past any resume that it followed, whatever the clocks say.
+	Time time.Time `json:"time"`
+}
+
+// An order is a verified signedOrder.
+type order struct {
+	Signed   signedOrder  `json:"signed"`
+	Order    Order        `json:"order"`
+	By       pki.Identity `json:"by"`
+	Received time.Time    `json:"received"`
+	// Stopped lists the tasks of this node that the order ended.
+	Stopped []string `json:"stopped,omitempty"`
+}
+
+// open verifies an order and that its signer may give it.
+func (g *Gate) open(s signedOrder) (*order, error) {
+	maxAge := time.Duration(math.MaxInt64) // a stop binds a node that learns of it late
+	if s.Command == Undo || s.Command == Correct || s.Command == Inquire {
+		maxAge = rpc.ProofLifetime
+	}
+	caller, in, err := s.Command.Op().VerifyWithin(g.config.Peers, s.Proof, maxAge)
+	if err == nil {
+		err = cmp.Or(g.mayOrder(caller, s.Command, in), in.check(s.Command))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if s.Command == Resume || s.Time.Before(caller.Signed) || s.Time.Sub(caller.Signed) > 2*rpc.MaxClockSkew {
+		s.Time = caller.Signed
+	}
+	in.ID = cmp.Or(in.ID, strconv.FormatInt(caller.Signed.UnixNano(), 36))
+	return &order{Signed: s, Order: in, By: caller.Identity, Received: time.Now().UTC()}, nil
+}
+
+func (g *Gate) mayOrder(caller rpc.Caller, c Command, in Order) error {
+	switch {
+	case c == Inquire:
+		return caller.RequireRead()
+	case c == Resume && in.All && caller.Kind != pki.Person:
+		return rpc.Errorf(rpc.Forbidden, "only a person lifts a stop of the whole domain, and %s is of kind %s", caller.Name, caller.Kind)
+	case caller.Kind == pki.Node && (c == Pause || c == Kill || c == Isolate) && !in.Rollback && (caller.Has(pki.Supervisor) || caller.Name == g.self):
+		return nil // policy reacting by itself (ICON ARC-11)
+	}
+	return caller.Require(pki.Intervene)
+}
+
+func (o *order) key() string { return o.By.Name + "/" + o.Order.ID }
+
+func (o *order) target() Target {
+	if o.Order.Agent != "" {
+		return agentTarget(o.Order.Agent)
+	}
+	return o.Order.Target
+}
+
+func (o *order) mode() Mode {
+	switch c := o.Signed.Command; {
+	case c == Pause:
+		return Paused
+	case c == Isolate:
+		return Isolated
+	case c == Kill, c == Undo && len(o.Order.Steps) == 0:
+		return Killed
+	}
+	return Running
+}
+
+// final reports whether nothing can lift the order.
+func (o *order) final() bool { return o.mode() == Killed && !o.target().wide() }
+
+func (o *order) concerns(t Task) bool {
+	return o.sees(t.Tenant) && slices.Contains(t.targets(), o.target())
+}
+
+func (o *order) sees(tenant string) bool { return o.By.Tenant == "" || o.By.Tenant == tenant }
+
+// lifts reports whether o is a resume that makes another order void (ICON CTL-12).
+func (o *order) lifts(other *order) bool {
+	return o.Signed.Command == Resume && !other.final() && o.sees(other.By.Tenant) &&
+		rankOf(o.By) >= rankOf(other.By) && !other.Signed.Time.After(o.Signed.Time)
+}
+
+func (o *order) String() string {
+	text := fmt.Sprintf("%s %s by %s", o.Order.Target, o.mode(), o.By.Name)
+	if o.Order.Reason != "" {
+		text += ": " + o.Order.Reason
+	}
+	return text
+}
+
+func (o *order) refusal() error {
+	switch {
+	case o == nil:
+		return nil
+	case o.mode() == Paused:
+		return refuse(CodePaused, "%s", o)
+	case o.mode() == Isolated:
+		return refuse(CodeIsolated, "%s", o)
+	}
+	return refuse(CodeKilled, "%s", o)
+}
+
+// stricter returns whichever order holds work more, of two that may be nil.
+func stricter(a, b *order) *order {
+	modes := Running.Values()
+	if a == nil || b != nil && slices.Index(modes, b.mode()) > slices.Index(modes, a.mode()) {
+		return b
+	}
+	return a
+}
+
+func modeOf(hold *order) Mode {
+	if hold == nil {
+		return Running
+	}
+	return hold.mode()
+}
+
+// orders is the orders that a node knows. What is in force depends only on
+// which those are, not on when they came, so nodes agree by exchanging them.
+type orders struct {
+	mu      sync.RWMutex
+	byKey   map[string]*order
+	history []*order // oldest first
+	// live holds the stops in force, and the latest resumes, which a stop that
+	// arrives late may yet meet.
+	live    map[Target][]*order
+	changed chan struct{} // closed and replaced by each new order
+	saving  sync.WaitGroup
+}
+
+func (g *Gate) loadOrders(ctx context.Context) error {
+	g.orders = &orders{byKey: map[string]*order{}, live: map[Target][]*order{}, changed: make(chan struct{})}
+	stored, err := selectAll(ctx, g.config.DB, scanJSON[*order], `SELECT body FROM icon_orders ORDER BY rowid`)
+	for _, o := range stored {
+		_, _, failed := g.orders.add(o)
+		err = errors.Join(err, failed)
+	}
+	return err
+}
+
+// add puts o in force and returns it, or returns the earlier order that it
+// repeats. It also returns the key of an order that it forgot to make room.
+func (s *orders) add(o *order) (known *order, forgot string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if known := s.byKey[o.key()]; known != nil {
+		if known.Signed.Command != o.Signed.Command || known.target() != o.target() || known.Order.Rollback != o.Order.Rollback {
+			return nil, "", rpc.Errorf(rpc.Conflict, "order-id %q was used for another order: choose a new one", o.Order.ID)
+		}
+		return known, "", nil
+	}
+	if len(s.history) >= MaxOrders {
+		if i := slices.IndexFunc(s.history, s.spent); i >= 0 {
+			forgot = s.history[i].key()
+			s.drop(s.history[i])
+		} else if !o.Order.All && o.Signed.Command != Resume {
+			return nil, "", rpc.Errorf(rpc.Conflict, "%d orders are in force: resume some, or stop the whole domain", MaxOrders)
+		}
+	}
+	s.byKey[o.key()], s.history = o, append(s.history, o)
+	live := s.live[o.target()]
+	lifted := slices.ContainsFunc(live, func(other *order) bool { return other.lifts(o) })
+	if !lifted && (o.mode() != Running || o.Signed.Command == Resume) {
+		s.live[o.target()] = append(slices.DeleteFunc(live, o.lifts), o)
+	}
+	close(s.changed)
+	s.changed = make(chan struct{})
+	return o, forgot, nil
+}
+
+func (s *orders) spent(o *order) bool {
+	return o.final() || !slices.Contains(s.live[o.target()], o) || o.Signed.Command == Resume && !o.target().wide()
+}
+
+func (s *orders) drop(o *order) {
+	same := func(other *order) bool { return other == o }
+	delete(s.byKey, o.key())
+	s.history = slices.DeleteFunc(s.history, same)
+	if s.live[o.target()] = slices.DeleteFunc(s.live[o.target()], same); len(s.live[o.target()]) == 0 {
+		delete(s.live, o.target())
+	}
+}
+
+// forget lets an order that failed be tried again.
+func (s *orders) forget(o *order) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.drop(o)
+}
+
+func (s *orders) find(key string) *order {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.byKey[key]
+}
+
+// follow moves a new stop past every resume of its target that this node has seen.
+func (s *orders) follow(o *order) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, earlier := range s.live[o.target()] {
+		if o.mode() != Running && earlier.lifts(o) {
+			o.Signed.Time = earlier.Signed.Time.Add(time.Nanosecond)
+		}
+	}
+}
+
+// changes returns a channel that is closed at the next order.
+func (s *orders) changes() <-chan struct{} {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.changed
+}
+
+func (s *orders) strictest(targets []Target, applies func(*order) bool) (hold *order) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, target := range targets {
+		for _, o := range s.live[target] {
+			if o.mode() != Running && applies(o) {
+				hold = stricter(hold, o)
+			}
+		}
+	}
+	return hold
+}
+
+// holding returns the strictest order in force on a task, or nil.
+func (s *orders) holding(t Task, writing bool) *order {
+	return s.strictest(t.targets(), func(o *order) bool {
+		later := t.Created.After(o.Received)
+		// Whoever has stopped everything can still ask what is going on.
+		looking := !writing && t.Requester.Kind == pki.Person && (o.Order.All || o.Order.Touching != "")
+		return o.sees(t.Tenant) && (!later || !looking && o.Order.Context == "")
+	})
+}
+
+// hold returns the error for the strictest order in force on a task, or nil.
+func (s *orders) hold(t Task, writing bool) error { return s.holding(t, writing).refusal() }
+
+func (s *orders) killed(t Task) error {
+	if err := s.hold(t, true); Code(err) == CodeKilled {
+		return err
+	}
+	return nil
+}
+
+// await waits while a task is paused, and returns the error for any other hold.
+func (s *orders) await(ctx context.Context, t Task) error {
+	for {
+		changed := s.changes()
+		if err := s.hold(t, false); Code(err) != CodePaused {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// list returns the live orders that keep picks, oldest first.
+func (s *orders) list(keep func(*order) bool) (picked []*order) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, live := range s.live {
+		for _, o := range live {
+			if keep(o) {
+				picked = append(picked, o)
+			}
+		}
+	}
+	slices.SortFunc(picked, func(a, b *order) int { return a.Signed.Time.Compare(b.Signed.Time) })
+	return picked
+}
+
+// standing returns the orders that every node must know.
+func (s *orders) standing() []*order { return s.list(func(o *order) bool { return o.target().wide() }) }
+
+// stop notes that o ended some tasks, and returns all that it has.
+func (s *orders) stop(o *order, tasks []string) []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, task := range tasks {
+		if !slices.Contains(o.Stopped, task) {
+			o.Stopped = append(o.Stopped, task)
+		}
+	}
+	return slices.Clone(o.Stopped)
+}
+
+// patienceWithDisk is how long an order's answer waits for the order to be stored.
+const patienceWithDisk = 100 * time.Millisecond
+
+// save stores an order that is in force already. A disk that is slow or full
+// does not hold the answer back; the returned note then says so.
+func (g *Gate) save(o *order, forgot string) (note string) {
+	g.orders.mu.RLock()
+	record := *o
+	g.orders.mu.RUnlock()
+	stored := make(chan error, 1)
+	g.orders.saving.Go(func() {
+		stored <- g.config.DB.Write(context.Background(), func(tx *store.Tx) error {
+			_, err := tx.Exec(`DELETE FROM icon_orders WHERE key = ?`, forgot)
+			e := eventlog.Event{Kind: KindOrderAccepted, Task: o.Order.Task, Actor: o.By.Name, Object: o.Order.Target.String()}
+			return errors.Join(err, execJSON(tx, `REPLACE INTO icon_orders (body, key) VALUES (?, ?)`, record, o.key()), g.config.Log.Append(tx, e, record))
+		})
+	})
+	select {
+	case err := <-stored:
+		if err != nil {
+			return "in force, but a restart would lose it: " + err.Error()
+		}
+		return ""
+	case <-time.After(patienceWithDisk):
+		return "in force, and still being stored"
+	}
+}

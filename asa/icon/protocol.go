@@ -1,0 +1,171 @@
+package icon
+
+import (
+	"context"
+	"time"
+
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon/budget"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+// What a coordinator asks of each gate, in the order of a plan's life. Only
+// nodes may call these, and being a node is not enough to change anything:
+// prepare wants approvals, and reverse a signed order. Each is safe to repeat.
+const (
+	opInspect rpc.Op[inspectRequest, inspectReply] = "tendril-gate:inspect"
+	opLinks   rpc.Op[nothing, linkList]            = "tendril-gate:links"
+	opPrepare rpc.Op[prepareRequest, ticket]       = "tendril-gate:prepare"
+	opRenew   rpc.Urgent[ticket, nothing]          = "tendril-gate:renew"
+	opApply   rpc.Op[stepRequest, stepReply]       = "tendril-gate:apply"
+	opPing    rpc.Urgent[nothing, nothing]         = "tendril-gate:ping"
+	opCommit  rpc.Urgent[stepRequest, nothing]     = "tendril-gate:commit"
+	opCheck   rpc.Op[checkRequest, nothing]        = "tendril-gate:check"
+	opRevert  rpc.Op[revertRequest, reversals]     = "tendril-gate:revert"
+	opRelease rpc.Op[releaseRequest, nothing]      = "tendril-gate:release"
+
+	opDeliver rpc.Urgent[signedOrder, delivery] = "tendril-gate:deliver"
+	opReverse rpc.Op[reverseRequest, reversals] = "tendril-gate:reverse"
+)
+
+// What every node asks of the supervisor.
+const (
+	opHeartbeat rpc.Urgent[heartbeat, heartbeatReply] = "tendril-gate:heartbeat"
+	opSeat      rpc.Op[seatRequest, nothing]          = "tendril-gate:seat"
+	opSpend     rpc.Op[spendRequest, holdBack]        = "tendril-gate:spend"
+)
+
+type nothing struct{}
+
+type inspectRequest struct {
+	Review Review // without steps
+	Steps  []Step // this node's
+}
+
+type inspectReply struct {
+	Steps   []ReviewedStep
+	Verdict Verdict
+}
+
+type prepareRequest struct {
+	Review    Review
+	Approvals []rpc.Envelope
+}
+
+// A ticket is a gate's leave to run a plan. Token is its lock's fencing token.
+type ticket struct {
+	Digest string
+	Token  uint64
+}
+
+type stepRequest struct {
+	Ticket ticket
+	Step   string
+	After  stamp // of the plan's step before
+}
+
+type stepReply struct {
+	HoldBack holdBack // if set, nothing was done
+	Stamp    stamp
+	State    entryState
+	Detail   string
+}
+
+// A holdBack names a rate limit and says when it will allow a write.
+type holdBack struct {
+	Limit budget.Limit
+	Wait  time.Duration
+}
+
+func (h holdBack) refusal() error {
+	return refuse(CodeLimited, "the limit %q allows %g writes a second", h.Limit.Name, h.Limit.Rate)
+}
+
+type checkRequest struct {
+	Task   Task
+	Action Action
+}
+
+type revertRequest struct {
+	Digest string
+	Steps  []string
+}
+
+type reversals struct{ Steps []Reversal }
+
+type releaseRequest struct {
+	Digest string
+	Final  bool // the plan has ended, and is not merely waiting
+}
+
+type reverseRequest struct {
+	Order  signedOrder
+	Stamps []stamp
+}
+
+type seatRequest struct {
+	Run    string
+	Limits []budget.Limit // none: leave
+}
+
+type spendRequest struct{ Limits []budget.Limit }
+
+func (g *Gate) serve(m *rpc.Mux) {
+	opInspect.Handle(m, fromNode(g.inspect))
+	opLinks.Handle(m, fromNode(g.links))
+	opPrepare.Handle(m, fromNode(g.prepare))
+	opRenew.Handle(m, fromNode(g.renew))
+	opApply.Handle(m, fromNode(g.apply))
+	opPing.Handle(m, fromNode(func(context.Context, string, nothing) (nothing, error) { return nothing{}, nil }))
+	opCommit.Handle(m, fromNode(g.commit))
+	opCheck.Handle(m, fromNode(g.check))
+	opRevert.Handle(m, fromNode(g.revert))
+	opRelease.Handle(m, fromNode(g.release))
+	opDeliver.Handle(m, fromNode(g.deliver))
+	opReverse.Handle(m, fromNode(g.reverseByOrder))
+	opHeartbeat.Handle(m, fromNode(g.heartbeat))
+	opSeat.Handle(m, fromNode(g.seat))
+	opSpend.Handle(m, fromNode(g.spend))
+	OpLock.Handle(m, g.lockByHand)
+	OpUnlock.Handle(m, g.unlockByHand)
+}
+
+func fromNode[In, Out any](handle func(context.Context, string, In) (Out, error)) func(context.Context, rpc.Caller, In) (Out, error) {
+	return func(ctx context.Context, caller rpc.Caller, in In) (out Out, err error) {
+		if caller.Kind != pki.Node || caller.Voucher != "" {
+			return out, rpc.Errorf(rpc.Forbidden, "only a node may ask this of a gate: submit an intent instead")
+		}
+		return handle(ctx, caller.Name, in)
+	}
+}
+
+func (g *Gate) check(ctx context.Context, _ string, r checkRequest) (nothing, error) {
+	if err := g.orders.hold(r.Task, true); err != nil {
+		return nothing{}, err
+	}
+	tool, err := g.reader(ctx, r.Task, r.Action)
+	if err != nil {
+		return nothing{}, err
+	}
+	err = tool.Check(ctx, r.Action)
+	g.post(event(KindRead, r.Task, ""), newReadRecord(r.Action, nil, err))
+	if err != nil {
+		return nothing{}, refuse(CodeFailed, "%v", err)
+	}
+	return nothing{}, nil
+}
+
+func (g *Gate) seat(_ context.Context, from string, r seatRequest) (nothing, error) {
+	run, now := from+" "+r.Run, time.Now()
+	if len(r.Limits) == 0 {
+		g.budget.Leave(run)
+	} else if full, ok := g.budget.Enter(run, r.Limits, now, now.Add(g.settings().Lease)); !ok {
+		return nothing{}, refuse(CodeLimited, "the limit %q allows %d tasks at once", full.Name, full.Tasks)
+	}
+	return nothing{}, nil
+}
+
+func (g *Gate) spend(_ context.Context, _ string, r spendRequest) (h holdBack, _ error) {
+	h.Limit, h.Wait = g.budget.Spend(r.Limits, time.Now())
+	return h, nil
+}
