@@ -126,6 +126,7 @@ func (g *Gate) serve(m *rpc.Mux) {
 	opHeartbeat.Handle(m, fromNode(g.heartbeat))
 	opSeat.Handle(m, fromNode(g.seat))
 	opSpend.Handle(m, fromNode(g.spend))
+	OpInterpret.Handle(m, g.interpret)
 	OpLock.Handle(m, g.lockByHand)
 	OpUnlock.Handle(m, g.unlockByHand)
 }

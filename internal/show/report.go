@@ -1,0 +1,108 @@
+package show
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/tendril/tendril/asa/icon"
+)
+
+// Report tells what an order did: the nodes that have something to say, then the result.
+func Report(w io.Writer, order icon.Order, r icon.Report) {
+	colour := PaletteFor(w)
+	var holds []string
+	applied, undone := 0, 0
+	for _, node := range r.Nodes {
+		for _, hold := range node.Status.Holds {
+			if !slices.Contains(holds, hold) { // most are on every node
+				holds = append(holds, hold)
+				fmt.Fprintln(w, colour.Yellow("held: "+Line(hold)))
+			}
+		}
+	}
+	for _, node := range r.Nodes {
+		for _, line := range outcomeLines(colour, r.Command, node) {
+			fmt.Fprintf(w, "  %s  %s\n", Line(node.Node), line)
+		}
+		if node.Applied {
+			applied++
+		}
+		for _, reversal := range node.Reversals {
+			undone += len(reversal.Undone)
+		}
+	}
+
+	what := fmt.Sprintf("%s %s", r.Command, Line(order.Target.String()))
+	nodes := fmt.Sprintf("%d of %s", applied, count(len(r.Nodes), "node"))
+	switch {
+	case r.Command == icon.Inquire:
+		fmt.Fprintf(w, "%s answered.\n", nodes)
+	case !r.Applied:
+		fmt.Fprintf(w, "%s: %s was accepted, and applied on %s.\nTo try the rest again, repeat the command with --id %s\n", colour.Red(string(r.Result)), what, nodes, Line(r.ID))
+	case (r.Command == icon.Undo || order.Rollback) && undone == 0:
+		fmt.Fprintf(w, "%s: %s found nothing left to undo.\n", colour.Green(string(r.Result)), what)
+	case r.Command == icon.Undo || order.Rollback:
+		fmt.Fprintf(w, "%s: %s took back %s.\n", colour.Green(string(r.Result)), what, count(undone, "change"))
+	default:
+		fmt.Fprintf(w, "%s: %s was applied on %s, %s.\n", colour.Green(string(r.Result)), what, nodes, transition(r.Nodes[0].Before, r.Nodes[0].After))
+	}
+}
+
+func outcomeLines(colour Palette, command icon.Command, node icon.Outcome) (lines []string) {
+	for _, task := range node.Tasks {
+		lines = append(lines, Line(fmt.Sprintf("%s  %s, %s  %s", task.ID, task.State, transition(task.Before, task.After), task.Title)))
+	}
+	for _, reversal := range node.Reversals {
+		for _, change := range reversal.Undone {
+			for _, line := range change.Lines() {
+				paint := colour.Green
+				if strings.HasPrefix(line, "-") {
+					paint = colour.Red
+				}
+				lines = append(lines, paint(Line(line)))
+			}
+		}
+		for _, left := range reversal.Left {
+			lines = append(lines, colour.Yellow(Line(fmt.Sprintf("left %s (%s): %s", left.Object, reversal.Step, left.Reason))))
+		}
+	}
+	if command == icon.Inquire {
+		lines = append(lines, statusLines(node.Status)...)
+	}
+	switch {
+	case !node.Applied && node.Result != icon.Partial:
+		lines = append(lines, colour.Red(string(node.Result))+": "+Line(node.Reason))
+	case node.Applied && node.Reason != "":
+		lines = append(lines, Line(node.Reason))
+	}
+	return lines
+}
+
+func statusLines(s icon.Status) (lines []string) {
+	if s.Fallback != "" {
+		lines = append(lines, Line("has lost the supervisor and is in "+string(s.Fallback)+" mode"))
+	}
+	for _, l := range s.Locks {
+		lines = append(lines, Line(strings.TrimSuffix("lock: "+l.String()+": "+l.Reason, ": ")))
+	}
+	for _, d := range s.Drift {
+		lines = append(lines, Line(fmt.Sprintf("drift: %s (task %s): %s", d.Intended, d.Task, d.Reason)))
+	}
+	return lines
+}
+
+func transition(before, after icon.Mode) string {
+	if before == after {
+		return "still " + string(after)
+	}
+	return fmt.Sprintf("%s -> %s", before, after)
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
