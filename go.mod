@@ -3,6 +3,7 @@ module github.com/tendril/tendril
 go 1.26.8
 
 require (
+	github.com/antchfx/xpath v1.4.1
 	github.com/coreos/go-systemd/v22 v22.8.0
 	github.com/fxamacker/cbor/v2 v2.10.0
 	github.com/go-json-experiment/json v1.27.2
@@ -10,6 +11,7 @@ require (
 	github.com/google/shlex v0.0.0-20191202100458-e7afc7fbc510
 	github.com/hashicorp/go-multierror v1.1.1
 	github.com/mdlayher/netlink v1.11.2
+	github.com/openconfig/goyang v1.6.3
 	github.com/quic-go/quic-go v0.67.0
 	github.com/smallstep/pkcs7 v0.3.0
 	github.com/spf13/cobra v1.10.2
