@@ -18,7 +18,7 @@ var errNeedsIP = errors.New("this line needs the ip program (iproute2) and a lab
 
 // configure carries out the commands that [Lab.Configure] lists.
 func configure(ctx context.Context, kernel linux.Kernel, c topology.Command) error {
-	actions := actionsOf(c.Args)
+	actions, _ := actionsOf(c.Args)
 	if actions == nil {
 		return commandError(c, errNeedsIP)
 	}
@@ -37,36 +37,38 @@ func commandError(c topology.Command, err error) error {
 	return fmt.Errorf("%s: %q: %w", c.Source, c, err)
 }
 
-// actionsOf returns nil unless it understands every word.
-func actionsOf(args []string) []icon.Action {
+// actionsOf returns nil unless it understands every word. It also returns the
+// address or route, if the command only adds one.
+func actionsOf(args []string) (actions []icon.Action, added linux.Object) {
 	if len(args) > 0 && args[0] == "sysctl" {
-		return sysctlActions(args[1:])
+		return sysctlActions(args[1:]), nil
 	}
 	ipv6 := slices.Contains(args, "-6")
 	args = slices.DeleteFunc(slices.Clone(args), func(word string) bool { return word == "-4" || word == "-6" })
 	if len(args) < 4 {
-		return nil
+		return nil, nil
 	}
 	object, verb, w := args[1], args[2], &words{rest: args[3:]}
-	var actions []icon.Action
 	switch {
 	case object == "link" && strings.HasPrefix("set", verb):
 		actions = w.link()
 	case object == "address" && strings.HasPrefix("add", verb):
-		actions = append(actions, linux.Put(w.address()))
+		added = w.address()
+		actions = append(actions, linux.Put(added))
 	case object == "address" && strings.HasPrefix("delete", verb):
 		actions = append(actions, linux.Delete(w.address()))
 	case object == "route" && strings.HasPrefix("add", verb):
-		actions = append(actions, linux.AddRoute(w.route(ipv6)))
+		route := w.route(ipv6)
+		actions, added = append(actions, linux.AddRoute(route)), route
 	case object == "route" && strings.HasPrefix("replace", verb):
 		actions = append(actions, linux.Put(w.route(ipv6)))
 	case object == "route" && strings.HasPrefix("delete", verb):
 		actions = append(actions, linux.Delete(w.route(ipv6)))
 	}
 	if w.bad {
-		return nil
+		return nil, nil
 	}
-	return actions
+	return actions, added
 }
 
 func sysctlActions(pairs []string) (actions []icon.Action) {

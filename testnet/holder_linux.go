@@ -14,6 +14,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,16 +28,30 @@ func Hold() error {
 		return errors.New("this command is part of `tendril lab up`; run that instead")
 	}
 	closeInherited()
-	parent, err := lineFromFD(parentFD)
+	// The lock is on the lab's directory, or on the null device if it has none.
+	dir, err := os.Readlink(fmt.Sprint("/proc/self/fd/", lockFD))
 	if err != nil {
 		return err
 	}
 	r := &routers{children: newChildren(), nodes: map[string]*router{}}
+	err = r.hold()
+	r.children.killAll()
+	if dir == os.DevNull {
+		return err
+	}
+	return errors.Join(err, removeLab(dir))
+}
+
+func (r *routers) hold() error {
+	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
+	defer stop()
+	parent, err := lineFromFD(parentFD)
+	if err != nil {
+		return err
+	}
 	if err := parent.receive(&r.order); err != nil {
 		return err
 	}
-	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
-	defer stop()
 	go func() {
 		// Unless it lets go of the lab first, the lab ends with its parent.
 		var detach bool
@@ -44,23 +59,17 @@ func Hold() error {
 			stop()
 		}
 	}()
-	go func() {
-		listener, err := r.bringUp(ctx, func(p Progress) { _ = parent.send(report{Progress: p}) })
-		if err != nil {
-			_, unsupported := errors.AsType[refusal](err)
-			_ = parent.send(report{Error: err.Error(), Unsupported: unsupported})
-			return
-		}
-		_ = parent.send(report{Started: true})
-		r.serve(ctx, listener)
-		stop()
-	}()
-	<-ctx.Done()
-	r.children.killAll()
-	if r.Private {
-		return nil
+	listener, err := r.bringUp(ctx, func(p Progress) error { return parent.send(report{Progress: p}) })
+	if err != nil {
+		_, unsupported := errors.AsType[refusal](err)
+		return parent.send(report{Error: err.Error(), Unsupported: unsupported})
 	}
-	return removeLab(r.Dir)
+	context.AfterFunc(ctx, func() { listener.Close() })
+	if err := parent.send(report{Started: true}); err != nil {
+		return err
+	}
+	r.serve(ctx, listener)
+	return nil
 }
 
 // A refusal is a failure that is the system's doing, not the topology's.
@@ -79,7 +88,7 @@ func closeInherited() {
 	unix.CloseOnExec(lockFD)
 }
 
-func (r *routers) bringUp(ctx context.Context, progress func(Progress)) (*net.UnixListener, error) {
+func (r *routers) bringUp(ctx context.Context, progress func(Progress) error) (*net.UnixListener, error) {
 	if err := r.mount(); err != nil {
 		return nil, refusal{fmt.Errorf("mount: %w", err)}
 	}
@@ -98,7 +107,9 @@ func (r *routers) bringUp(ctx context.Context, progress func(Progress)) (*net.Un
 		if err := r.start(ctx, name); err != nil {
 			return nil, fmt.Errorf("start %s: %w", name, err)
 		}
-		progress(Progress{"starting", i + 1, len(names)})
+		if err := progress(Progress{"starting", i + 1, len(names)}); err != nil {
+			return nil, err
+		}
 	}
 	return listener, nil
 }
@@ -143,7 +154,9 @@ func (r *routers) furnish() (listener *net.UnixListener, err error) {
 	}
 	_ = os.WriteFile("/proc/self/comm", []byte("tendril"), 0) // for ps, which would say "exe"
 	err = atSocket(r.Dir, func(addr *net.UnixAddr) error {
-		listener, err = net.ListenUnix("unix", addr)
+		if listener, err = net.ListenUnix("unix", addr); err == nil {
+			listener.SetUnlinkOnClose(false) // the address will not last
+		}
 		return err
 	})
 	return listener, err
@@ -153,9 +166,12 @@ func (r *routers) serve(ctx context.Context, listener *net.UnixListener) {
 	w := newWorld(r.Plan, r)
 	for {
 		conn, err := listener.AcceptUnix()
-		if err != nil {
-			log.Print(err)
+		if ctx.Err() != nil {
 			return
+		} else if err != nil {
+			log.Print(err) // out of descriptors, until a command ends
+			time.Sleep(time.Second)
+			continue
 		}
 		go func() {
 			caller := &line{conn: conn}

@@ -45,7 +45,7 @@ var routerSysctls = [][2]string{
 	{"net.ipv4.ping_group_range", "0 0"},
 }
 
-func (r *routers) build(ctx context.Context, progress func(Progress)) (err error) {
+func (r *routers) build(ctx context.Context, progress func(Progress) error) (err error) {
 	if r.middle, err = namespace.Current(); err != nil {
 		return err
 	}
@@ -59,17 +59,24 @@ func (r *routers) build(ctx context.Context, progress func(Progress)) (err error
 		if err := r.addWire(i, l); err != nil {
 			return refusal{err}
 		}
-		progress(Progress{"wiring", i + 1, len(r.Plan.Links)})
+		if err := progress(Progress{"wiring", i + 1, len(r.Plan.Links)}); err != nil {
+			return err
+		}
 	}
 	var problems []error
 	for i, n := range r.Plan.Nodes {
 		if err := r.finishNode(n); err != nil {
 			return fmt.Errorf("%s: %w", n.Name, err)
 		}
-		for _, c := range n.Setup {
-			problems = append(problems, r.setUp(ctx, n.Name, c))
+		problems = append(problems, r.withKernel(n.Name, func(kernel linux.Kernel) (err error) {
+			for _, c := range n.Setup {
+				err = errors.Join(err, r.setUp(ctx, n.Name, kernel, c))
+			}
+			return err
+		}))
+		if err := progress(Progress{"configuring", i + 1, len(r.Plan.Nodes)}); err != nil {
+			return err
 		}
-		progress(Progress{"configuring", i + 1, len(r.Plan.Nodes)})
 	}
 	return errors.Join(problems...)
 }
@@ -170,7 +177,7 @@ func (r *routers) followLinks(node string) error {
 }
 
 // setUp runs a line from a file with the real ip, if it is installed.
-func (r *routers) setUp(ctx context.Context, node string, c topology.Command) error {
+func (r *routers) setUp(ctx context.Context, node string, kernel linux.Kernel, c topology.Command) error {
 	if c.Args[0] == "sysctl" {
 		for _, pair := range c.Args[1:] {
 			key, value, _ := strings.Cut(pair, "=")
@@ -180,14 +187,17 @@ func (r *routers) setUp(ctx context.Context, node string, c topology.Command) er
 		}
 		return nil
 	}
-	byNetlink := func(k linux.Kernel) error { return configure(ctx, k, c) }
 	if c.Source == "" {
-		return r.withKernel(node, byNetlink)
+		// A generated lab has thousands of these, so the kernel alone checks them.
+		if _, added := actionsOf(c.Args); added != nil && kernel.Change(ctx, linux.Change{After: added}) == nil {
+			return nil
+		}
+		return configure(ctx, kernel, c)
 	}
 	ip := program{Args: c.Args, Env: r.environment(node, os.Environ()), Dir: "/"}
 	output, err := r.children.output(r.nodes[node].net, node, ip)
 	if errors.Is(err, exec.ErrNotFound) {
-		return r.withKernel(node, byNetlink)
+		return configure(ctx, kernel, c)
 	}
 	if err != nil {
 		return commandError(c, fmt.Errorf("on %s: %s", node, cmp.Or(firstLine(output), err.Error())))

@@ -107,11 +107,11 @@ func (r *reader) err() error {
 	return all.ErrorOrNil()
 }
 
-var labName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]{0,62}$`)
+var labName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
 
 // CheckName says what is wrong with the name of a lab or a node, if anything.
 func CheckName(name string) error {
-	if !labName.MatchString(name) {
+	if len(name) > 63 || !labName.MatchString(name) {
 		return fmt.Errorf("the name %q must be up to 63 letters, digits, '-', '.' and '_', and start with a letter or digit", name)
 	}
 	return nil
