@@ -1,13 +1,92 @@
 package asa
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
 
-// GRASPConfig says where GRASP runs besides the ACP.
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/acp/plain"
+	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/internal/socketpair"
+	"github.com/tendril/tendril/rendezvous/local"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+// GRASPConfig says where GRASP runs besides the ACP, and how outside agents reach it.
 type GRASPConfig struct {
 	// Plain names the interfaces on which to speak GRASP with no security.
 	Plain []string `yaml:"plain"`
+
+	// Socket is the path of the socket for outside agents, or "none".
+	// Empty means [local.PathFor] the state directory.
+	Socket string `yaml:"socket"`
 }
 
-type graspPart struct{}
+// GRASPPipe is a connection to the GRASP socket for an administrator, who may
+// be on another node.
+const GRASPPipe = rpc.Pipe[struct{}]("tendril-grasp:socket")
 
-func (n *Node) wireGRASP(context.Context) error { return nil }
+type graspPart struct {
+	grasp *grasp.Engine // in the ACP
+}
+
+// GRASP returns the node's engine in the ACP, for agents in this process.
+func (n *Node) GRASP() *grasp.Engine { return n.grasp }
+
+func (n *Node) wireGRASP(context.Context) error {
+	n.grasp = grasp.New(n.acp, grasp.Options{Logger: n.logger})
+	n.run("GRASP", n.grasp.Run)
+
+	// An engine of its own keeps the plain interfaces and the ACP apart.
+	var insecure *grasp.Engine
+	if names := n.cfg.GRASP.Plain; len(names) > 0 {
+		network, err := plain.Open(names...)
+		if err != nil {
+			return err
+		}
+		n.onClose(network.Close)
+		insecure = grasp.New(network, grasp.Options{Logger: n.logger})
+		n.run("plain GRASP", insecure.Run)
+		n.logger.Warn("speaking GRASP with no security", "interfaces", names, "address", network.Addr())
+	}
+
+	server := local.NewServer(n.grasp, insecure)
+	n.serveGRASPPipe(server)
+	return n.serveGRASPSocket(server)
+}
+
+func (n *Node) serveGRASPPipe(server *local.Server) {
+	GRASPPipe.Handle(n.mux, func(ctx context.Context, caller rpc.Caller, _ struct{}) (io.ReadWriteCloser, error) {
+		if err := caller.Require(pki.Admin); err != nil {
+			return nil, err
+		}
+		near, far, err := socketpair.New()
+		if err != nil {
+			return nil, err
+		}
+		go server.ServeConn(ctx, far) // ends with the pipe
+		return near, nil
+	})
+}
+
+func (n *Node) serveGRASPSocket(server *local.Server) error {
+	given := n.cfg.GRASP.Socket
+	if given == "none" {
+		return nil
+	}
+	listener, err := local.Listen(cmp.Or(given, local.PathFor(n.dir.Path())))
+	if err != nil && given != "" {
+		return fmt.Errorf("GRASP socket: %w", err)
+	} else if err != nil { // nobody asked for it, and the node is whole without it
+		n.logger.Warn("outside agents have no GRASP socket; name a path with --grasp-socket", "error", err)
+		return nil
+	}
+	n.onClose(func() error {
+		listener.Close() // Serve has done so, unless the node never ran
+		return nil
+	})
+	n.run("GRASP socket", func(ctx context.Context) error { return server.Serve(ctx, listener) })
+	return nil
+}

@@ -90,6 +90,9 @@ func (n *Negotiation) Value() Value { return n.objective.Value }
 // Agreed reports whether either side has accepted Value.
 func (n *Negotiation) Agreed() bool { return n.agreed }
 
+// Ended reports whether the session is over, with or without agreement.
+func (n *Negotiation) Ended() bool { return n.session.stream == nil }
+
 // DryRun reports whether the negotiation is a trial, which must change nothing.
 func (n *Negotiation) DryRun() bool { return n.objective.Flags&wire.FlagDryRun != 0 }
 
@@ -115,7 +118,7 @@ func (n *Negotiation) Offer(ctx context.Context, value any) (err error) {
 	if next.Value, err = encode(value); err != nil {
 		return err
 	}
-	if next.LoopCount <= 1 && n.session.stream != nil { // RFC 8990 §2.8.7
+	if next.LoopCount <= 1 && !n.Ended() { // RFC 8990 §2.8.7
 		return ErrLoopExhausted
 	}
 	next.LoopCount--
@@ -229,7 +232,7 @@ func (n *Negotiation) answer(ctx context.Context, m wire.Message) error {
 
 func (n *Negotiation) checkTurn(ours bool) error {
 	switch {
-	case n.session.stream == nil:
+	case n.Ended():
 		return ErrEnded
 	case n.ourTurn != ours:
 		return errors.New("negotiation step out of turn")

@@ -10,7 +10,6 @@ import (
 	"math"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/fxamacker/cbor/v2"
 
@@ -49,9 +48,8 @@ type Channel struct {
 	receiving lock
 	reader    *cborseq.Reader
 
-	sending    lock
-	quietUntil time.Time // nothing is sent before
-	broken     error     // a Send stopped within an item
+	sending lock
+	broken  error // a Send stopped within an item
 }
 
 // NewChannel carries items on any connection. Zero for maxItemSize means
@@ -80,8 +78,8 @@ func (c *Channel) Send(ctx context.Context, v any) error {
 		return err
 	}
 	defer c.sending.release()
-	if err := c.awaitTurn(ctx); err != nil {
-		return err
+	if c.broken != nil {
+		return c.broken
 	}
 	return interrupt.Do(ctx, c.conn.SetWriteDeadline, func() error {
 		n, err := c.conn.Write(buf.Bytes())
@@ -90,18 +88,6 @@ func (c *Channel) Send(ctx context.Context, v any) error {
 		}
 		return err
 	})
-}
-
-func (c *Channel) awaitTurn(ctx context.Context) error {
-	if !c.quietUntil.IsZero() {
-		select {
-		case <-time.After(time.Until(c.quietUntil)):
-			c.quietUntil = time.Time{}
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	return c.broken
 }
 
 // Receive decodes the next item into what v points to. It returns io.EOF when

@@ -14,6 +14,7 @@ package rendezvous
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 	"strings"
@@ -32,7 +33,8 @@ type Objective struct {
 	Name string
 
 	// NoHandshake leaves out the listener's M_NEGOTIATE, as graspy's gsend and
-	// grecv do. Both sides must agree on it.
+	// grecv do. Both sides must agree on it. Without security,
+	// Dial then pauses for 250 ms.
 	NoHandshake bool
 
 	// MaxItemSize is the largest item to send or receive. Zero means 64 MiB.
@@ -109,7 +111,11 @@ func DialLocator(ctx context.Context, e *grasp.Engine, o Objective, at grasp.Loc
 	}
 	if o.NoHandshake && !e.Secure() {
 		// graspy loses an item that it reads along with the request.
-		c.quietUntil = time.Now().Add(250 * time.Millisecond)
+		select {
+		case <-time.After(250 * time.Millisecond):
+		case <-ctx.Done():
+			return nil, errors.Join(ctx.Err(), c.Close())
+		}
 	}
 	return c, nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/grasp/wire"
+	"github.com/tendril/tendril/internal/socketpair"
 )
 
 // A Network is GRASP on bare interfaces. It is a [grasp.BareNetwork], with one
@@ -167,14 +168,15 @@ func (n *Network) Dial(ctx context.Context, to netip.AddrPort, _ grasp.Class) (g
 	return dial(ctx, on, to)
 }
 
+// dialSelf works whatever state the interfaces are in.
 func (n *Network) dialSelf(ctx context.Context, at netip.AddrPort) (grasp.Stream, error) {
-	near, far, err := socketPair(at)
+	near, far, err := socketpair.New()
 	if err != nil {
 		return nil, err
 	}
 	select {
-	case n.streams <- far:
-		return near, nil
+	case n.streams <- &stream{conn: far, local: at, remote: at}:
+		return &stream{conn: near, local: at, remote: at}, nil
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-n.life.Done():

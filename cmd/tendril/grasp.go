@@ -1,5 +1,143 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
 
-func (c *cli) graspCommands() []*cobra.Command { return nil }
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/spf13/cobra"
+
+	"github.com/tendril/tendril/asa"
+	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/internal/cborjson"
+	"github.com/tendril/tendril/rendezvous/local"
+)
+
+func (c *cli) graspCommands() []*cobra.Command {
+	group := &cobra.Command{
+		Use:   "grasp",
+		Short: "Discover, synchronize, negotiate and flood by hand",
+		Long: `Use the node's GRASP engines (RFC 8990) by hand: the one in the ACP, and the
+one on its --plain interfaces if it has any. Values are JSON, with {"hex": "00ff"}
+for bytes.`,
+		Example: "  tendril grasp serve example.org:motd --sync --value '\"hello\"'\n  tendril grasp sync example.org:motd",
+	}
+	group.AddCommand(c.graspServe(), c.graspDiscover(), c.graspSync(), c.graspNegotiate(), c.graspFlood(), c.graspWatch(), c.graspTrace())
+	return []*cobra.Command{group, c.listenCommand(), c.connectCommand()}
+}
+
+// withGRASP gives a command the flags that choose an engine, and runs it with a client of that engine.
+func (c *cli) withGRASP(cmd *cobra.Command, run func(ctx context.Context, agent *local.Client, name string) error) *cobra.Command {
+	flags := cmd.Flags()
+	socket := flags.String("grasp-socket", "", "use the GRASP socket at this `path`, which needs no credential")
+	acpOnly := flags.Bool("acp-only", false, "keep to the ACP")
+	plainOnly := flags.Bool("plain-only", false, "keep to the node's --plain interfaces")
+	cmd.MarkFlagsMutuallyExclusive("acp-only", "plain-only")
+	fromEnvironment(flags, "grasp-socket")
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		agent, err := c.graspClient(*socket)
+		if err != nil {
+			return err
+		}
+		defer agent.Close()
+		if *acpOnly {
+			agent = agent.On(local.ACP)
+		} else if *plainOnly {
+			agent = agent.On(local.Plain)
+		}
+		err = run(cmd.Context(), agent, append(args, "")[0])
+		if errors.Is(err, grasp.ErrNotFound) {
+			return fmt.Errorf("%w; if it is served, it may be further away than --loop-count allows", err)
+		}
+		return err
+	}
+	return cmd
+}
+
+func (c *cli) graspClient(socket string) (*local.Client, error) {
+	if socket != "" && c.node == "" && c.server == "" {
+		return local.NewClient(socket), nil
+	}
+	client, err := c.client()
+	if err != nil {
+		return nil, err
+	}
+	return local.NewClientVia(func(ctx context.Context) (io.ReadWriteCloser, error) {
+		return asa.GRASPPipe.Call(ctx, client, struct{}{})
+	}), nil
+}
+
+// requestFlags are the flags of a command that finds a responder and asks it.
+type requestFlags struct {
+	grasp.Objective
+	to grasp.Locator
+}
+
+func (r *requestFlags) add(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.TextVar(&r.to, "to", grasp.Locator{}, "ask the node at this `locator`, such as [fd00::1]:7017, instead of any")
+	flags.Uint8Var(&r.LoopCount, "loop-count", defaultLoopCount, "go at most this many `hops` or steps")
+	flags.DurationVar(&r.DiscoveryTimeout, "wait", time.Second, "look for responders for this `long`")
+}
+
+// defaultLoopCount is above GRASP's own 6, which a modest lab outgrows.
+const defaultLoopCount = 64
+
+func (r *requestFlags) addTimeout(cmd *cobra.Command) {
+	cmd.Flags().DurationVar(&r.Timeout, "timeout", time.Minute, "wait this `long` for each answer")
+	cmd.Flags().BoolVar(&r.Rapid, "rapid", false, "put the request in the discovery (rapid mode)")
+}
+
+func (r *requestFlags) objective(name string) grasp.Objective {
+	r.Name = name
+	return r.Objective
+}
+
+// jsonValues is a flag whose values are JSON.
+type jsonValues []grasp.Value
+
+func (*jsonValues) Type() string   { return "JSON" }
+func (*jsonValues) String() string { return "" }
+
+func (v *jsonValues) Set(text string) error {
+	item, err := cborjson.FromJSON([]byte(text))
+	if err != nil {
+		return fmt.Errorf(`not JSON (text needs quotes that the shell leaves alone, as in '"hello"'): %w`, err)
+	}
+	*v = append(*v, item)
+	return nil
+}
+
+// last returns the value of a flag that is not repeatable, or nil.
+func (v *jsonValues) last() grasp.Value {
+	if len(*v) == 0 {
+		return nil
+	}
+	return (*v)[len(*v)-1]
+}
+
+func toJSON(v grasp.Value) jsontext.Value {
+	text, _ := cborjson.ToJSON(v.Item()) // the engine lets only well-formed CBOR through
+	return text
+}
+
+// printEither prints v with --json, and otherwise a line of text.
+func (c *cli) printEither(v any, format string, args ...any) error {
+	if c.json {
+		return c.printJSON(v)
+	}
+	_, err := fmt.Fprintf(c.out, format+"\n", args...)
+	return err
+}
+
+// untilInterrupted makes an interrupt the normal end of a command.
+func untilInterrupted(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // err is a result of the interrupt
+	}
+	return err
+}
