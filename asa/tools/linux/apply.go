@@ -38,7 +38,14 @@ func (t *Tool) Apply(ctx context.Context, d icon.Diff) error {
 	if err != nil {
 		return err
 	}
-	return t.synced(ctx, func() error { return t.converge(ctx, changes, t.kernel.Change) })
+	return t.synced(ctx, func() error {
+		for _, goal := range inOrder(changes) {
+			if err := t.reach(ctx, goal, t.kernel.Change); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 // Verify says how each object of a diff now stands.
@@ -78,7 +85,11 @@ func (t *Tool) Undo(ctx context.Context, d icon.Diff) error {
 		if err != nil {
 			return err
 		}
-		return t.converge(ctx, append(goals, kept...), t.restore)
+		// One object that cannot come back is no reason to leave the others.
+		for _, goal := range inOrder(append(goals, kept...)) {
+			err = cmp.Or(err, t.reach(ctx, goal, t.restore))
+		}
+		return err
 	}, also...)
 }
 
@@ -117,27 +128,19 @@ func (t *Tool) bystanders(goals []Change) (kept []Change, _ error) {
 	return kept, nil
 }
 
-// converge brings the object of each goal to the goal's After. It looks at the
-// router again after each write, and so skips what the kernel did by itself.
-func (t *Tool) converge(ctx context.Context, goals []Change, write func(context.Context, Change) error) error {
+// reach brings the object of a goal to the goal's After, unless the kernel has
+// done so as a side effect of an earlier goal.
+func (t *Tool) reach(ctx context.Context, goal Change, write func(context.Context, Change) error) error {
+	c := Change{Before: t.mirror.find(goal.Key()), After: goal.After}
+	if err := ctx.Err(); err != nil || same(c.Before, c.After) {
+		return err
+	}
 	t.acting = true
 	defer func() { t.acting = false }()
-	for _, goal := range inOrder(goals) {
-		c := Change{Before: t.mirror.find(goal.Key()), After: goal.After}
-		if same(c.Before, c.After) {
-			continue
-		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := write(ctx, c); err != nil {
-			return fmt.Errorf("%s: %w", c.Key(), err)
-		}
-		if err := t.sync(ctx, silent(c.Kind())...); err != nil {
-			return err
-		}
+	if err := write(ctx, c); err != nil {
+		return fmt.Errorf("%s: %w", c.Key(), err)
 	}
-	return nil
+	return t.sync(ctx, silent(c.Kind())...)
 }
 
 // inOrder sorts goals so that each comes after those that it depends on.

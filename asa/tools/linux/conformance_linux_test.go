@@ -29,7 +29,7 @@ func randomAction(r *rand.Rand, now linux.Snapshot) icon.Action {
 		return ip(either([]string{"10.1.2.1", "10.2.3.3", "10.2.3.4", "10.9.0.9"}, []string{"fd12::1", "fd23::3", "fd23::4", "fd90::9"}))
 	}
 	destination := prefix(either([]string{"0.0.0.0/0", "10.0.0.0/24", "10.0.0.3/32"}, []string{"::/0", "fd00::/64", "fd00::3/128"}))
-	switch n := r.IntN(12); n {
+	switch r.IntN(12) {
 	case 0, 1:
 		return linux.SetLinkUp(link, r.IntN(3) > 0)
 	case 2:
@@ -50,7 +50,7 @@ func randomAction(r *rand.Rand, now linux.Snapshot) icon.Action {
 			linux.Rule{Priority: 300, IPv6: v6, In: link, Protocol: linux.TCP, Ports: linux.Ports{First: 80, Last: 80}, Action: "prohibit"},
 			linux.Neighbour{Link: link, Address: host(), MAC: "02:00:00:00:00:99"},
 			linux.Qdisc{Link: link, Type: "tbf", Rate: oneOf[uint64](r, 8e6, 8e7)}))
-	case 99:
+	case 9:
 		return linux.Put(linux.Block(oneOf(r, linux.Input, linux.Forward), netip.Prefix{}, destination, oneOf(r, "", linux.ICMP, linux.TCP), 0))
 	}
 	return linux.Delete(oneOf(r, now.Objects(linux.KindAddress, linux.KindRoute, linux.KindNeighbour, linux.KindFilter, linux.KindQdisc)...))
@@ -96,9 +96,12 @@ func TestRandomActionsAgreeWithLinuxAndAreUndone(t *testing.T) {
 				if _, err := now.After(a); err != nil {
 					continue
 				}
+				d := must(actual.Diff(t.Context(), a))(t)
+				if d.Impact.Irreversible {
+					continue
+				}
 				t.Logf("%s %s", a.Op, a.Params)
 				// Linux alone works out the side effects here, and the tool in the simulation.
-				d := must(actual.Diff(t.Context(), a))(t)
 				actual.do(a)
 				actual.expect(d, icon.AsAfter)
 				diffs, states = append(diffs, [2]icon.Diff{d, simulated.apply(a)}), append(states, simulated.snapshot())

@@ -172,6 +172,9 @@ func impact(changes []Change, before, after Snapshot) (all icon.Impact) {
 					all.Links = append(all.Links, hop.Link)
 				}
 			}
+			// The kernel takes no route with a path over a link that is down.
+			old, _ := c.Before.(Route)
+			all.Irreversible = all.Irreversible || slices.ContainsFunc(old.Multipath, func(h NextHop) bool { return h.Dead })
 			routed := routesBefore.leadsTo(o.Destination, o.Table)
 			disrupts = routed || o.Type != Unicast && c.After != nil
 			if routed && !routesAfter.leadsTo(o.Destination, o.Table) {

@@ -23,10 +23,11 @@ type Netlink struct {
 	namespace netns.NsHandle
 	watcher   *watcher
 
-	mu      sync.Mutex // one exchange at a time, and the names below
-	routing *netlink.Conn
-	names   map[uint32]string // of links, by index
-	indexes map[string]uint32
+	mu        sync.Mutex // one exchange at a time, and the names below
+	routing   *netlink.Conn
+	filtering *netlink.Conn     // nil if the kernel has no netfilter
+	names     map[uint32]string // of links, by index
+	indexes   map[string]uint32
 }
 
 // OpenNetlink returns the kernel of the calling thread's network namespace. It
@@ -44,6 +45,7 @@ func OpenNetlink() (_ *Netlink, err error) {
 	if err != nil {
 		return nil, multierror.Append(fmt.Errorf("open netlink: %w", err), k.Close())
 	}
+	k.filtering, _ = dial(unix.NETLINK_NETFILTER)
 	return k, nil
 }
 
@@ -58,8 +60,10 @@ func dial(family int) (*netlink.Conn, error) {
 // Close releases the sockets. It changes nothing in the namespace.
 func (k *Netlink) Close() error {
 	errs := multierror.Append(nil, k.namespace.Close())
-	if k.routing != nil {
-		errs = multierror.Append(errs, k.routing.Close())
+	for _, conn := range []*netlink.Conn{k.routing, k.filtering} {
+		if conn != nil {
+			errs = multierror.Append(errs, conn.Close())
+		}
 	}
 	if k.watcher != nil {
 		errs = multierror.Append(errs, k.watcher.close())
@@ -122,6 +126,10 @@ func (k *Netlink) Snapshot(_ context.Context, kinds ...Kind) (s Snapshot, err er
 			s.Rules, err = dump(k.routing, unix.RTM_GETRULE, make([]byte, unix.SizeofRtMsg), decodeRule)
 		case KindNeighbour:
 			s.Neighbours, err = dump(k.routing, unix.RTM_GETNEIGH, make([]byte, unix.SizeofNdMsg), k.decodeNeighbour)
+		case KindChain:
+			s.Chains, err = k.chains()
+		case KindFilter:
+			s.Filters, _, err = k.filters(ChainName{})
 		case KindQdisc:
 			s.Qdiscs, err = k.qdiscs()
 		}
@@ -156,10 +164,22 @@ func (k *Netlink) Change(ctx context.Context, c Change) error {
 		err = k.changeNeighbour(c, o)
 	case Qdisc:
 		err = k.changeQdisc(c, o)
-	default:
-		err = errors.ErrUnsupported
+	case Chain:
+		err = k.changeChain(c, o)
+	case Filter:
+		err = k.changeFilter(c, o)
 	}
 	return explain(err)
+}
+
+// faithful refuses a message that does not read back as the object it was made
+// from. An object's opaque bytes could otherwise override the text that a person
+// approved.
+func faithful(o, encoded Object) error {
+	if !same(o, encoded) {
+		return fmt.Errorf("the kernel would take it as %q, which is not what was asked", encoded)
+	}
+	return nil
 }
 
 // explain puts the kernel's own words first, and says what a refusal lacks.

@@ -71,18 +71,23 @@ func (k *Netlink) changeQdisc(c Change, q Qdisc) error {
 		return err
 	}
 	native.PutUint32(m[12:], tcRoot)
-	if c.Before != nil {
-		if err := k.write(unix.RTM_DELQDISC, 0, m); err != nil || c.After == nil {
+	if c.After == nil {
+		return k.write(unix.RTM_DELQDISC, 0, m)
+	}
+	added := slices.Clone(m)
+	native.PutUint32(added[8:], q.Handle)
+	added.optionalText(tcKind, q.Type)
+	added.bytes(tcOptions, pick(len(q.Options) == 0 && q.Type == "tbf", tokenBucket(q.Rate/8), q.Options))
+	encoded, _ := k.decodeQueue(added)
+	if err := faithful(q, encoded.Qdisc); err != nil {
+		return err
+	}
+	if c.Before != nil { // the kernel will not change a qdisc's type in place
+		if err := k.write(unix.RTM_DELQDISC, 0, m); err != nil {
 			return err
 		}
 	}
-	native.PutUint32(m[8:], q.Handle)
-	m.optionalText(tcKind, q.Type)
-	if len(q.Options) == 0 && q.Type == "tbf" {
-		q.Options = tokenBucket(q.Rate / 8)
-	}
-	m.bytes(tcOptions, q.Options)
-	return k.write(unix.RTM_NEWQDISC, netlink.Create|netlink.Replace, m)
+	return k.write(unix.RTM_NEWQDISC, netlink.Create|netlink.Replace, added)
 }
 
 // tokenBucket returns the options of a tbf whose bucket holds 10 ms of traffic,

@@ -148,7 +148,7 @@ func (s Snapshot) complete(r request) (Object, error) {
 		}
 		return o, s.checkChain(o, r.deletes())
 	case Filter:
-		if r.deletes() || len(o.Raw) > 0 && len(o.Unknown) > 0 {
+		if r.deletes() || len(o.Raw) > 0 {
 			return o, nil
 		}
 		return o, o.check()
@@ -352,13 +352,6 @@ func (s Snapshot) checkChain(c Chain, deletes bool) error {
 		return fmt.Errorf("%q is not a hook; use one of %v", c.Hook, hooks)
 	case exists && have != c:
 		return fmt.Errorf("only the policy of %s can be changed", c.Key())
-	}
-	return nil
-}
-
-func (f Filter) check() error {
-	if !slices.Contains([]string{"accept", "drop", "reject", "return", "jump", "goto"}, f.Verdict) {
-		return fmt.Errorf("%q is not a verdict; use accept, drop, reject, return, jump or goto", f.Verdict)
 	}
 	return nil
 }

@@ -107,6 +107,9 @@ func (k *Netlink) decodePaths(v value) (hops []NextHop) {
 
 func (k *Netlink) changeRoute(c Change, r Route) error {
 	m, err := k.encodeRoute(r)
+	if err == nil && r.NextHopID == 0 {
+		err = faithful(r, k.decodeRoute(value(m)))
+	}
 	switch {
 	case err != nil:
 		return err
@@ -304,7 +307,12 @@ func (k *Netlink) changeRule(c Change, r Rule) error {
 	if r.Origin != "" {
 		m.bytes(unix.FRA_PROTOCOL, []byte{origins.number(r.Origin)})
 	}
-	if m = append(m, r.Extra...); c.After == nil {
+	m = append(m, r.Extra...)
+	encoded, _ := decodeRule(m)
+	if err := faithful(r, encoded); err != nil {
+		return err
+	}
+	if c.After == nil {
 		return k.write(unix.RTM_DELRULE, 0, m)
 	}
 	return k.write(unix.RTM_NEWRULE, netlink.Create, m)
