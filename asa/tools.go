@@ -1,10 +1,57 @@
 package asa
 
-import "context"
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/tools/linux"
+)
 
 // ToolsConfig says what the gate may touch.
-type ToolsConfig struct{}
+type ToolsConfig struct {
+	// Kernel is the router that the node manages. Nil is the network namespace
+	// that the node runs in, or no router on a system other than Linux.
+	Kernel linux.Kernel `yaml:"-"`
+	// Extra are further tools. One with the name of a built-in tool replaces it.
+	Extra []icon.Tool `yaml:"-"`
+}
 
-type toolsPart struct{}
+type toolsPart struct {
+	tools []icon.Tool
+}
 
-func (n *Node) wireTools(context.Context) error { return nil }
+func (n *Node) wireTools(ctx context.Context) error {
+	n.tools = slices.Clone(n.cfg.Tools.Extra)
+	if slices.ContainsFunc(n.tools, func(t icon.Tool) bool { return t.Name() == linux.Name }) {
+		return nil
+	}
+	return n.wireLinux(ctx, n.cfg.Tools.Kernel)
+}
+
+func (n *Node) wireLinux(ctx context.Context, kernel linux.Kernel) error {
+	if kernel == nil {
+		own, err := linux.OpenNetlink()
+		if errors.Is(err, linux.ErrNotLinux) {
+			n.logger.Info("managing no router", "reason", err)
+			return nil
+		} else if err != nil {
+			return err
+		}
+		n.onClose(own.Close)
+		kernel = own
+	}
+	tool, err := linux.Open(ctx, kernel, n.db, n.log)
+	if err != nil {
+		return err
+	}
+	n.tools = append(n.tools, tool)
+	// What a person has accepted, the gate must stop putting back.
+	tool.Register(n.mux, func(context.Context, ...string) error { return nil })
+	n.run("router watch", func(ctx context.Context) error {
+		tool.Run(ctx, n.logger)
+		return nil
+	})
+	return nil
+}
