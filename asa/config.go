@@ -3,6 +3,7 @@ package asa
 import (
 	"log/slog"
 
+	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/internal/textfile"
 )
 
@@ -18,8 +19,12 @@ type Config struct {
 	Tools      ToolsConfig      `yaml:"tools"`
 	Gate       GateConfig       `yaml:"gate"`
 	Agent      AgentConfig      `yaml:"agent"`
+	Tasks      nma.Settings     `yaml:"tasks"`
 	API        APIConfig        `yaml:"api"`
 
+	// NoSockets turns off the node's Unix sockets, for one that is used only
+	// from within this process, through [Node.Client].
+	NoSockets bool `yaml:"-"`
 	// Logger gets the node's diagnostics. Nil discards them.
 	Logger *slog.Logger `yaml:"-"`
 }

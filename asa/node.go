@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"sync"
 
@@ -105,6 +106,9 @@ func (n *Node) wireState(context.Context) (err error) {
 }
 
 func (n *Node) wireControl(context.Context) error {
+	if n.cfg.NoSockets {
+		return nil
+	}
 	control, err := n.dir.ListenControl()
 	if err != nil {
 		return err
@@ -144,8 +148,11 @@ func (n *Node) Name() string { return n.keyring.Node().Name }
 // Client returns a client of this node that signs with the credential, and that
 // the node treats as it would any other. The caller closes it.
 func (n *Node) Client(credential pki.Credential) *rpc.Client {
-	return rpc.NewClient(credential, n.server.Dial)
+	return rpc.NewClient(credential, n.Dial)
 }
+
+// Dial connects to the node as its control socket would. It suits [rpc.NewClient].
+func (n *Node) Dial(ctx context.Context) (net.Conn, error) { return n.server.Dial(ctx) }
 
 // Wait returns when the node has stopped: after Close, or with the error that stopped it.
 func (n *Node) Wait() error { return n.wait() }

@@ -2,8 +2,10 @@ package asa
 
 import (
 	"context"
+
+	"github.com/tendril/tendril/asa/nma"
 )
 
-type tasksPart struct{}
+type tasksPart struct{ tasks *nma.Engine }
 
 func (n *Node) wireTasks(context.Context) error { return nil }

@@ -48,9 +48,9 @@ type Desk interface {
 
 // A Finding is one thing that the agent looked at, and what it saw.
 type Finding struct {
-	Action      string // such as "trace"
-	Target      string // such as "r3"
-	Observation string
+	Action      string `json:"action"`          // such as "trace"
+	Target      string `json:"target,omitzero"` // such as "r3"
+	Observation string `json:"observation,omitzero"`
 }
 
 // An Outcome is an agent's answer: a question, a plan, or neither, which ends the task.

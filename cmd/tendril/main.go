@@ -114,8 +114,8 @@ always be found, reached, stopped and undone, even after it has broken the netwo
 		}
 	}
 	group("Try it", c.labCommands())
-	group("Ask an agent", c.agentCommands())
-	group("Supervise", c.iconCommands(), c.policyCommands())
+	group("Ask an agent", c.askCommands(), c.taskCommands(), c.agentCommands())
+	group("Supervise", c.approvalCommands(), c.iconCommands(), c.policyCommands())
 	group("Run a node", c.runCommands(), c.acpCommands(), c.membershipCommands())
 	group("Speak GRASP", c.graspCommands())
 	root.AddCommand(c.versionCommand())

@@ -1,0 +1,118 @@
+package nma
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/asa/icon/eventlog"
+)
+
+// The kinds of event that the engine logs. Those that begin with taskEvents
+// have a [notice] as their body, and are what subscribers see.
+const (
+	taskEvents         eventlog.Kind = "task."
+	taskChanged        eventlog.Kind = "task.changed"
+	intentReceived     eventlog.Kind = "intent.received"
+	intentClarified    eventlog.Kind = "intent.clarified"
+	agentFinding       eventlog.Kind = "agent.finding"
+	confirmationOpened eventlog.Kind = "confirmation.opened"
+	confirmationClosed eventlog.Kind = "confirmation.closed"
+)
+
+// A notice tells subscribers of one change of a task.
+type notice struct {
+	State        a2u.TaskState     `json:"state"`
+	Tenant       string            `json:"tenant,omitzero"`
+	Confirmation string            `json:"confirmation,omitzero"`
+	Notification *a2u.Notification `json:"notification,omitzero"`
+	Question     *a2u.Question     `json:"question,omitzero"`
+}
+
+type entry struct {
+	eventlog.Event
+	body any
+}
+
+// A change takes a record to its next version, and gathers the events that
+// say so. It does no I/O.
+type change struct {
+	record
+	settings *Settings
+	now      time.Time
+	actor    string   // who makes the change, if not the engine
+	request  *request // stored with the change, so that a retry is known
+	entries  []entry
+}
+
+func (c *change) log(kind eventlog.Kind, object string, body any) {
+	c.entries = append(c.entries, entry{eventlog.Event{Kind: kind, Task: c.Task.ID, Actor: c.actor, Object: object}, body})
+}
+
+func (c *change) announce(n notice) {
+	n.State, n.Tenant = c.Task.State, c.Task.TenantID
+	kind := taskChanged
+	if n.Notification != nil {
+		kind = taskEvents + eventlog.Kind(n.Notification.Type)
+	}
+	c.log(kind, "", n)
+}
+
+func (c *change) notify(p a2u.Payload) { c.announce(notice{Notification: c.Task.Notify(p)}) }
+
+func (c *change) enter(state a2u.TaskState) {
+	c.Task.State, c.Intent.State, c.Deadline = state, state, time.Time{}
+}
+
+// startOver drops all that the agent found and planned.
+func (c *change) startOver(state a2u.TaskState) {
+	c.closeConfirmation(a2u.ConfirmationExpired, a2u.Resolution{})
+	c.Task.Plan, c.Task.Result = nil, a2u.Result{}
+	c.Findings, c.Proposed, c.Doubt, c.Review, c.Consent = 0, nil, "", nil, consent{}
+	c.enter(state)
+}
+
+func (c *change) ask(question string) {
+	c.enter(a2u.AwaitingClarification)
+	c.Deadline = c.now.Add(c.settings.MaxTimeout)
+	c.Task.Result.Summary = question
+	c.announce(notice{Question: &a2u.Question{
+		TaskID: c.Task.ID, IntentID: c.Task.IntentID, Text: question, CorrelationID: c.Task.CorrelationID,
+	}})
+}
+
+func (c *change) complete(summary string) {
+	c.end(a2u.Completed, summary)
+	c.notify(a2u.Payload{TaskCompleted: &a2u.TaskCompletion{Summary: summary, AffectedResources: c.Task.Result.AffectedResources}})
+}
+
+func (c *change) fail(reason string) { c.giveUp(a2u.Failed, reason) }
+
+// abort's notification is task-failed, since the draft has none of its own for it.
+func (c *change) abort(reason string) {
+	if c.Leftover != "" {
+		reason += " (" + c.Leftover + ")"
+	}
+	c.giveUp(a2u.Aborted, "aborted: "+reason)
+}
+
+func (c *change) giveUp(state a2u.TaskState, reason string) {
+	failure := &a2u.TaskFailure{Reason: a2u.Clean(reason)}
+	if i := slices.IndexFunc(c.Task.Plan, func(s a2u.Step) bool { return s.Status == a2u.StepFailed }); i >= 0 {
+		failure.FailedStepID = c.Task.Plan[i].ID
+	}
+	c.end(state, failure.Reason)
+	c.notify(a2u.Payload{TaskFailed: failure})
+}
+
+func (c *change) end(state a2u.TaskState, summary string) {
+	c.enter(state)
+	c.Task.Result.Summary = summary
+	c.closeConfirmation(a2u.ConfirmationExpired, a2u.Resolution{})
+	for i := range c.Task.Plan {
+		if step := &c.Task.Plan[i]; step.Status == a2u.StepPending || step.Status == a2u.StepRunning {
+			step.Status = a2u.StepSkipped
+		}
+	}
+	c.Proposed, c.Review, c.Consent = nil, nil, consent{} // the log and the gates keep these
+}

@@ -1,0 +1,95 @@
+package nma_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+func TestTenantsSeeOnlyTheirOwn(t *testing.T) {
+	inBubble(t, proposes, nma.Settings{}, func(t *testing.T, r *rig) {
+		acme, blue := person("ann", "acme", pki.Propose, pki.Approve), person("ben", "blue", pki.Propose, pki.Approve)
+		task := r.ask(acme, "mend r3")
+		ctx := t.Context()
+
+		_, err := r.Task(ctx, blue, task.ID)
+		refused(t, err, rpc.NotFound)
+		_, err = r.Intent(ctx, blue, task.IntentID)
+		refused(t, err, rpc.NotFound)
+		_, err = r.Abort(ctx, blue, a2u.AbortInput{TaskID: task.ID})
+		refused(t, err, rpc.NotFound)
+		refused(t, r.decide(blue, task.ID, a2u.Approve, ""), rpc.NotFound)
+		_, err = r.Submit(ctx, blue, a2u.SubmitInput{Metadata: a2u.Metadata{TenantID: "acme"}, Intent: a2u.Words("mend")})
+		refused(t, err, rpc.Forbidden)
+		_, err = r.Tasks(ctx, blue, a2u.Page{TenantID: "acme"})
+		refused(t, err, rpc.Forbidden)
+		equal(t, "blue's confirmations", len(all(t, blue, r.Confirmations)), 0)
+		equal(t, "blue's notifications", r.notifications(blue), "")
+
+		equal(t, "acme's confirmations", len(all(t, acme, r.Confirmations)), 1)
+		equal(t, "acme's notifications", r.notifications(acme), "plan-generated confirmation-required")
+		check(t, r.decide(acme, task.ID, a2u.Approve, ""))
+	})
+}
+
+// all pages through a list three entries at a time.
+func all[T any](t *testing.T, who rpc.Caller, list func(context.Context, rpc.Caller, a2u.Page) (a2u.List[T], error)) (entries []T) {
+	t.Helper()
+	page := func(ctx context.Context, p a2u.Page) (a2u.List[T], error) { return list(ctx, who, p) }
+	for entry, err := range a2u.All(t.Context(), page, a2u.Page{Limit: 3}) {
+		check(t, err)
+		entries = append(entries, entry)
+	}
+	return entries
+}
+
+func TestPagesHoldEachEntryOnceNewestFirst(t *testing.T) {
+	inBubble(t, proposes, nma.Settings{}, func(t *testing.T, r *rig) {
+		var want, got []string
+		for range 4 {
+			task := r.ask(alice, "mend r3")
+			check(t, r.decide(alice, task.ID, a2u.Escalate, ""))
+			want = append(want, task.ConfirmationID, r.look(task.ID).ConfirmationID)
+		}
+		for _, c := range slices.Backward(all(t, alice, r.Confirmations)) {
+			got = append(got, c.ID)
+		}
+		equal(t, "confirmations", fmt.Sprint(got), fmt.Sprint(want))
+		equal(t, "intents", len(all(t, alice, r.Intents)), 4)
+		_, err := r.Tasks(t.Context(), alice, a2u.Page{Cursor: "next"})
+		refused(t, err, rpc.InvalidRequest)
+	})
+}
+
+func TestRetentionDropsOnlyOldFinishedWork(t *testing.T) {
+	agent := func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
+		if job.Intent.NaturalLanguage.Text == "watch" {
+			job.Desk.Watch()
+			<-ctx.Done()
+		}
+		return nma.Outcome{}, nil
+	}
+	inBubble(t, agent, nma.Settings{KeepTasks: 2}, func(t *testing.T, r *rig) {
+		titles := func() (kept string) {
+			for _, task := range all(t, alice, r.Tasks) {
+				kept += task.Title + " "
+			}
+			return kept
+		}
+		r.ask(alice, "watch")
+		for i := range 300 {
+			r.ask(alice, fmt.Sprint(i))
+		}
+		time.Sleep(time.Minute)
+		equal(t, "by number", titles(), "299 298 watch ")
+		time.Sleep(31 * 24 * time.Hour)
+		equal(t, "by age", titles(), "watch ")
+	})
+}

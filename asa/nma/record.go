@@ -1,0 +1,117 @@
+package nma
+
+import (
+	"slices"
+	"time"
+
+	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+// A record is everything known of a task, and is stored whole. Once shared it
+// is never modified: a change works on a copy.
+type record struct {
+	Task          a2u.Task           `json:"task"`
+	Intent        a2u.Intent         `json:"intent"`
+	Confirmations []a2u.Confirmation `json:"confirmations,omitempty"`
+
+	Requester  pki.Identity `json:"requester"`
+	Ancestors  []string     `json:"ancestors,omitempty"`
+	Delegators []string     `json:"delegators,omitempty"`
+
+	// What people have told the agent since the intent.
+	Goal        string   `json:"goal,omitzero"` // replaces the intent
+	Answers     []string `json:"answers,omitempty"`
+	Constraints []string `json:"constraints,omitempty"`
+	Knowledge   []string `json:"knowledge,omitempty"`
+	Corrected   bool     `json:"corrected,omitzero"`
+
+	Findings int `json:"findings,omitzero"` // how many the agent has noted
+	// Proposed waits for review. Doubt, if set, is why a gate did not accept
+	// the approvals that it had before.
+	Proposed *icon.Plan   `json:"proposed,omitzero"`
+	Doubt    string       `json:"doubt,omitzero"`
+	Review   *icon.Review `json:"review,omitzero"`
+	Consent  consent      `json:"consent,omitzero"`
+	// Deadline is when the open confirmation or question expires.
+	Deadline time.Time `json:"deadline,omitzero"`
+	// Leftover is what the gate said as it wound up a plan that was cancelled.
+	Leftover string `json:"leftover,omitzero"`
+}
+
+// consent is how far the approval of one review has got.
+type consent struct {
+	Approvers []pki.Identity `json:"approvers,omitempty"`
+	Proofs    []rpc.Envelope `json:"proofs,omitempty"`
+	Stage     int            `json:"stage,omitzero"`     // in the approval chain
+	Escalator string         `json:"escalator,omitzero"` // passed the decision on, and so may not take it
+}
+
+// clone copies the slices whose elements a change may modify. The others are
+// only appended to, and changes take turns.
+func (r *record) clone() record {
+	c := *r
+	c.Task.Plan = slices.Clone(r.Task.Plan)
+	c.Confirmations = slices.Clone(r.Confirmations)
+	return c
+}
+
+// supervised returns the task as gates know it.
+func (r *record) supervised(node string) icon.Task {
+	t := icon.Task{
+		ID: r.Task.ID, Origin: node, Context: r.Task.CorrelationID, Tenant: r.Task.TenantID, Created: r.Task.CreatedAt,
+		Ancestors: r.Ancestors, Delegators: r.Delegators, Requester: r.Requester, Agent: pki.AgentOf(node),
+	}
+	if r.Review != nil {
+		t.Nodes = r.Review.Task.Nodes
+	}
+	return t
+}
+
+// wanted returns what the agent is to work on.
+func (r *record) wanted() a2u.Intent {
+	if r.Goal != "" {
+		return a2u.Words(r.Goal)
+	}
+	return r.Intent
+}
+
+// applying reports whether the task's plan is with the gate.
+func (r *record) applying() bool { return r.Task.State == a2u.Executing && r.Review != nil }
+
+func (r *record) awaiting() bool { return r.Task.State.Settled() && !r.Task.State.Final() }
+
+// pending returns the open confirmation, or nil.
+func (r *record) pending() *a2u.Confirmation {
+	if n := len(r.Confirmations); n > 0 && r.Confirmations[n-1].Status == a2u.ConfirmationPending {
+		return &r.Confirmations[n-1]
+	}
+	return nil
+}
+
+func (r *record) confirmation(id string) (a2u.Confirmation, bool) {
+	for _, c := range r.Confirmations {
+		if c.ID == id {
+			return c, true
+		}
+	}
+	return a2u.Confirmation{}, false
+}
+
+func (r *record) visibleTo(caller rpc.Caller) bool { return sees(caller, r.Task.TenantID) }
+
+func sees(caller rpc.Caller, tenant string) bool {
+	return caller.Tenant == "" || caller.Tenant == tenant
+}
+
+// planOf returns the plan that was reviewed.
+func planOf(review *icon.Review) *icon.Plan {
+	plan := review.Plan
+	plan.Steps = make([]icon.Step, len(review.Steps))
+	for i, s := range review.Steps {
+		plan.Steps[i] = s.Step
+	}
+	return &plan
+}

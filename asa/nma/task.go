@@ -1,0 +1,150 @@
+package nma
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// draftDelay is how long progress may stay in memory. A task that ends sooner
+// reaches the disk in one write.
+const draftDelay = 50 * time.Millisecond
+
+// A task is an unfinished task in memory. One goroutine, work, drives it, and
+// requests change it from outside.
+type task struct {
+	engine        *Engine
+	id, requester string
+	latest        atomic.Pointer[record]
+	stored        atomic.Pointer[version] // all that callers ever see
+	orders        orders
+
+	mu      sync.Mutex // held for a whole change, its write included
+	unsaved []entry
+	request *request
+	due     *time.Timer // set while there is a draft
+}
+
+// A version is a record as it is on disk.
+type version struct {
+	*record          // nil until the first write
+	err        error // why that write failed, which is the end of the task
+	superseded chan struct{}
+}
+
+func newTask(e *Engine, r *record) *task {
+	t := &task{engine: e, id: r.Task.ID, requester: r.Requester.Name}
+	t.latest.Store(r)
+	t.stored.Store(&version{superseded: make(chan struct{})})
+	return t
+}
+
+func (t *task) publish(r *record, err error) {
+	close(t.stored.Swap(&version{r, err, make(chan struct{})}).superseded)
+}
+
+// await returns the first stored version that is ready.
+func (t *task) await(ctx context.Context, ready func(*record) bool) (*record, error) {
+	for {
+		v := t.stored.Load()
+		if v.err != nil || v.record != nil && ready(v.record) {
+			return v.record, v.err
+		}
+		select {
+		case <-v.superseded:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-t.engine.ctx.Done():
+			return nil, busy("%s is shutting down", t.engine.node)
+		}
+	}
+}
+
+func (t *task) begin() *change {
+	c := &change{record: t.latest.Load().clone(), settings: &t.engine.cfg.Settings, now: time.Now().UTC()}
+	c.Task.UpdatedAt = c.now
+	return c
+}
+
+// update makes a change and stores it, or else changes nothing.
+func (t *task) update(fn func(*change) error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	c := t.begin()
+	if err := fn(c); err != nil {
+		return err
+	}
+	return t.save(c)
+}
+
+// set is update for a change that cannot be refused.
+func (t *task) set(fn func(*change)) error {
+	return t.update(func(c *change) error {
+		fn(c)
+		return nil
+	})
+}
+
+// draft makes a change that a crash may lose, and stores it soon. It does
+// nothing once ctx has ended, so that abandoned work leaves no mark.
+func (t *task) draft(ctx context.Context, fn func(*change)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if ctx.Err() != nil {
+		return
+	}
+	c := t.begin()
+	fn(c)
+	t.latest.Store(&c.record)
+	t.unsaved = append(t.unsaved, c.entries...)
+	if t.due == nil {
+		t.due = time.AfterFunc(draftDelay, t.flush)
+	}
+}
+
+// flush stores the draft, or the new task. After a failure the draft stays for the next write.
+func (t *task) flush() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.latest.Load() == t.stored.Load().record {
+		return
+	}
+	if err := t.save(t.begin()); err != nil {
+		t.engine.cfg.Logger.Error("cannot store a task's progress", "task", t.id, "error", err)
+	}
+}
+
+func (t *task) save(c *change) error {
+	if t.due != nil {
+		t.due.Stop()
+		t.due = nil
+	}
+	was := t.stored.Load()
+	if was.err != nil {
+		return was.err
+	}
+	if was.record == nil {
+		c.request = t.request
+	}
+	c.entries = slices.Concat(t.unsaved, c.entries)
+	if !slices.ContainsFunc(c.entries, c.announcesState) {
+		c.announce(notice{})
+	}
+	if err := t.engine.write(c); err != nil {
+		if was.record == nil { // never acknowledged, so it never was
+			t.publish(nil, err)
+		}
+		return err
+	}
+	t.unsaved = nil
+	t.latest.Store(&c.record)
+	t.publish(&c.record, nil)
+	return nil
+}
+
+func (c *change) announcesState(e entry) bool {
+	n, ok := e.body.(notice)
+	return ok && n.State == c.Task.State
+}

@@ -1,0 +1,134 @@
+package nma
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/asa/icon"
+)
+
+// work takes a task through one stage after another. Each stage starts from the
+// record alone, so it does the same after a restart. A stage returns an error
+// only if its result could not be stored, and is then tried again.
+func (t *task) work() {
+	e := t.engine
+	defer t.orders.close()
+	for e.ctx.Err() == nil {
+		r := t.latest.Load()
+		if r.Task.State.Final() || t.stored.Load().err != nil {
+			e.forget(t)
+			return
+		}
+		ctx, cancel := t.orders.watch(e.ctx)
+		err := t.stage(ctx, r)
+		cancel(nil)
+		if err == nil && e.ctx.Err() == nil {
+			err = t.obey()
+		}
+		if err != nil {
+			e.cfg.Logger.Error("cannot store a task", "task", t.id, "error", err)
+			sleep(e.ctx, time.Second)
+		}
+	}
+	t.flush()
+}
+
+func (t *task) stage(ctx context.Context, r *record) error {
+	switch {
+	case r.applying():
+		return t.apply(ctx, r)
+	case r.awaiting():
+		return t.waitForPerson(ctx, r)
+	case r.Proposed != nil:
+		return t.review(ctx, r)
+	}
+	return t.think(ctx, r)
+}
+
+// refused ends a task for the error of its gate or agent, unless that came of
+// the stage being interrupted.
+func (t *task) refused(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return t.set(func(c *change) {
+		if icon.Code(err) == icon.CodeKilled {
+			c.abort(err.Error())
+		} else {
+			c.fail(err.Error())
+		}
+	})
+}
+
+func (t *task) review(ctx context.Context, r *record) error {
+	e := t.engine
+	review, err := e.cfg.Gate.Review(ctx, icon.Proposal{Task: r.supervised(e.node), Plan: *r.Proposed})
+	if err != nil {
+		return t.refused(ctx, err)
+	}
+	return t.update(func(c *change) error {
+		if review.Empty() {
+			c.complete(joinSentences(c.Task.Result.Summary, "Nothing had to change: that is already so."))
+			return nil
+		}
+		doubt := c.Doubt
+		c.Doubt = ""
+		c.adopt(review)
+		if doubt != "" || carriesIncident(c.wanted()) {
+			return c.openConfirmation(c.confirmationType(), doubt)
+		}
+		return c.proceed()
+	})
+}
+
+func (t *task) waitForPerson(ctx context.Context, r *record) error {
+	limited, cancel := context.WithDeadline(ctx, r.Deadline)
+	defer cancel()
+	if _, err := t.await(limited, func(now *record) bool { return now != r }); !errors.Is(err, context.DeadlineExceeded) {
+		return nil
+	}
+	return t.update(func(c *change) error {
+		if !c.awaiting() || c.now.Before(c.Deadline) { // answered at the last moment
+			return nil
+		}
+		return c.expire()
+	})
+}
+
+func (t *task) apply(ctx context.Context, r *record) error {
+	e := t.engine
+	// An undo reports its progress after ctx has ended.
+	progress := func(result icon.StepResult) { t.draft(e.ctx, func(c *change) { c.advance(result) }) }
+	switch err := e.cfg.Gate.Run(ctx, *r.Review, r.Consent.Proofs, progress); {
+	case err == nil:
+		return t.set(func(c *change) { c.complete(joinSentences(c.Task.Result.Summary, applied(r.Review))) })
+	case errors.Is(context.Cause(ctx), icon.ErrCancelled):
+		if err.Error() != icon.ErrCancelled.Error() {
+			t.draft(e.ctx, func(c *change) { c.Leftover = err.Error() })
+		}
+		return nil
+	case ctx.Err() == nil && icon.Code(err) == icon.CodeNeedsApproval:
+		return t.set(func(c *change) {
+			c.Proposed, c.Doubt = planOf(r.Review), err.Error()
+			c.enter(a2u.Planning)
+		})
+	default:
+		return t.refused(ctx, err)
+	}
+}
+
+func applied(review *icon.Review) string {
+	if len(review.Plan.Checks) > 0 {
+		return "The change was applied, and passed its check."
+	}
+	return "The change was applied."
+}
+
+func joinSentences(first, second string) string {
+	if first == "" {
+		return second
+	}
+	return first + "\n" + second
+}

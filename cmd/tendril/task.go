@@ -1,0 +1,150 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/internal/show"
+)
+
+func (c *cli) taskCommands() []*cobra.Command {
+	task := &cobra.Command{Use: "task", Short: "List, show, watch, abort and clarify tasks", Example: "  tendril task list"}
+	var reason string
+	abort := c.onTask("abort ID", "Abort a task, and undo what it had begun", "--reason 'wrong router'", cobra.ExactArgs(1),
+		func(ctx context.Context, agent *a2u.Client, id string, _ []string) error {
+			if _, err := agent.Abort(ctx, a2u.AbortInput{TaskID: id, Reason: reason}); err != nil {
+				return err
+			}
+			return c.showTask(ctx, agent, id, nil)
+		})
+	abort.Flags().StringVar(&reason, "reason", "", "the `reason`, for the record")
+	task.AddCommand(
+		c.taskListCommand(),
+		c.onTask("show ID", "Show a task, with any plan that waits for a decision", "", cobra.ExactArgs(1), c.showTask),
+		c.onTask("watch ID", "Show a task's steps as they advance, until it ends", "", cobra.ExactArgs(1), c.watchTask),
+		abort,
+		c.onTask("clarify ID ANSWER", "Answer a task's question, and follow it", `"from r1"`, cobra.MinimumNArgs(2), c.clarifyTask),
+	)
+	return []*cobra.Command{task}
+}
+
+// taskID forgives what copying and typing do to an id.
+func taskID(typed string) string { return strings.ToLower(strings.TrimSpace(typed)) }
+
+func (c *cli) onTask(use, short, example string, args cobra.PositionalArgs, run func(context.Context, *a2u.Client, string, []string) error) *cobra.Command {
+	name, _, _ := strings.Cut(use, " ")
+	return &cobra.Command{
+		Use: use, Short: short, Args: args,
+		Example: strings.TrimRight("  tendril task "+name+" task-fvc3m9x2qa7f1z "+example, " "),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			agent, err := c.agent()
+			if err != nil {
+				return err
+			}
+			return run(cmd.Context(), agent, taskID(args[0]), args[1:])
+		},
+	}
+}
+
+func (c *cli) showTask(ctx context.Context, agent *a2u.Client, id string, _ []string) error {
+	task, err := agent.Task(ctx, id)
+	if err != nil {
+		return err
+	}
+	story := c.story()
+	story.Heading(task)
+	return c.tell(ctx, agent, story, task)
+}
+
+func (c *cli) watchTask(ctx context.Context, agent *a2u.Client, id string, _ []string) error {
+	story := c.story()
+	var last a2u.Task
+	for task, err := range agent.Follow(ctx, id) {
+		if ctx.Err() != nil {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if last.ID == "" {
+			story.Heading(task)
+		}
+		changed := !task.UpdatedAt.Equal(last.UpdatedAt)
+		if last = task; changed && (c.json || task.State.Settled()) {
+			if err := c.tell(ctx, agent, story, task); err != nil {
+				return err
+			}
+		}
+		story.Steps(task)
+	}
+	return outcome(last)
+}
+
+func (c *cli) clarifyTask(ctx context.Context, agent *a2u.Client, id string, answer []string) error {
+	out, err := agent.Clarify(ctx, a2u.ClarifyInput{TaskID: id, Answer: strings.Join(answer, " ")})
+	if err != nil {
+		return err
+	}
+	return c.follow(ctx, agent, c.story(), a2u.Task{ID: id, State: out.State}, a2u.TaskState.Settled)
+}
+
+func (c *cli) taskListCommand() *cobra.Command {
+	var page a2u.Page
+	var states []string
+	var limit uint
+	cmd := &cobra.Command{
+		Use: "list", Short: "List tasks, newest first", Args: cobra.NoArgs,
+		Example: "  tendril task list\n  tendril task list --state awaiting_confirmation",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			for _, typed := range states {
+				state := a2u.TaskState(strings.ToUpper(strings.ReplaceAll(typed, "-", "_")))
+				if !slices.Contains(state.Values(), state) {
+					return usagef("--state %q is none of %v", typed, state.Values())
+				}
+				page.States = append(page.States, state)
+			}
+			return c.listTasks(cmd.Context(), page, limit)
+		},
+	}
+	cmd.Flags().StringSliceVar(&states, "state", nil, "only tasks in this `state` (repeatable)")
+	cmd.Flags().StringVar(&page.CorrelationID, "context", "", "only tasks of the context with this `id`")
+	cmd.Flags().StringVar(&page.TenantID, "tenant", "", "only tasks of this `tenant`")
+	cmd.Flags().UintVar(&limit, "limit", 0, "list this `many` at most")
+	return cmd
+}
+
+func (c *cli) listTasks(ctx context.Context, page a2u.Page, limit uint) error {
+	agent, err := c.agent()
+	if err != nil {
+		return err
+	}
+	if page.Limit = a2u.MaxPageSize; limit > 0 {
+		page.Limit = uint16(min(limit, a2u.MaxPageSize))
+	}
+	const row = "%-19s  %-22s  %-19s  %s\n" // fixed widths, so that a long list streams
+	var listed uint
+	for task, err := range a2u.All(ctx, agent.Tasks, page) {
+		if err != nil {
+			return err
+		}
+		if c.json {
+			err = c.printJSON(task)
+		} else {
+			if listed == 0 {
+				fmt.Fprintf(c.out, row, "TASK", "STATE", "CREATED", "INTENT")
+			}
+			_, err = fmt.Fprintf(c.out, row, task.ID, task.State, task.CreatedAt.Local().Format("2006-01-02 15:04:05"), show.Line(task.Title))
+		}
+		if listed++; err != nil || listed == limit {
+			return err
+		}
+	}
+	if listed == 0 && !c.json {
+		fmt.Fprintln(c.out, "No tasks.")
+	}
+	return nil
+}
