@@ -91,8 +91,14 @@ func (n *Node) attach(ctx context.Context, list []media.Interface) {
 	n.noteChange()
 }
 
+// standbyDelay gives hardened channels time to form first.
+const standbyDelay = time.Second
+
 // run serves the interface, or keeps trying to.
 func (a *attachment) run() {
+	if a.standby && !pause(a.life, standbyDelay, nil) {
+		return
+	}
 	for wait := 50 * time.Millisecond; ; wait = min(2*wait, 500*time.Millisecond) {
 		err := a.serve()
 		a.node.mu.Lock()
@@ -118,7 +124,9 @@ func (a *attachment) serve() (err error) {
 		return err
 	}
 	a.setOpen(true)
-	a.tasks.Go(a.keepAnnouncing)
+	if n.keyring != nil {
+		a.tasks.Go(a.keepAnnouncing)
+	}
 	for {
 		conn, err := listener.Accept(a.life)
 		if err != nil {
@@ -157,8 +165,8 @@ func linkConfig() *quic.Config {
 		MaxIdleTimeout:          channelTimeout,
 		MaxIncomingStreams:      1,
 		MaxIncomingUniStreams:   2 * int64(lanes),
-		// A lane's window is its queue. The connection's is large enough for
-		// all, so that a full lane never holds up another.
+		// The connection's window is large enough for all its lanes, so that
+		// a full one never holds up another.
 		InitialStreamReceiveWindow:     laneWindow,
 		MaxStreamReceiveWindow:         laneWindow,
 		InitialConnectionReceiveWindow: 2 * uint64(lanes) * laneWindow,

@@ -23,29 +23,32 @@ const (
 	steadyPeriod = 15 * time.Second
 	// minAnnounceGap bounds the answers that a noisy neighbour can draw.
 	minAnnounceGap = 10 * time.Millisecond
-	// standbyDelay gives the hardened channel time to form first.
-	standbyDelay = time.Second
 )
 
 func (a *attachment) keepAnnouncing() {
-	if a.node.keyring == nil || a.standby && !pause(a.life, standbyDelay, a.announce) {
-		return
-	}
-	for period := 50 * time.Millisecond; ; period *= 2 {
-		err := a.port.Send(a.announcement(), media.AllNeighbours())
-		a.node.mu.Lock()
-		a.problem = err
-		if a.node.hasChannelOn(a.Index) {
-			period = min(period, steadyPeriod)
-			if a.standby {
-				period = steadyPeriod
-			}
-		} else {
+	n, asked := a.node, false
+	for period := 50 * time.Millisecond; ; period *= 4 {
+		n.mu.Lock()
+		lonely := !n.hasChannelOn(a.Index)
+		n.mu.Unlock()
+		// Where there is a channel, a standby speaks only when spoken to.
+		if lonely || asked || !a.standby {
+			err := a.port.Send(a.announcement(), media.AllNeighbours())
+			n.mu.Lock()
+			a.problem = err
+			n.mu.Unlock()
+		}
+		if period = min(period, steadyPeriod); lonely {
 			period = min(period, lonelyPeriod)
 		}
-		a.node.mu.Unlock()
-		if !pause(a.life, minAnnounceGap, nil) || !pause(a.life, period, a.announce) {
+		pause(a.life, minAnnounceGap, nil)
+		select {
+		case <-a.life.Done():
 			return
+		case <-a.announce:
+			asked = true
+		case <-time.After(period):
+			asked = false
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quic-go/quic-go"
 
+	"github.com/tendril/tendril/acp/media"
 	"github.com/tendril/tendril/grasp"
 )
 
@@ -37,11 +38,19 @@ func (l lane) urgency() int8 {
 
 var errLaneFull = errors.New("the queue to the neighbour is full")
 
-// A laneWriter queues frames without ever waiting.
+// A laneWriter queues frames without ever waiting. A little at a time goes
+// straight to QUIC. More gathers in a backlog, which a goroutine writes in large
+// pieces that QUIC need not copy.
 type laneWriter struct {
-	mu     sync.Mutex // quic-go takes a second writer for a full queue
 	stream *quic.SendStream
+
+	mu       sync.Mutex
+	backlog  []byte
+	draining bool
 }
+
+// backlogs lends out buffers, so that an idle lane holds none.
+var backlogs = sync.Pool{New: func() any { return new([2][]byte) }}
 
 func (w *laneWriter) open(conn *quic.Conn, l lane) (err error) {
 	if w.stream, err = conn.OpenUniStream(); err != nil {
@@ -55,11 +64,35 @@ func (w *laneWriter) open(conn *quic.Conn, l lane) (err error) {
 func (w *laneWriter) write(frames []byte) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	err := w.stream.TryWriteAll(frames)
-	if errors.Is(err, quic.ErrWouldBlock) {
+	if !w.draining {
+		if len(frames) < media.MaxDatagram {
+			if err := w.stream.TryWriteAll(frames); !errors.Is(err, quic.ErrWouldBlock) {
+				return err
+			}
+		}
+		pair := backlogs.Get().(*[2][]byte)
+		w.backlog, w.draining = pair[0][:0], true
+		go w.drain(pair)
+	}
+	if len(w.backlog)+len(frames) > laneWindow {
 		return errLaneFull
 	}
-	return err
+	w.backlog = append(w.backlog, frames...)
+	return nil
+}
+
+// drain writes one buffer of the pair while the other fills.
+func (w *laneWriter) drain(pair *[2][]byte) {
+	defer backlogs.Put(pair)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for len(w.backlog) > 0 {
+		pair[1], w.backlog = w.backlog, pair[1][:0]
+		w.mu.Unlock()
+		_, _ = w.stream.Write(pair[1]) // it fails only with the channel
+		w.mu.Lock()
+	}
+	pair[0], w.backlog, w.draining = w.backlog, nil, false
 }
 
 func appendFrame(b, body []byte) []byte {

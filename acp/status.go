@@ -105,6 +105,19 @@ func (n *Node) Status() Status {
 	return s
 }
 
+// NextHop names the neighbour, and the interface, that packets for an address
+// go to. Both are empty if they go nowhere.
+func (n *Node) NextHop(to netip.Addr) (neighbour, iface string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	link, ok := n.router.NextHop(to)
+	if !ok {
+		return "", ""
+	}
+	c := n.channels[grasp.Link(link)]
+	return c.peer.Name, c.attachment.Name
+}
+
 // onlyOnStandby reports whether nb is unknown to the hardened attachment of the
 // same interface.
 func (a *attachment) onlyOnStandby(nb *neighbour) bool {

@@ -1,6 +1,7 @@
 package media
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -17,7 +18,8 @@ import (
 // and one that hears the multicast group.
 type udpPort struct {
 	addr    netip.AddrPort
-	zone    string
+	index   int
+	raw     syscall.RawConn // of unicast
 	unicast *net.UDPConn
 	group   *net.UDPConn
 	hearing sync.WaitGroup
@@ -26,15 +28,16 @@ type udpPort struct {
 func openUDP(ifc Interface, heard func(netip.AddrPort, []byte)) (Port, error) {
 	// Go caches the index of a named zone for a minute, which is wrong as soon
 	// as an interface is made again. A number is always right.
-	p := &udpPort{zone: strconv.Itoa(ifc.Index)}
+	p := &udpPort{index: ifc.Index}
 	var err error
-	p.unicast, err = net.ListenUDP("udp6", &net.UDPAddr{IP: ifc.Address.AsSlice(), Zone: p.zone})
+	p.unicast, err = net.ListenUDP("udp6", &net.UDPAddr{IP: ifc.Address.AsSlice(), Zone: strconv.Itoa(ifc.Index)})
 	if errors.Is(err, syscall.EADDRNOTAVAIL) {
 		return nil, fmt.Errorf("waiting for duplicate address detection to pass %s", ifc.Address)
 	}
 	if err != nil {
 		return nil, err
 	}
+	p.raw, _ = p.unicast.SyscallConn()        // it fails only on a nil connection
 	_ = p.unicast.SetReadBuffer(socketBuffer) // the system's limit will do
 	p.addr = withoutZone(p.unicast.LocalAddr().(*net.UDPAddr).AddrPort())
 	if p.group, err = joinGroup(ifc.Index); err != nil {
@@ -92,9 +95,15 @@ func joinGroup(index int) (*net.UDPConn, error) {
 
 func (p *udpPort) Addr() netip.AddrPort { return p.addr }
 
-func (p *udpPort) Send(b []byte, to netip.AddrPort) error {
-	_, err := p.unicast.WriteToUDPAddrPort(b, netip.AddrPortFrom(to.Addr().WithZone(p.zone), to.Port()))
-	return err
+// Send goes round package net, which would list all interfaces each time in the
+// hope that the zone's number is a name.
+func (p *udpPort) Send(b []byte, to netip.AddrPort) (err error) {
+	dst := &unix.SockaddrInet6{Addr: to.Addr().As16(), Port: int(to.Port()), ZoneId: uint32(p.index)}
+	closed := p.raw.Write(func(fd uintptr) bool {
+		err = unix.Sendto(int(fd), b, 0, dst)
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return cmp.Or(closed, err)
 }
 
 func (p *udpPort) Receive(b []byte) (int, netip.AddrPort, error) { return receive(p.unicast, b) }
