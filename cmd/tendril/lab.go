@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tendril/tendril/internal/demo"
 	"github.com/tendril/tendril/internal/show"
 	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
@@ -44,7 +45,19 @@ func (c *cli) labCommands() []*cobra.Command {
 		Use: "hold", Short: "Own a lab's namespaces, for lab up", Hidden: true, Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error { return testnet.Hold() },
 	})
-	return []*cobra.Command{lab}
+	return []*cobra.Command{c.demo(), lab}
+}
+
+func (c *cli) demo() *cobra.Command {
+	opts := demo.Options{Binary: thisProgram, In: c.in, Out: c.out}
+	cmd := &cobra.Command{
+		Use: "demo", Short: "Break a small network, have its agents repair it, and undo that",
+		Example: "  tendril demo\n  tendril demo --yes", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return demo.Run(cmd.Context(), opts) },
+	}
+	cmd.Flags().BoolVarP(&opts.Yes, "yes", "y", false, "approve the repair without asking")
+	cmd.Flags().BoolVar(&opts.InMemory, "in-memory", false, "simulate the routers instead of using network namespaces")
+	return cmd
 }
 
 // withTopology makes a command that reads a lab file or generates a shape.
