@@ -30,6 +30,7 @@ func (n *Node) wireACP(context.Context) (err error) {
 	}
 	n.run("ACP", n.acp.Run)
 	handleRead(n.mux, ACPStatus, func(context.Context) acp.Status { return n.acp.Status() })
+	n.wireStatus()
 	return nil
 }
 
