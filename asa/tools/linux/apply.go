@@ -113,17 +113,21 @@ func (t *Tool) bystanders(goals []Change) (kept []Change, _ error) {
 	for _, goal := range goals {
 		ours[goal.Key()] = true
 	}
-	for _, c := range before.Compare(after) {
-		route, _ := c.Before.(Route)
-		comesWithLink := c.Kind() == KindSysctl && (c.Before == nil || c.After == nil)
-		if ours[c.Key()] || byDaemon(c) || route.Origin == OriginKernel || comesWithLink {
-			continue
+	// Putting one back may have side effects of its own.
+	for settled := false; !settled; {
+		settled = true
+		for _, c := range before.Compare(after) {
+			route, _ := c.Before.(Route)
+			comesWithLink := c.Kind() == KindSysctl && (c.Before == nil || c.After == nil)
+			if ours[c.Key()] || byDaemon(c) || route.Origin == OriginKernel || comesWithLink {
+				continue
+			}
+			if after.refusal(c.Before) != nil {
+				return nil, fmt.Errorf("the undo would also remove the %s %s, which came later; undo or remove that first", c.Kind(), c.Before)
+			}
+			keep := Change{Before: c.After, After: c.Before}
+			kept, after, ours[c.Key()], settled = append(kept, keep), after.with(keep), true, false
 		}
-		if err := after.refusal(c.Before); err != nil {
-			return nil, fmt.Errorf("the undo would also remove the %s %s, which came later; undo or remove that first", c.Kind(), c.Before)
-		}
-		keep := Change{Before: c.After, After: c.Before}
-		kept, after = append(kept, keep), after.with(keep)
 	}
 	return kept, nil
 }

@@ -137,6 +137,9 @@ func compareLookups(t *testing.T, r *router) {
 			model.Drop == linux.NotForwarding && p.To.Is6() {
 			continue // a route lookup does not see these
 		}
+		if !p.From.IsValid() && slices.ContainsFunc(now.Routes, func(r linux.Route) bool { return len(r.Multipath) > 0 && r.Destination.Contains(p.To) }) {
+			continue // a hash picks the path, and with it the source
+		}
 		samePath := model.Drop != "" || model.Local || len(model.Route.Multipath) > 0 || model.Link == kernel.Link && model.Via == kernel.Via
 		if (model.Drop == "") != (kernel.Drop == "") || model.Drop == "" && model.Local != kernel.Local || !samePath {
 			t.Fatalf("%+v: the model has it %s, and Linux %s\n%v", p, model, kernel, now.Objects(linux.KindRoute, linux.KindRule))

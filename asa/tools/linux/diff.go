@@ -172,9 +172,8 @@ func impact(changes []Change, before, after Snapshot) (all icon.Impact) {
 					all.Links = append(all.Links, hop.Link)
 				}
 			}
-			// The kernel takes no route with a path over a link that is down.
 			old, _ := c.Before.(Route)
-			all.Irreversible = all.Irreversible || slices.ContainsFunc(old.Multipath, func(h NextHop) bool { return h.Dead })
+			all.Irreversible = all.Irreversible || before.lingers(old)
 			routed := routesBefore.leadsTo(o.Destination, o.Table)
 			disrupts = routed || o.Type != Unicast && c.After != nil
 			if routed && !routesAfter.leadsTo(o.Destination, o.Table) {
@@ -194,6 +193,13 @@ func impact(changes []Change, before, after Snapshot) (all icon.Impact) {
 	all.Links, all.Downed = distinct(all.Links, strings.Compare), distinct(all.Downed, strings.Compare)
 	all.Prefixes, all.Stranded = distinct(all.Prefixes, netip.Prefix.Compare), distinct(all.Stranded, netip.Prefix.Compare)
 	return all
+}
+
+// lingers reports whether the kernel keeps a route that it would not take back:
+// one with a dead path, or with a source that is gone.
+func (s Snapshot) lingers(r Route) bool {
+	_, ours := s.Owner(r.Source)
+	return r.Source.IsValid() && !ours || slices.ContainsFunc(r.Multipath, func(h NextHop) bool { return h.Dead })
 }
 
 func sysctlImpact(c Change, before Snapshot, all *icon.Impact) (disrupts bool) {

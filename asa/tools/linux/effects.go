@@ -72,6 +72,7 @@ func (s *Snapshot) linkChanged(before, l Link) {
 	switch {
 	case l.MTU < minMTU6 && before.MTU >= minMTU6:
 		s.loseIPv6(l.Name)
+		s.prunePaths6(l.Name)
 		s.Sysctls = without(s.Sysctls, func(c Sysctl) bool {
 			return c.Name == LinkForwarding6.On(l.Name) || c.Name == DisableIPv6.On(l.Name) || c.Name == KeepAddresses.On(l.Name)
 		})
@@ -107,12 +108,18 @@ func (s *Snapshot) sysctlChanged(c Sysctl) {
 	}
 }
 
+// loseIPv6 leaves alone the routes of other links that send from a lost address.
 func (s *Snapshot) loseIPv6(link string) {
 	s.flush(link, netip.Addr.Is6)
-	for _, a := range s.Addresses {
-		if a.Link == link && a.Prefix.Addr().Is6() {
-			s.swap(Change{Before: a})
-			s.addressRemoved(a)
+	s.Addresses = without(s.Addresses, func(a Address) bool { return a.Link == link && a.Prefix.Addr().Is6() })
+}
+
+// prunePaths6 takes a link's paths out of the IPv6 multipath routes for good.
+func (s *Snapshot) prunePaths6(link string) {
+	s.Routes = slices.Clone(s.Routes)
+	for i, r := range s.Routes {
+		if r.ipv6() && r.Uses(link) {
+			s.Routes[i].setPaths(without(r.Multipath, func(h NextHop) bool { return h.Link == link }))
 		}
 	}
 }
@@ -123,7 +130,9 @@ func (s *Snapshot) flush(link string, family func(netip.Addr) bool) {
 	s.Neighbours = without(s.Neighbours, func(n Neighbour) bool { return n.Link == link && family(n.Address) })
 	s.markPaths(link, family, true)
 	s.Routes = slices.DeleteFunc(s.Routes, func(r Route) bool {
-		return family(r.Destination.Addr()) && r.Uses(link) && !slices.ContainsFunc(r.Multipath, func(h NextHop) bool { return !h.Dead })
+		// IPv6 hangs the routes that have no link, such as blackholes, on the loopback.
+		uses := r.Uses(link) || link == Loopback && r.ipv6() && len(r.NextHops()) == 0
+		return family(r.Destination.Addr()) && uses && !slices.ContainsFunc(r.Multipath, func(h NextHop) bool { return !h.Dead })
 	})
 }
 
@@ -229,8 +238,7 @@ func (s Snapshot) refusal(o Object) error {
 	case Address:
 		return s.carries(o.Link, o.Prefix.Addr())
 	case Neighbour:
-		_, err := s.link(o.Link)
-		return err
+		return s.carries(o.Link, o.Address)
 	case Filter:
 		if _, own := o.own(); !own && s.Find(Chain{ChainName: o.ChainName}.Key()) == nil {
 			return fmt.Errorf("there is no chain %s", o.ChainName)

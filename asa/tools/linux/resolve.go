@@ -236,9 +236,7 @@ func (s Snapshot) completeRoute(r Route, deletes bool) (Object, error) {
 			h.Link = s.linkTo(*h, r.Table)
 		}
 	}
-	if r.Multipath = hops; len(hops) == 1 {
-		r.Via, r.Link, r.OnLink, r.Multipath = hops[0].Via, hops[0].Link, hops[0].OnLink, nil
-	}
+	r.setPaths(hops)
 	if r.ipv6() {
 		r.Scope, r.Metric = "", cmp.Or(r.Metric, userMetric6)
 	} else if usual := r.usualScope(); usual != "" {

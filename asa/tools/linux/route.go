@@ -126,6 +126,12 @@ func (r Route) NextHops() []NextHop {
 	return []NextHop{{Via: r.Via, Link: r.Link, OnLink: r.OnLink}}
 }
 
+func (r *Route) setPaths(hops []NextHop) {
+	if r.Multipath = hops; len(hops) == 1 {
+		r.Via, r.Link, r.OnLink, r.Multipath = hops[0].Via, hops[0].Link, hops[0].OnLink, nil
+	}
+}
+
 // Uses reports whether one of the route's paths leaves by link.
 func (r Route) Uses(link string) bool {
 	return r.Link == link || slices.ContainsFunc(r.Multipath, func(h NextHop) bool { return h.Link == link })
