@@ -72,6 +72,18 @@ type Settings struct {
 	KeepFor   time.Duration `yaml:"keep-for"`
 }
 
+func (s Settings) check() error {
+	for name, value := range map[string]int64{
+		"concurrency": int64(s.Concurrency), "think-timeout": int64(s.ThinkTimeout), "max-timeout": int64(s.MaxTimeout),
+		"confirmation-timeout": int64(s.ConfirmationTimeout), "keep": int64(s.KeepTasks), "keep-for": int64(s.KeepFor),
+	} {
+		if value < 0 {
+			return fmt.Errorf("the setting tasks.%s is negative; give a positive value, or none for the default", name)
+		}
+	}
+	return nil
+}
+
 func (s Settings) withDefaults() Settings {
 	return Settings{
 		Concurrency:         cmp.Or(s.Concurrency, 32),
@@ -109,6 +121,9 @@ var (
 
 // Open loads the tasks that have not ended.
 func Open(cfg Config) (*Engine, error) {
+	if err := cfg.check(); err != nil {
+		return nil, err
+	}
 	cfg.Settings = cfg.withDefaults()
 	if err := cfg.DB.Migrate("tasks", schema); err != nil {
 		return nil, err

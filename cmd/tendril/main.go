@@ -115,7 +115,7 @@ always be found, reached, stopped and undone, even after it has broken the netwo
 	}
 	group("Try it", c.labCommands())
 	group("Ask an agent", c.askCommands(), c.taskCommands(), c.agentCommands())
-	group("Supervise", c.approvalCommands(), c.iconCommands(), c.policyCommands())
+	group("Supervise", c.approvalCommands(), c.iconCommands(), c.policyCommands(), c.driftCommands())
 	group("Run a node", c.runCommands(), c.acpCommands(), c.membershipCommands())
 	group("Speak GRASP", c.graspCommands())
 	root.AddCommand(c.versionCommand())

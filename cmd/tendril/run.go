@@ -30,9 +30,11 @@ A flag wins over its environment variable, and both win over the config file.`,
 	flags.StringSliceVar(&given.ACP.Interfaces, "interface", nil, "form the ACP on interfaces of this `name` or glob (repeatable)")
 	flags.StringSliceVar(&given.GRASP.Plain, "plain", nil, "also speak GRASP with no security on this `interface` (repeatable)")
 	flags.StringVar(&given.API.YANGDir, "yang-dir", "", "serve the IETF's YANG modules from this `directory`")
+	flags.StringVar(&given.GRASP.Socket, "grasp-socket", "", "serve outside GRASP agents at this `path`, or \"none\" (default: beside the state directory)")
+	flags.StringSliceVar(&given.Membership.Expose, "expose", nil, "let 'tendril dial' reach this `port`, or HOST:PORT (repeatable)")
 	flags.StringVar(&file, "config", "", "read settings from this YAML `file`")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "log at this `level` and above: debug, info, warn or error")
-	fromEnvironment(flags, "listen", "interface", "plain", "yang-dir", "config", "log-level")
+	fromEnvironment(flags, "listen", "interface", "plain", "yang-dir", "grasp-socket", "expose", "config", "log-level")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		given.StateDir = c.stateDir
@@ -43,11 +45,13 @@ A flag wins over its environment variable, and both win over the config file.`,
 			}
 		}
 		for name, restore := range map[string]func(){
-			"state-dir": func() { cfg.StateDir = given.StateDir },
-			"listen":    func() { cfg.API.Listen = given.API.Listen },
-			"interface": func() { cfg.ACP.Interfaces = given.ACP.Interfaces },
-			"plain":     func() { cfg.GRASP.Plain = given.GRASP.Plain },
-			"yang-dir":  func() { cfg.API.YANGDir = given.API.YANGDir },
+			"state-dir":    func() { cfg.StateDir = given.StateDir },
+			"listen":       func() { cfg.API.Listen = given.API.Listen },
+			"interface":    func() { cfg.ACP.Interfaces = given.ACP.Interfaces },
+			"plain":        func() { cfg.GRASP.Plain = given.GRASP.Plain },
+			"grasp-socket": func() { cfg.GRASP.Socket = given.GRASP.Socket },
+			"expose":       func() { cfg.Membership.Expose = given.Membership.Expose },
+			"yang-dir":     func() { cfg.API.YANGDir = given.API.YANGDir },
 		} {
 			if cmd.Flags().Changed(name) {
 				restore()
