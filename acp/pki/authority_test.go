@@ -109,7 +109,7 @@ func TestLedgerStaysSmallAndRemembersWhoIsAway(t *testing.T) {
 			}
 			busy = must(a.Renew(busy))
 		}
-		if n := len(must(a.Records()).Issued); n > 5 {
+		if n := len(must(a.Records()).Issued); n > 7 {
 			t.Errorf("%d records", n)
 		}
 		if _, id, err := a.Trust().VerifyDER(must(a.Renew(away.Certificate)).Raw); err != nil || id.Address != away.Address {

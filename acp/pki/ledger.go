@@ -49,8 +49,8 @@ func (r *Records) nodeLifetime() time.Duration {
 	return cmp.Or(time.Duration(r.NodeSeconds)*time.Second, NodeLifetime)
 }
 
-// prune forgets certificates that are long expired. It keeps each member's
-// latest, by which a node that was away enrols again, and every authorisation.
+// prune forgets certificates that are long expired. It keeps each holder's
+// latest, by which one that was away is renewed, and every authorisation.
 func (r *Records) prune(now time.Time) {
 	const retention = 30 * 24 * time.Hour
 	stale := func(record Record) bool { return now.Sub(record.Expires) > retention && record.AllDuties == "" }
@@ -59,7 +59,7 @@ func (r *Records) prune(now time.Time) {
 	}
 	latest := map[string]string{}
 	for _, record := range r.Issued {
-		if record.Kind == Node && record.Revoked.IsZero() {
+		if record.Revoked.IsZero() {
 			latest[record.Name] = record.Serial
 		}
 	}

@@ -44,7 +44,7 @@ func renewalTime(keyring *pki.Keyring) time.Time {
 
 func (s *Service) renew(ctx context.Context) error {
 	if s.authority != nil {
-		return renewOwn(s.authority, s.keyring, s.c.Dir)
+		return renewSupervisor(s.authority, s.keyring, s.c.Dir)
 	}
 	through := func(dial enrol.Dialer) error {
 		node, agent, err := enrol.Renew(ctx, dial, s.keyring)
@@ -68,31 +68,33 @@ func install(keyring *pki.Keyring, dir *statedir.Dir, node, agent pki.Credential
 	return errors.Join(dir.SaveCertificate(node.Certificate), dir.SaveCertificate(agent.Certificate))
 }
 
-// renewOwn renews a supervisor's credentials if they are due, and with them the
-// operator's in its directory, unless that has been revoked.
+// renewOwn renews whichever of the credentials in a supervisor's directory are due.
 func renewOwn(authority *pki.Authority, keyring *pki.Keyring, dir *statedir.Dir) error {
+	return errors.Join(renewSupervisor(authority, keyring, dir), renewOperator(authority, dir))
+}
+
+func renewSupervisor(authority *pki.Authority, keyring *pki.Keyring, dir *statedir.Dir) (err error) {
 	if time.Now().Before(renewalTime(keyring)) {
 		return nil
 	}
 	node, agent := keyring.Node(), keyring.Agent()
-	var err error
 	if node.Certificate, err = authority.Renew(node.Certificate); err != nil {
 		return err
 	}
 	if agent.Certificate, err = authority.CertifyAgent(node.Certificate, agent.Key.Public()); err != nil {
 		return err
 	}
-	if err := install(keyring, dir, node, agent); err != nil {
-		return err
-	}
+	return install(keyring, dir, node, agent)
+}
 
+func renewOperator(authority *pki.Authority, dir *statedir.Dir) error {
 	operator, err := dir.Operator()
-	if err != nil || operator.Kind == pki.Node || pki.RenewalTime(operator.Certificate).After(renewalTime(keyring)) {
+	if err != nil || operator.Name != pki.Operator().Name || time.Now().Before(pki.RenewalTime(operator.Certificate)) {
 		return err
 	}
 	cert, err := authority.Renew(operator.Certificate)
 	if errors.Is(err, pki.ErrDenied) {
-		return nil
+		return nil // it has been revoked
 	} else if err != nil {
 		return err
 	}

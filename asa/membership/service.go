@@ -93,7 +93,7 @@ func (s *Service) Run(ctx context.Context) error {
 	tasks.Go(func() error { return s.gossip.run(ctx) })
 	tasks.Go(func() error { return enrol.Relay(ctx, s.c.ACP.ListenJoin(), s.dialRegistrar) })
 	tasks.Go(func() error { s.keepRenewed(ctx); return nil })
-	tasks.Go(func() error { s.keepMembers(ctx); return nil })
+	tasks.Go(func() error { s.keepHouse(ctx); return nil })
 	if s.authority != nil {
 		registrar := enrol.Registrar{Authority: s.authority, Keyring: s.keyring, Logger: s.c.Logger, Enrolled: s.welcome}
 		tasks.Go(func() error { return registrar.Serve(ctx, s.est.Net()) })
@@ -172,20 +172,23 @@ func membersIn(records pki.Records) (members []rpc.Member) {
 	return members
 }
 
-// keepMembers lets a domain-wide order name the nodes that are away, even after a restart.
-func (s *Service) keepMembers(ctx context.Context) {
-	keep := s.saveMembers
-	if s.authority != nil {
-		keep = s.readLedger
-	}
+// keepHouse runs each round, and once more as the node stops.
+func (s *Service) keepHouse(ctx context.Context) {
 	for more := true; more; {
 		more = sleep(ctx, round)
-		if err := keep(); err != nil {
-			s.c.Logger.Warn("cannot keep the list of members", "error", err)
+		var err error
+		if s.authority == nil {
+			err = s.saveMembers()
+		} else {
+			err = errors.Join(s.readLedger(), renewOperator(s.authority, s.c.Dir))
+		}
+		if err != nil {
+			s.c.Logger.Warn("cannot keep the state directory up to date", "error", err)
 		}
 	}
 }
 
+// recallMembers lets a domain-wide order name the nodes that are away, even after a restart.
 func (s *Service) recallMembers() {
 	s.saved = s.c.Peers.Members()
 	text, err := os.ReadFile(s.c.Dir.File(membersFile))
