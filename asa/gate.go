@@ -1,10 +1,55 @@
 package asa
 
-import "context"
+import (
+	"context"
+
+	"github.com/tendril/tendril/acp"
+	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/membership"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
 
 // GateConfig holds the gate's settings.
-type GateConfig struct{}
+type GateConfig struct {
+	// Policy replaces the domain's policy on this node.
+	Policy icon.Policy `yaml:"-"`
+}
 
-type gatePart struct{}
+type gatePart struct {
+	gate        *icon.Gate
+	coordinator *icon.Coordinator
+	// checkGoal may be set by the agent's wiring, which comes later.
+	checkGoal func(context.Context, icon.Proposal) error
+}
 
-func (n *Node) wireGate(context.Context) error { return nil }
+func (n *Node) wireGate(ctx context.Context) (err error) {
+	n.gate, err = icon.NewGate(ctx, icon.Config{
+		DB: n.db, Log: n.log, Peers: n.peers, Mux: n.mux, Tools: n.tools, Logger: n.logger,
+		Policy: n.cfg.Gate.Policy, Links: n.controlLinks,
+		CatchUp: func(ctx context.Context, _ *rpc.Client) error { return membership.FetchRevocations(ctx, n.peers) },
+		CheckGoal: func(ctx context.Context, p icon.Proposal) error {
+			if n.checkGoal == nil {
+				return nil
+			}
+			return n.checkGoal(ctx, p)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	n.coordinator = icon.NewCoordinator(n.gate)
+	n.run("gate", n.gate.Run)
+	return nil
+}
+
+func (n *Node) controlLinks() (links []icon.Link) {
+	for _, neighbour := range n.acp.Status().Neighbours {
+		if neighbour.State == acp.Up {
+			links = append(links, icon.Link{Interface: neighbour.Interface, Neighbour: neighbour.Name})
+		}
+	}
+	return links
+}
+
+// Gate returns the node's gate, through which an embedded agent reads.
+func (n *Node) Gate() *icon.Gate { return n.gate }

@@ -3,6 +3,7 @@ package icon
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"slices"
 	"strings"
@@ -46,8 +47,9 @@ func (c Command) Op() rpc.Urgent[Order, Report] {
 	return rpc.Urgent[Order, Report]("tendril-icon:" + c)
 }
 
-// Send gives an order through any node of the domain.
+// Send gives an order through any node of the domain, under a new ID if it has none.
 func (c Command) Send(ctx context.Context, node *rpc.Client, o Order) (Report, error) {
+	o.ID = cmp.Or(o.ID, strings.ToLower(rand.Text()[:12]))
 	return c.Op().Call(ctx, node, o)
 }
 
@@ -210,7 +212,7 @@ type Outcome struct {
 }
 
 func (o *Outcome) fail(result Result, format string, args ...any) {
-	o.Applied, o.Result, o.Reason = false, result, fmt.Sprintf(format, args...)
+	o.Applied, o.Result, o.Reason = false, result, a2u.Clean(fmt.Sprintf(format, args...))
 }
 
 // A TaskOutcome is a task as an order found and left it.

@@ -3,11 +3,12 @@ package icon
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"sync"
 	"time"
 
@@ -55,7 +56,10 @@ func (g *Gate) open(s signedOrder) (*order, error) {
 	if s.Command == Resume || s.Time.Before(caller.Signed) || s.Time.Sub(caller.Signed) > 2*rpc.MaxClockSkew {
 		s.Time = caller.Signed
 	}
-	in.ID = cmp.Or(in.ID, strconv.FormatInt(caller.Signed.UnixNano(), 36))
+	if in.ID == "" { // every node must come to the same name
+		sum := sha256.Sum256(fmt.Append(nil, caller.Signed.UnixNano(), s.Command, in.Target))
+		in.ID = hex.EncodeToString(sum[:8])
+	}
 	return &order{Signed: s, Order: in, By: caller.Identity, Received: time.Now().UTC()}, nil
 }
 

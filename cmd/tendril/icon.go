@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"math"
 	"strings"
@@ -198,9 +197,6 @@ func (c *cli) order(ctx context.Context, command icon.Command, o *orderFlags) er
 		return usagef("--timeout is %s and must be from 1s to 10m", o.timeout)
 	}
 	o.TimeoutSeconds = uint16(math.Ceil(o.timeout.Seconds()))
-	if o.ID == "" {
-		o.ID = strings.ToLower(rand.Text()[:10])
-	}
 	client, err := c.client()
 	if err != nil {
 		return err
