@@ -66,7 +66,7 @@ type Structured struct {
 	Target            string         `json:"target-resource,omitempty"`
 	ConstraintsSchema string         `json:"constraints-schema,omitempty"`
 	Constraints       jsontext.Value `json:"constraints,omitzero" yang:"mandatory"` // a JSON object
-	Priority          uint8          `json:"priority,omitzero" yang:"range=1..10"`
+	Priority          uint8          `json:"priority,omitzero" yang:"range=1..10,default=5"`
 }
 
 // Mode is the form of an intent.

@@ -53,7 +53,7 @@ type stateChange struct {
 type delivery struct {
 	sub       *Subscription
 	send      func(Record) error
-	terms     Terms
+	terms     terms
 	filter    yang.Filter
 	replaying bool
 	stop      <-chan time.Time
@@ -64,7 +64,8 @@ type delivery struct {
 // context or send ends it. It returns nil only if the stop-time came. The
 // subscription is over once Run returns.
 func (sub *Subscription) Run(ctx context.Context, send func(Record) error) error {
-	sub.claim()
+	sub.opened.Store(true)
+	sub.unopened.Stop()
 	defer context.AfterFunc(ctx, sub.End)()
 	d := &delivery{sub: sub, send: send, replaying: !sub.policy().ReplayStart.IsZero()}
 

@@ -36,8 +36,8 @@ const (
 	SubscriptionsPath = "/restconf/subscriptions/" // a subscription's token
 )
 
-// A LibraryModule is a module that the server implements or only imports.
-type LibraryModule struct {
+// A libraryEntry is a module that the server implements or only imports.
+type libraryEntry struct {
 	Name, Revision string
 	Features       []string
 	ImportOnly     bool
@@ -46,10 +46,10 @@ type LibraryModule struct {
 	path   string // or the file that holds it, if there is one
 }
 
-func (m LibraryModule) file() string { return m.Name + "@" + m.Revision + ".yang" }
+func (m libraryEntry) file() string { return m.Name + "@" + m.Revision + ".yang" }
 
-func ietfModules() []LibraryModule {
-	return []LibraryModule{
+func ietfModules() []libraryEntry {
+	return []libraryEntry{
 		{Name: libraryModule, Revision: LibraryRevision},
 		{Name: "ietf-datastores", Revision: "2018-02-14"},
 		{Name: "ietf-restconf", Revision: "2017-01-26"},
@@ -69,7 +69,7 @@ func ietfModules() []LibraryModule {
 }
 
 type library struct {
-	modules []LibraryModule
+	modules []libraryEntry
 	names   []string
 	id      string // changes whenever the rest does
 }
@@ -85,7 +85,7 @@ func newLibrary(own []a2u.Module, dir string) (*library, error) {
 		if want := yang.Namespace(m.Name); m.Namespace != want {
 			return nil, fmt.Errorf("module %s has the namespace %q, and can be served only with %q", m.Name, m.Namespace, want)
 		}
-		l.modules = append(l.modules, LibraryModule{Name: m.Name, Revision: m.Revision, source: m.Source})
+		l.modules = append(l.modules, libraryEntry{Name: m.Name, Revision: m.Revision, source: m.Source})
 	}
 	l.modules = append(l.modules, ietfModules()...)
 	for i, m := range l.modules {
@@ -100,10 +100,8 @@ func newLibrary(own []a2u.Module, dir string) (*library, error) {
 	return l, nil
 }
 
-// Library returns the modules of the YANG library, and its content-id.
-func (s *Server) Library() (modules []LibraryModule, id string) {
-	return s.library.modules, s.library.id
-}
+// LibraryID returns the content-id of the YANG library.
+func (s *Server) LibraryID() string { return s.library.id }
 
 // ModuleText returns the text of the module NAME@REVISION.yang or NAME.yang.
 func (s *Server) ModuleText(file string) ([]byte, error) {

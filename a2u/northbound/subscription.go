@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,7 +41,7 @@ type Subscription struct {
 
 	wake                     chan struct{} // says that the fields below changed
 	mu                       sync.Mutex
-	terms                    Terms
+	terms                    terms
 	filter                   yang.Filter
 	wasModified, wantsResync bool
 }
@@ -50,7 +51,9 @@ func (sub *Subscription) XML() bool { return sub.policy().Encoding == encodeXML 
 
 // WriteTimeout is how long a transport should wait for its client to take one
 // record. It is long enough for a slow reader to learn why it was dropped.
-func (sub *Subscription) WriteTimeout() time.Duration { return sub.server.config.Patience + time.Minute }
+func (sub *Subscription) WriteTimeout() time.Duration {
+	return sub.server.config.Patience + time.Minute
+}
 
 // End ends the subscription without a word to its client.
 func (sub *Subscription) End() { sub.end(nil) }
@@ -60,10 +63,12 @@ func (sub *Subscription) end(why error) {
 	sub.server.subscriptions.remove(sub)
 }
 
-// claim reports whether the caller is the subscription's first reader.
-func (sub *Subscription) claim() bool {
-	sub.unopened.Stop()
-	return !sub.opened.Swap(true)
+// Claim succeeds for the subscription's first reader only (RFC 8650 §3.4).
+func (sub *Subscription) Claim() error {
+	if sub.opened.Swap(true) {
+		return Refuse(http.StatusConflict, "in-use", "the subscription is being read already; establish another")
+	}
+	return nil
 }
 
 // ask makes a change to the subscription, which its reader then takes up.

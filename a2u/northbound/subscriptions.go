@@ -35,7 +35,7 @@ type subscriptionID struct {
 
 type modifyInput struct {
 	subscriptionID
-	Modifiable
+	modifiable
 }
 
 type establishOutput struct {
@@ -54,15 +54,34 @@ func (s *Server) subscriptionOperations() []*Operation {
 	}
 }
 
+// A StreamRequest asks for events in the older way, with no RPC of RFC 8639:
+// by RESTCONF's GET on a stream or by NETCONF's create-subscription.
+type StreamRequest struct {
+	Stream      string
+	Start, Stop time.Time   // zero for now, and for never
+	Filter      yang.Filter // nil for every event
+}
+
 // Subscribe makes a subscription, which gathers events from now on. The caller
 // goes on to [Subscription.Run] it or to [Subscription.End] it.
-func (s *Server) Subscribe(ctx context.Context, session Session, terms Terms) (*Subscription, error) {
+func (s *Server) Subscribe(ctx context.Context, session Session, r StreamRequest) (*Subscription, error) {
+	if r.Start.IsZero() && !r.Stop.IsZero() { // RFC 5277 §2.1.1, RFC 8040 §4.8.8
+		return nil, Refuse(http.StatusBadRequest, yang.MissingElement, "a stop time needs a start time")
+	}
+	return s.subscribe(ctx, session, terms{Stream: r.Stream, ReplayStart: r.Start, modifiable: modifiable{StopTime: r.Stop}}, r.Filter)
+}
+
+// subscribe uses the given filter if the terms have none.
+func (s *Server) subscribe(ctx context.Context, session Session, terms terms, given yang.Filter) (*Subscription, error) {
 	if err := cmp.Or(session.Caller.RequireRead(), terms.settleEncoding(session)); err != nil {
 		return nil, err
 	}
 	filter, err := s.accept(terms)
 	if err != nil {
 		return nil, err
+	}
+	if filter == nil {
+		filter = given
 	}
 	sub := &Subscription{server: s, session: session, token: rand.Text(), wake: make(chan struct{}, 1), terms: terms, filter: filter}
 	sub.life, sub.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
@@ -79,7 +98,7 @@ func (s *Server) Subscribe(ctx context.Context, session Session, terms Terms) (*
 	return sub, nil
 }
 
-func (s *Server) establish(ctx context.Context, session Session, terms Terms) (Reply, error) {
+func (s *Server) establish(ctx context.Context, session Session, terms terms) (Reply, error) {
 	var out establishOutput
 	if !terms.ReplayStart.IsZero() {
 		capabilities, err := s.config.Service.Capabilities(ctx, session.Caller)
@@ -90,7 +109,7 @@ func (s *Server) establish(ctx context.Context, session Session, terms Terms) (R
 			out.Revision = capabilities.HistorySince
 		}
 	}
-	sub, err := s.Subscribe(ctx, session, terms)
+	sub, err := s.subscribe(ctx, session, terms, nil)
 	if err != nil {
 		return Reply{}, err
 	}
@@ -105,7 +124,7 @@ func (s *Server) modify(_ context.Context, session Session, in modifyInput) (Rep
 		return Reply{}, noSuchSubscription(subscribedModule + ":no-such-subscription")
 	}
 	return Reply{}, sub.ask(func() error {
-		terms, err := sub.terms.modified(in.Modifiable)
+		terms, err := sub.terms.modified(in.modifiable)
 		if err != nil {
 			return err
 		}
@@ -153,17 +172,7 @@ func (s *Server) kill(_ context.Context, session Session, in subscriptionID) (Re
 	return Reply{}, nil
 }
 
-// Open claims the subscription at a URI that establish-subscription gave out,
-// for one reader at a time (RFC 8650 §3.4).
-func (s *Server) Open(session Session, token string) (*Subscription, error) {
-	sub, err := s.Find(session, token)
-	if err == nil && !sub.claim() {
-		return nil, Refuse(http.StatusConflict, "in-use", "the subscription is being read already; establish another")
-	}
-	return sub, err
-}
-
-// Find returns the session's subscription at a URI, without claiming it.
+// Find returns the session's subscription at a URI that establish-subscription gave out.
 func (s *Server) Find(session Session, token string) (*Subscription, error) {
 	found := s.subscriptions.find(func(sub *Subscription) bool { return sub.ownedBy(session) && sub.token == token })
 	if len(found) == 0 {

@@ -12,17 +12,17 @@ import (
 // minPeriod is the shortest period of a periodic subscription.
 const minPeriod centiseconds = 10
 
-// Terms are what a subscription delivers: the input of establish-subscription.
+// terms are what a subscription delivers: the input of establish-subscription.
 // Either Stream or Datastore is set.
-type Terms struct {
+type terms struct {
 	Stream      string    `json:"stream,omitempty"`
 	ReplayStart time.Time `json:"replay-start-time,omitzero"`
 	Encoding    yang.Name `json:"encoding,omitempty"`
-	Modifiable
+	modifiable
 }
 
-// Modifiable are the terms that modify-subscription can name.
-type Modifiable struct {
+// modifiable are the terms that modify-subscription can name.
+type modifiable struct {
 	StreamSubtree jsontext.Value `json:"stream-subtree-filter,omitzero"`
 	StreamXPath   *yang.Name     `json:"stream-xpath-filter,omitzero"`
 	StopTime      time.Time      `json:"stop-time,omitzero"`
@@ -60,7 +60,7 @@ func (changeType) Values() []changeType {
 // A policy is a subscription as its client is told of it.
 type policy struct {
 	ID uint32 `json:"id" yang:"key"`
-	Terms
+	terms
 	URI string `json:"ietf-restconf-subscribed-notifications:uri,omitempty"`
 }
 
@@ -75,7 +75,7 @@ func badTerms(identity, format string, args ...any) *Error {
 }
 
 // settleEncoding defaults the encoding to that of the request (RFC 8639 §4).
-func (t *Terms) settleEncoding(session Session) error {
+func (t *terms) settleEncoding(session Session) error {
 	module, name := yang.SplitName(string(t.Encoding), subscribedModule)
 	switch asked := yang.Name(module + ":" + name); {
 	case asked == encodeXML, name == "" && session.XML:
@@ -91,7 +91,7 @@ func (t *Terms) settleEncoding(session Session) error {
 }
 
 // check holds the terms to the rules that their schema does not express.
-func (t Terms) check(now time.Time) error {
+func (t terms) check(now time.Time) error {
 	switch {
 	case (t.Stream == "") == (t.Datastore == ""):
 		return badTerms("", "give either stream, which is %s, or ietf-yang-push:datastore", Stream)
@@ -109,7 +109,7 @@ func (t Terms) check(now time.Time) error {
 	return t.checkDatastore()
 }
 
-func (t Terms) checkStream() error {
+func (t terms) checkStream() error {
 	switch {
 	case t.Stream != Stream:
 		return badTerms(subscribedModule+":stream-unavailable", "there is no stream %.80q; the only one is %s", t.Stream, Stream)
@@ -119,7 +119,7 @@ func (t Terms) checkStream() error {
 	return nil
 }
 
-func (t Terms) checkDatastore() error {
+func (t terms) checkDatastore() error {
 	switch {
 	case t.Datastore != Operational:
 		return badTerms(pushModule+":datastore-not-subscribable", "only %s can be subscribed to", Operational)
@@ -134,7 +134,7 @@ func (t Terms) checkDatastore() error {
 }
 
 // accept checks the terms and returns their filter, which is nil if they have none.
-func (s *Server) accept(t Terms) (yang.Filter, error) {
+func (s *Server) accept(t terms) (yang.Filter, error) {
 	if err := t.check(time.Now()); err != nil {
 		return nil, err
 	}
@@ -167,7 +167,7 @@ func (s *Server) compile(subtree jsontext.Value, xpath *yang.Name) (yang.Filter,
 
 // modified returns the terms with the changes made. What a change does not
 // name stays as it was (RFC 8641 §4.4.2).
-func (t Terms) modified(change Modifiable) (Terms, error) {
+func (t terms) modified(change modifiable) (terms, error) {
 	if change.StreamSubtree != nil || change.StreamXPath != nil {
 		t.StreamSubtree, t.StreamXPath = change.StreamSubtree, change.StreamXPath
 	}

@@ -29,6 +29,21 @@ type Node struct {
 // With returns a node like n that holds only nodes.
 func (n *Node) With(nodes ...*Node) *Node { return &Node{Schema: n.Schema, Nodes: nodes} }
 
+// Instances returns the children that have the schema s. A leaf that is absent
+// stands with its default, if it has one.
+func (n *Node) Instances(s *Schema) []*Node {
+	var found []*Node
+	for _, c := range n.Nodes {
+		if c.Schema == s {
+			found = append(found, c)
+		}
+	}
+	if found == nil && s.Default != "" {
+		return []*Node{{Schema: s, Value: s.Default}}
+	}
+	return found
+}
+
 // KeyValues returns what tells an entry of a list or leaf-list from the others.
 func (n *Node) KeyValues() []string {
 	if n.Kind == LeafList {

@@ -12,7 +12,7 @@
 //	T with Values() []T    enumeration
 //
 // The json tag names the node, as "module:name" where the module changes. The
-// yang tag may say key, mandatory, range=MIN..MAX and length=MIN..MAX.
+// yang tag may say key, mandatory, default=VALUE, range=MIN..MAX and length=MIN..MAX.
 // Package yangtest holds such types to the text of their modules.
 package yang
 
@@ -77,7 +77,8 @@ type Schema struct {
 	Type     Type
 	Quoted   bool     // a number that JSON writes as a string (RFC 7951 §6.1)
 	Enum     []string // the values allowed, or nil for any
-	Min, Max float64  // of a number, or of a string's length
+	Default  string
+	Min, Max float64 // of a number, or of a string's length
 }
 
 // Of returns the schema of a node whose content is a value of type t.
@@ -171,6 +172,8 @@ func (s *Schema) constrain(tag string) {
 			s.Key = true
 		case "mandatory":
 			s.Mandatory = true
+		case "default":
+			s.Default = bounds
 		default: // range or length
 			var lo, hi int64
 			if _, err := fmt.Sscanf(bounds, "%d..%d", &lo, &hi); err != nil {
