@@ -22,7 +22,7 @@ type attachment struct {
 	// A standby uses the host's IP stack on an interface that is also hardened.
 	// It serves neighbours that cannot harden, and wires that pass only IP.
 	standby  bool
-	detach   context.CancelFunc
+	detach   context.CancelCauseFunc
 	announce signal
 
 	// These are set once the port is open.
@@ -71,7 +71,7 @@ func (n *Node) attach(ctx context.Context, list []media.Interface) {
 	for ifc, a := range n.attachments {
 		if !slices.Contains(list, ifc) {
 			delete(n.attachments, ifc)
-			a.detach()
+			a.detach(errDetached)
 		}
 	}
 	for _, ifc := range list {
@@ -82,7 +82,7 @@ func (n *Node) attach(ctx context.Context, list []media.Interface) {
 		a.standby = !ifc.Hardened && slices.ContainsFunc(list, func(other media.Interface) bool {
 			return other.Hardened && other.Index == ifc.Index
 		})
-		a.life, a.detach = context.WithCancel(ctx)
+		a.life, a.detach = context.WithCancelCause(ctx)
 		n.attachments[ifc] = a
 		if ifc.Up && ifc.Address.IsValid() {
 			n.tasks.Go(a.run)

@@ -184,7 +184,7 @@ func (a *attachment) failed(nb *neighbour, err error) {
 // serveChannel admits the peer, then serves the channel until it ends, and
 // returns the reason. routingStream opens or accepts the stream for RPL.
 func (a *attachment) serveChannel(conn *quic.Conn, routingStream func(context.Context) (*quic.Stream, error)) error {
-	defer context.AfterFunc(a.life, func() { hangUp(conn, errDetached) })()
+	defer context.AfterFunc(a.life, func() { hangUp(conn, context.Cause(a.life)) })()
 	c, err := a.greet(conn, routingStream)
 	if err == nil {
 		err = c.serve()

@@ -121,13 +121,13 @@ func New(c Config) (*Node, error) {
 // once all its goroutines have ended. A node runs only once.
 func (n *Node) Run(ctx context.Context) error {
 	// Links outlive ctx for a moment, to carry the farewells of end-to-end connections.
-	linkLife, dropLinks := context.WithCancel(context.WithoutCancel(ctx))
+	linkLife, dropLinks := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer func() {
 		n.mu.Lock()
 		n.stop()
 		n.mu.Unlock()
 		n.closeEndToEnd()
-		dropLinks()
+		dropLinks(errStopping)
 		n.tasks.Wait()
 	}()
 	if n.keyring != nil {

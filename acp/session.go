@@ -186,7 +186,7 @@ func (n *Node) admitAt(conn *quic.Conn) (*member, error) {
 
 // serve keeps the session alive while it has streams, and returns when it ends.
 func (s *session) serve() {
-	defer context.AfterFunc(s.node.life, func() { hangUp(s.Conn, errors.New("the node is stopping")) })()
+	defer context.AfterFunc(s.node.life, func() { hangUp(s.Conn, errStopping) })()
 	var keepAlive sync.WaitGroup
 	defer keepAlive.Wait()
 	keepAlive.Go(func() {

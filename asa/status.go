@@ -22,7 +22,7 @@ const (
 // ping does nothing, for any member.
 const ping = rpc.Op[struct{}, struct{}]("tendril-node:ping")
 
-// Status is what a node can say of itself without asking any other.
+// Status is what a node says of itself.
 type Status struct {
 	Name       string     `json:"name"`
 	Domain     string     `json:"domain"`
@@ -61,24 +61,26 @@ const probeTimeout = 2 * time.Second
 
 func (n *Node) wireStatus() {
 	started := time.Now()
-	handleRead(n.mux, GetStatus, func(context.Context) Status {
-		s := Status{
-			Name: n.Name(), Domain: n.keyring.Trust().Domain(), Version: version.String(),
-			Started: started, API: n.cfg.API.Listen, ACP: n.acp.Status(),
+	handleRead(n.mux, GetStatus, func(ctx context.Context) Status {
+		overlay := n.acp.Status()
+		return Status{
+			Name: n.Name(), Domain: n.keyring.Trust().Domain(), Version: version.String(), Started: started,
+			Supervisor: n.supervisorName(ctx), API: n.cfg.API.Listen, Weakness: overlay.Weakness(), ACP: overlay,
 		}
-		s.Weakness = s.ACP.Weakness()
-		for _, m := range n.peers.Members() {
-			if m.Supervisor {
-				s.Supervisor = m.Name
-			}
-		}
-		return s
 	})
 	ping.Handle(n.mux, func(context.Context, rpc.Caller, struct{}) (struct{}, error) { return struct{}{}, nil })
 	handleRead(n.mux, GetPeers, n.probePeers)
 	handleRead(n.mux, Diagnose, func(ctx context.Context) Diagnosis {
 		return Diagnosis{append(n.acp.Diagnose(), n.checkSupervisor(ctx))}
 	})
+}
+
+// supervisorName hardly waits, since status must answer on a node that is cut off.
+func (n *Node) supervisorName(ctx context.Context) string {
+	ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+	defer cancel()
+	name, _ := n.peers.Supervisor(ctx) // empty until it has been found
+	return name
 }
 
 func (n *Node) probePeers(ctx context.Context) Peers {
@@ -114,7 +116,7 @@ func (n *Node) checkSupervisor(ctx context.Context) acp.Check {
 		_, err = ping.Call(ctx, n.peers.Client(name), struct{}{})
 	}
 	if err != nil {
-		return acp.Check{Subject: "supervisor", Verdict: acp.Fail, Detail: err.Error(), Advice: "run `tendril doctor` on the supervisor"}
+		return acp.Check{Subject: "supervisor", Verdict: acp.Fail, Detail: "it does not answer: " + err.Error(), Advice: "run `tendril doctor` on the supervisor"}
 	}
 	return acp.Check{Subject: "supervisor", Verdict: acp.Pass, Detail: name + " answers over GRASP rendezvous"}
 }
