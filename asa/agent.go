@@ -1,10 +1,46 @@
 package asa
 
-import "context"
+import (
+	"context"
+	"net/http"
+	"sync"
+
+	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/asa/nma/builtin"
+	"github.com/tendril/tendril/asa/nma/peer"
+	"github.com/tendril/tendril/rendezvous"
+)
 
 // AgentConfig says who does the thinking.
-type AgentConfig struct{}
+type AgentConfig struct {
+	// Agent replaces the built-in agent. The node still answers the reads of
+	// other nodes' agents, and still checks each plan against its goal.
+	Agent nma.Agent `yaml:"-"`
+}
 
-type agentPart struct{}
+type agentPart struct {
+	agent nma.Agent
+	// a2a serves peer.Path and peer.CardPath.
+	a2a http.Handler
+}
 
-func (n *Node) wireAgent(context.Context) error { return nil }
+func (n *Node) wireAgent(context.Context) error {
+	domain := peer.NewDomain(n.peers, n.gate, n.acp)
+	own := builtin.New(domain)
+	n.checkGoal = own.CheckGoal
+	if n.agent = n.cfg.Agent.Agent; n.agent == nil {
+		n.agent = own
+	}
+	listener, err := rendezvous.Listen(n.grasp, peer.Objective())
+	if err != nil {
+		return err
+	}
+	n.onClose(listener.Close)
+	server := sync.OnceValue(func() *peer.Server { // the task engine is wired later
+		return peer.NewServer(peer.Config{Keyring: n.keyring, Service: n.tasks, Read: domain.ReadOwn, Logger: n.logger})
+	})
+	n.a2a = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { server().ServeHTTP(w, r) })
+	n.run("agent's neighbours", domain.Run)
+	n.run("A2A", func(ctx context.Context) error { return server().Serve(ctx, listener.Net()) })
+	return nil
+}

@@ -18,7 +18,7 @@ type skill struct {
 
 func skills() []skill {
 	view := []string{"node", "nodes", "interface", "prefix", "family", "since-seconds"}
-	flow := []string{"from", "to", "family", "protocol", "port", "size"}
+	flow := []string{"from", "to", "family", "protocol", "port", "size", "avoid", "via"}
 	edit := []string{"node", "interface", "prefix", "next-hop", "blackhole", "metric", "source", "protocol", "port", "changes"}
 	path := []string{"from", "to", "family", "avoid", "via"}
 	const topics = "target-resource is interfaces, addresses, routes, neighbours, counters, rules, filters, topology, changes or summary."

@@ -97,7 +97,7 @@ func decode(in a2u.Structured) (c constraints, err error) {
 	if err := c.only(string(in.Type), all[i].constraints...); err != nil {
 		return c, err
 	}
-	if err := json.Unmarshal(in.Constraints, &c); err != nil {
+	if err := json.Unmarshal(c.typed(), &c); err != nil {
 		if bad, ok := errors.AsType[*json.SemanticError](err); ok {
 			name, _, _ := strings.Cut(strings.TrimPrefix(string(bad.JSONPointer), "/"), "/")
 			return c, c.invalid(name)
@@ -124,6 +124,27 @@ func decode(in a2u.Structured) (c constraints, err error) {
 		c.Protocol = cmp.Or(c.Protocol, "tcp")
 	}
 	return c, nil
+}
+
+// typed returns the constraints with each value in the form that its schema
+// gives. XML cannot tell a list of one from its item, nor a number from a name,
+// and RFC 7951 §6.1 quotes some numbers.
+func (c constraints) typed() []byte {
+	var members []string
+	for name, value := range c.given {
+		schema, text := schemaOf(name), string(value)
+		switch kind := value.Kind(); {
+		case strings.HasPrefix(schema, `{"type":"array"`) && kind != '[':
+			text = "[" + text + "]"
+		case strings.HasPrefix(schema, `{"type":"string"`) && kind == '0':
+			text = `"` + text + `"`
+		case strings.Contains(schema, "minimum") && kind == '"' && jsontext.Value(strings.Trim(text, `"`)).IsValid():
+			text = strings.Trim(text, `"`)
+		}
+		members = append(members, fmt.Sprintf("%q:%s", name, text))
+	}
+	slices.Sort(members)
+	return []byte("{" + strings.Join(members, ",") + "}")
 }
 
 func (c constraints) invalid(name string) error {
@@ -298,17 +319,22 @@ func (r reader) names(words []string) (names []string, err error) {
 	return names, nil
 }
 
-// Repair returns the structured intent that asks for a repair of the traffic.
-func (t Traffic) Repair() (a2u.Intent, error) {
+// Intent returns the structured intent of a type, REMEDIATE or OPTIMIZE, for the traffic.
+func (t Traffic) Intent(typ a2u.IntentType) (a2u.Intent, error) {
+	if typ == a2u.Optimize { // a route is for every protocol
+		t.Protocol, t.Port, t.Size = "", 0, 0
+	}
 	c := struct {
-		From     string `json:"from,omitzero"`
-		To       string `json:"to"`
-		Family   string `json:"family,omitzero"`
-		Protocol string `json:"protocol,omitzero"`
-		Port     uint16 `json:"port,omitzero"`
-		Size     int    `json:"size,omitzero"`
-	}{t.From.String(), t.To.String(), map[int]string{4: "ipv4", 6: "ipv6"}[t.Family], t.Protocol, t.Port, t.Size}
-	in := a2u.Goal(a2u.Remediate, "connectivity")
+		From     string   `json:"from,omitzero"`
+		To       string   `json:"to"`
+		Family   string   `json:"family,omitzero"`
+		Protocol string   `json:"protocol,omitzero"`
+		Port     uint16   `json:"port,omitzero"`
+		Size     int      `json:"size,omitzero"`
+		Avoid    []string `json:"avoid,omitempty"`
+		Via      []string `json:"via,omitempty"`
+	}{t.From.String(), t.To.String(), map[int]string{4: "ipv4", 6: "ipv6"}[t.Family], t.Protocol, t.Port, t.Size, t.Avoid, t.Via}
+	in := a2u.Goal(typ, "connectivity")
 	var err error
 	in.Structured.Constraints, err = json.Marshal(c)
 	return in, err

@@ -29,6 +29,8 @@ func TestStructured(t *testing.T) {
 		{a2u.Create, "route", `{"node":"r1","prefix":"fd09::/64","next-hop":"r2"}`, "change create route r1 fd09::/64 r2"},
 		{a2u.Modify, "changes", `{"changes":[{"target-resource":"link","constraints":{"node":"r1","interface":"eth1","mtu":1400}},
 			{"type":"DELETE","target-resource":"address","constraints":{"prefix":"10.9.9.1/24"}}]}`, "change modify link r1 eth1 1400 delete address 10.9.9.1/24"},
+		{a2u.Create, "path", `{"to":"r4","avoid":"r2"}`, "path >r4 avoid[r2]"}, // as XML gives a list of one
+		{a2u.Diagnose, "r4", `{"port":"80"}`, "diagnose >r4 tcp 80"},
 		{a2u.Assure, "r4", `{"max-delay-ms":20}`, "assure >r4 20ms"},
 	} {
 		r, err := structured(c.typ, c.target, c.constraints)
@@ -47,7 +49,7 @@ func TestStructuredErrorNamesTheCause(t *testing.T) {
 		{a2u.Query, "teapots", `{}`, `"teapots"`},
 		{a2u.Query, "routes", `{"node":"r9"}`, `"r9"`},
 		{a2u.Remediate, "r4", `{"port":70000}`, "port is 70000"},
-		{a2u.Remediate, "r4", `{"avoid":["r2"]}`, `"avoid" does not apply`},
+		{a2u.Remediate, "r4", `{"mtu":1400}`, `"mtu" does not apply`},
 		{a2u.Remediate, "connectivity", `{}`, "no destination"},
 		{a2u.Create, "route", `{"prefix":"10.0.0.0/33","next-hop":"r2"}`, "not a prefix"},
 		{a2u.Create, "route", `{"prefix":"10.0.0.0/8"}`, "next hop"},

@@ -1,0 +1,177 @@
+package builtin
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/asa/nma/builtin/diagnosis"
+	"github.com/tendril/tendril/asa/nma/builtin/intent"
+	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/tools/linux"
+)
+
+// change proposes edits as one plan. It tries each on the state that those
+// before it leave, so that what a kernel would refuse is refused here.
+func change(s *survey.Survey, edits []intent.Edit) (nma.Outcome, error) {
+	o := nma.Outcome{Plan: &icon.Plan{Risk: icon.Low, Confidence: 1}}
+	for i := range edits {
+		edits[i].Node = cmp.Or(edits[i].Node, s.Self())
+		s.Request(edits[i].Node)
+	}
+	v := s.Now()
+	var lines []string
+	for _, e := range edits {
+		if err := s.Router(e.Node).Err; err != nil {
+			return o, fmt.Errorf("%s cannot be read: %w", e.Node, err)
+		}
+		actions, err := actionsOf(v, e)
+		if err != nil {
+			return o, err
+		}
+		planned := len(o.Plan.Steps)
+		for _, action := range actions {
+			next, err := v.After(e.Node, action)
+			if err != nil {
+				return o, err
+			}
+			changes := v.Of(e.Node).Compare(next.Of(e.Node))
+			if v = next; len(changes) > 0 || s.Router(e.Node).Truncated {
+				why := fmt.Sprintf("%s the %s, as asked", e.Verb, e.Object)
+				addStep(&o, e.Node, action, why)
+				lines = append(lines, fmt.Sprintf("%s the %s on %s", e.Verb, nameOf(e), e.Node))
+			}
+		}
+		if len(o.Plan.Steps) > planned {
+			o.Plan.Risk = o.Plan.Risk.Max(riskOf(e))
+		}
+	}
+	if len(lines) == 0 {
+		e := edits[0]
+		if e.Verb == intent.Delete && len(edits) == 1 {
+			return nma.Outcome{Summary: fmt.Sprintf("%s has no such %s, so there is nothing to delete.", e.Node, nameOf(e))}, nil
+		}
+		return nma.Outcome{Summary: "That is already so, and there is nothing to change."}, nil
+	}
+	o.Plan.Summary = strings.Join(slices.Compact(lines), "; ")
+	o.Summary = "The plan is to " + o.Plan.Summary + "."
+	return o, nil
+}
+
+func nameOf(e intent.Edit) string {
+	switch e.Object {
+	case intent.Route:
+		return "route to " + e.Prefix.String()
+	case intent.Address:
+		return "address " + e.Prefix.String()
+	case intent.Link:
+		return "link " + e.Interface
+	case intent.Forwarding:
+		return "forwarding setting"
+	}
+	return string(e.Object)
+}
+
+func riskOf(e intent.Edit) icon.Risk {
+	switch {
+	case e.State == "down":
+		return icon.High
+	case e.Verb == intent.Create && e.Object != intent.Filter && !e.Blackhole, e.State == "up":
+		return icon.Low
+	}
+	return icon.Medium
+}
+
+// actionsOf returns the tool's actions for an edit. There are none to delete what is not there.
+func actionsOf(v survey.View, e intent.Edit) (actions []icon.Action, err error) {
+	now := v.Of(e.Node)
+	switch e.Object {
+	case intent.Route:
+		return routeActions(v, e)
+	case intent.Filter:
+		return filterActions(now, e), nil
+	case intent.Forwarding:
+		value := map[string]int{"up": 1}[e.State]
+		if e.Family == 6 {
+			return []icon.Action{linux.SetSysctl(linux.Forwarding6, value)}, nil
+		}
+		return []icon.Action{linux.SetSysctl(linux.Forwarding4, value)}, nil
+	case intent.Link:
+		if e.MTU != 0 {
+			actions = append(actions, linux.SetMTU(e.Interface, e.MTU))
+		}
+		if e.State != "" {
+			actions = append(actions, linux.SetLinkUp(e.Interface, e.State == "up"))
+		}
+		return actions, nil
+	}
+	if e.Verb == intent.Create {
+		return []icon.Action{linux.AddAddress(e.Interface, e.Prefix)}, nil
+	}
+	for _, a := range now.Addresses {
+		named := a.Prefix == e.Prefix || e.Prefix.IsSingleIP() && a.Prefix.Addr() == e.Prefix.Addr()
+		if named && cmp.Or(e.Interface, a.Link) == a.Link {
+			actions = append(actions, linux.Delete(a))
+		}
+	}
+	if len(actions) > 1 {
+		return nil, fmt.Errorf("%s has %s more than once; name its interface and prefix length", e.Node, e.Prefix.Addr())
+	}
+	return actions, nil
+}
+
+func routeActions(v survey.View, e intent.Edit) ([]icon.Action, error) {
+	route := linux.Route{Destination: e.Prefix, Via: e.Via.Addr, Link: e.Interface, Metric: uint32(e.Metric)}
+	if e.Blackhole {
+		route.Type = linux.Blackhole
+	}
+	if e.Via.Node != "" {
+		var ok bool
+		if route.Link, route.Via, ok = diagnosis.NextHop(v, survey.Port{Node: e.Node, Link: e.Interface}, e.Via.Node, e.Prefix.Addr()); !ok {
+			return nil, fmt.Errorf("%s shares no subnet of that family with %s, so it cannot be the next hop; ask for a path via %[2]s instead", e.Node, e.Via.Node)
+		}
+	}
+	present := slices.DeleteFunc(slices.Clone(v.Of(e.Node).Routes), func(r linux.Route) bool {
+		return r.Destination != e.Prefix || r.Table != linux.MainTable || e.Metric != 0 && r.Metric != route.Metric
+	})
+	switch {
+	case e.Verb == intent.Create:
+		return []icon.Action{linux.AddRoute(route)}, nil
+	case len(present) > 1 && (e.Verb == intent.Modify || !route.Via.IsValid() && route.Link == ""):
+		return nil, fmt.Errorf("%s has %d routes to %s; name the metric of the one you mean", e.Node, len(present), e.Prefix)
+	case e.Verb == intent.Delete:
+		return []icon.Action{linux.Delete(route)}, nil
+	case len(present) == 1:
+		route.Metric, route.Source = present[0].Metric, present[0].Source
+	}
+	return []icon.Action{linux.Put(route)}, nil
+}
+
+func filterActions(now linux.Snapshot, e intent.Edit) (actions []icon.Action) {
+	// Prerouting sees what the router forwards and what it takes, but not what it sends.
+	hook := linux.Prerouting
+	if _, own := now.Owner(e.Source.Addr()); own && e.Source.IsSingleIP() {
+		hook = linux.Output
+	}
+	filter := linux.Block(hook, e.Source.Masked(), e.Prefix.Masked(), linux.Protocol(e.Protocol), e.Port)
+	if e.Verb == intent.Create {
+		return []icon.Action{linux.Put(filter)}
+	}
+	for _, f := range slices.Backward(now.Filters) {
+		if (f.Verdict == "drop" || f.Verdict == "reject") && slices.Equal(conditions(f), conditions(filter)) {
+			actions = append(actions, linux.Delete(f))
+		}
+	}
+	return actions
+}
+
+func conditions(f linux.Filter) (texts []string) {
+	for _, m := range f.Matches {
+		texts = append(texts, m.String())
+	}
+	slices.Sort(texts)
+	return texts
+}

@@ -1,0 +1,167 @@
+package peer
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/a2aproject/a2a-go/v2/a2a"
+	"github.com/a2aproject/a2a-go/v2/a2aclient"
+	"github.com/a2aproject/a2a-go/v2/a2aclient/agentcard"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+const (
+	// readTimeout is how long a node has to answer a read, probes included.
+	readTimeout = 6 * time.Second
+	// maxReply is the largest answer that is taken from another node.
+	maxReply = rpc.MaxMessage
+)
+
+// A Client reaches the agents of other nodes. It is safe for concurrent use.
+type Client struct {
+	peers      *rpc.Peers
+	credential func() pki.Credential
+	transport  *http.Transport
+}
+
+// NewClient returns a client that shows the given credential, such as the
+// keyring's Agent. The caller closes it.
+func NewClient(peers *rpc.Peers, credential func() pki.Credential) *Client {
+	c := &Client{peers: peers, credential: credential}
+	c.transport = &http.Transport{
+		DialTLSContext: c.dial, ForceAttemptHTTP2: true, IdleConnTimeout: idleTimeout,
+		// A node that has restarted knows nothing of the old connection, and says nothing.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: readTimeout, PingTimeout: readTimeout},
+	}
+	return c
+}
+
+// Close closes the connections that are not in use.
+func (c *Client) Close() error {
+	c.transport.CloseIdleConnections()
+	return nil
+}
+
+// HTTP returns an HTTP client for which a URL's host is the name of a node, as
+// in https://r3/a2a. An a2a-go client takes it as it is.
+func (c *Client) HTTP() *http.Client { return &http.Client{Transport: bounded{c.transport}} }
+
+// bounded limits the size of each reply.
+type bounded struct{ http.RoundTripper }
+
+func (b bounded) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := b.RoundTripper.RoundTrip(r)
+	if err == nil {
+		response.Body = http.MaxBytesReader(nil, response.Body, maxReply)
+	}
+	return response, err
+}
+
+func (c *Client) dial(ctx context.Context, _, address string) (net.Conn, error) {
+	node, _, err := net.SplitHostPort(address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout) // the transport lets a dial outlive its request
+	defer cancel()
+	channel, err := c.peers.Dial(ctx, node, Objective())
+	if err != nil {
+		return nil, err
+	}
+	conn := tls.Client(channel.Conn(), &tls.Config{
+		MinVersion: tls.VersionTLS13, NextProtos: []string{"h2"},
+		// The ACP's own encryption is beneath, so the cheapest exchange will do.
+		CurvePreferences:     []tls.CurveID{tls.X25519},
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return new(c.credential().TLS()), nil },
+		InsecureSkipVerify:   true, //nolint:gosec // VerifyConnection does the whole check
+		VerifyConnection: func(state tls.ConnectionState) error {
+			id, err := c.peers.Keyring().Trust().VerifyMember(state.PeerCertificates)
+			if err == nil && id.Name != node {
+				err = fmt.Errorf("%s answered in the place of %s", id.Name, node)
+			}
+			return err
+		},
+	})
+	if err := conn.HandshakeContext(ctx); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	return conn, nil
+}
+
+// Card fetches the card of a node's agent.
+func (c *Client) Card(ctx context.Context, node string) (*a2a.AgentCard, error) {
+	return agentcard.NewResolver(c.HTTP()).Resolve(ctx, "https://"+node)
+}
+
+// Read asks a node's agent to read its router for a task. It also returns that
+// node's neighbours.
+func (c *Client) Read(ctx context.Context, task icon.Task, node string, a icon.Action) (jsontext.Value, []survey.Adjacency, error) {
+	if err := pki.CheckName(node); err != nil {
+		return nil, nil, err
+	}
+	message, err := jsonMessage(a2a.MessageRoleUser, question{task, a})
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	agent, err := a2aclient.NewFromEndpoints(ctx,
+		[]*a2a.AgentInterface{a2a.NewAgentInterface("https://"+node+Path, a2a.TransportProtocolJSONRPC)},
+		a2aclient.WithDefaultsDisabled(), a2aclient.WithJSONRPCTransport(c.HTTP()))
+	if err != nil {
+		return nil, nil, err
+	}
+	request := &a2a.SendMessageRequest{Message: message}
+	result, err := agent.SendMessage(ctx, request)
+	if err != nil && ctx.Err() == nil {
+		// The connection may date from before a restart or a renewal, and a read is safe to repeat.
+		c.transport.CloseIdleConnections()
+		result, err = agent.SendMessage(ctx, request)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		c.transport.CloseIdleConnections()
+		return nil, nil, fmt.Errorf("no answer within %s", readTimeout)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	var r reading
+	reply, _ := result.(*a2a.Message)
+	if err := readJSON(reply, &r); err != nil {
+		return nil, nil, fmt.Errorf("the answer of %s: %w", node, err)
+	}
+	if r.Refusal != "" {
+		return nil, nil, errors.New(r.Refusal)
+	}
+	return r.Output, r.Adjacent, nil
+}
+
+// jsonMessage wraps a value as JSON text. A data part would be decoded into
+// maps and floats on the way.
+func jsonMessage(role a2a.MessageRole, v any) (*a2a.Message, error) {
+	text, err := json.Marshal(v)
+	part := a2a.NewTextPart(string(text))
+	part.MediaType = mediaJSON
+	message := a2a.NewMessage(role, part)
+	message.Extensions = []string{ReadExtension}
+	return message, err
+}
+
+func readJSON(m *a2a.Message, v any) error {
+	if m == nil || len(m.Parts) != 1 || m.Parts[0] == nil {
+		return io.ErrUnexpectedEOF
+	}
+	return json.Unmarshal([]byte(m.Parts[0].Text()), v)
+}

@@ -1,0 +1,100 @@
+package peer
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tendril/tendril/acp"
+	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+// A Domain is the nodes as one node's agent sees them: its own through its
+// gate, and the others through their agents. It is safe for concurrent use.
+type Domain struct {
+	*rpc.Peers
+	gate   *icon.Gate
+	acp    *acp.Node
+	client *Client
+
+	mu       sync.Mutex
+	stale    <-chan struct{} // closed once adjacent is out of date
+	adjacent []survey.Adjacency
+}
+
+// NewDomain returns the domain of a node. Call [Domain.Run] next.
+func NewDomain(peers *rpc.Peers, gate *icon.Gate, node *acp.Node) *Domain {
+	return &Domain{Peers: peers, gate: gate, acp: node, client: NewClient(peers, peers.Keyring().Agent)}
+}
+
+// Run keeps note of the node's neighbours until ctx ends, so that a link that
+// has gone down is still known to lead where it did.
+func (d *Domain) Run(ctx context.Context) error {
+	defer d.client.Close()
+	for {
+		_, stale := d.neighbours()
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-stale:
+		}
+		select { // changes come in bursts
+		case <-ctx.Done():
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+}
+
+// Read reads a node through its gate, and returns its neighbours too.
+func (d *Domain) Read(ctx context.Context, task icon.Task, node string, a icon.Action) (jsontext.Value, []survey.Adjacency, error) {
+	if node == d.Self() {
+		return d.ReadOwn(ctx, task, a)
+	}
+	if err := d.gate.Consult(ctx, task); err != nil {
+		return nil, nil, err
+	}
+	return d.client.Read(ctx, task, node, a)
+}
+
+// ReadOwn is Read for this node.
+func (d *Domain) ReadOwn(ctx context.Context, task icon.Task, a icon.Action) (jsontext.Value, []survey.Adjacency, error) {
+	output, err := d.gate.Read(ctx, task, a)
+	adjacent, _ := d.neighbours()
+	return output, adjacent, err
+}
+
+// maxLost is the most neighbours that are remembered after they have gone.
+const maxLost = 256
+
+func (d *Domain) neighbours() (_ []survey.Adjacency, stale <-chan struct{}) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	select {
+	case <-d.stale:
+	default:
+		if d.stale != nil {
+			return d.adjacent, d.stale
+		}
+	}
+	d.stale = d.acp.Changed()
+	var now []survey.Adjacency
+	for _, n := range d.acp.Status().Neighbours {
+		if a := (survey.Adjacency{Link: n.Interface, Node: n.Name}); n.State == acp.Up && !slices.Contains(now, a) {
+			now = append(now, a)
+		}
+	}
+	heard := len(now)
+	for _, a := range d.adjacent {
+		if a.Lost = false; !slices.Contains(now[:heard], a) && len(now) < heard+maxLost {
+			a.Lost = true
+			now = append(now, a)
+		}
+	}
+	d.adjacent = now
+	return now, d.stale
+}
