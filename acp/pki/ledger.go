@@ -50,10 +50,13 @@ func (r *Records) nodeLifetime() time.Duration {
 }
 
 // prune forgets certificates that are long expired. It keeps each holder's
-// latest, by which one that was away is renewed, and every authorisation.
+// latest, by which one that was away is renewed, every authorisation, and every
+// revocation, which a clock that was wrongly ahead must not undo.
 func (r *Records) prune(now time.Time) {
 	const retention = 30 * 24 * time.Hour
-	stale := func(record Record) bool { return now.Sub(record.Expires) > retention && record.AllDuties == "" }
+	stale := func(record Record) bool {
+		return now.Sub(record.Expires) > retention && record.AllDuties == "" && record.Revoked.IsZero()
+	}
 	if !slices.ContainsFunc(r.Issued, stale) {
 		return
 	}

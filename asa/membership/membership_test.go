@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/tendril/tendril/acp/enrol"
@@ -281,5 +282,36 @@ func TestIssueReplacesNoFileAndLeavesNoneBehind(t *testing.T) {
 		if left := must(os.ReadDir(".")); len(left) != 1 || string(must(os.ReadFile("alice.pem"))) != "mine" || len(records.Certificates) != 3 {
 			t.Errorf("left %v and %d records", left, len(records.Certificates))
 		}
+	})
+}
+
+func TestSupervisorRecoversFromAClockThatWasAhead(t *testing.T) {
+	path := t.TempDir()
+	boot := func(t *testing.T, after time.Duration, test func(*domain, *node)) {
+		time.Sleep(after)
+		d := &domain{t: t, network: memnet.New(1)}
+		r1 := d.plugIn()
+		r1.path = path
+		d.start(r1)
+		d.operator = must(r1.Dir.Operator())
+		test(d, r1)
+	}
+	var alice pki.Credential
+	// Each bubble's clock starts at the same time.
+	synctest.Test(t, func(t *testing.T) {
+		must(statedir.Init(path, must(pki.NewAuthority("example.net")), "r1"))
+		boot(t, 0, func(d *domain, _ *node) {
+			alice = must(d.issue(d.admin(), person("alice", pki.Approve)))
+			d.revoke("alice")
+		})
+	})
+	synctest.Test(t, func(t *testing.T) { boot(t, 5*pki.CredentialLifetime, func(*domain, *node) {}) })
+	synctest.Test(t, func(t *testing.T) {
+		boot(t, time.Hour, func(d *domain, r1 *node) {
+			must(d.issue(d.admin(), person("bob", pki.Approve)))
+			if d.revoke("bob"); !d.reaches(r1, "r1") || !r1.refuses(alice) {
+				t.Error("r1 has no usable certificate, or has forgotten a revocation")
+			}
+		})
 	})
 }

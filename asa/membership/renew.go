@@ -2,6 +2,7 @@ package membership
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"time"
 
@@ -18,8 +19,8 @@ const (
 
 func (s *Service) keepRenewed(ctx context.Context) {
 	var pause time.Duration
-	for sleep(ctx, max(pause, min(time.Until(s.renewalTime()), round))) {
-		if time.Now().Before(s.renewalTime()) {
+	for sleep(ctx, max(pause, min(untilRenewal(s.keyring), round))) {
+		if untilRenewal(s.keyring) > 0 {
 			pause = 0
 			continue
 		}
@@ -32,14 +33,17 @@ func (s *Service) keepRenewed(ctx context.Context) {
 	}
 }
 
-func (s *Service) renewalTime() time.Time { return renewalTime(s.keyring) }
+func untilRenewal(keyring *pki.Keyring) time.Duration {
+	return min(untilDue(keyring.Node().Certificate), untilDue(keyring.Agent().Certificate))
+}
 
-func renewalTime(keyring *pki.Keyring) time.Time {
-	node, agent := pki.RenewalTime(keyring.Node().Certificate), pki.RenewalTime(keyring.Agent().Certificate)
-	if agent.Before(node) {
-		return agent
+// untilDue counts a certificate from the future as due now: it may have been
+// issued while the supervisor's clock was ahead, and would never become usable.
+func untilDue(cert *x509.Certificate) time.Duration {
+	if time.Now().Before(cert.NotBefore) {
+		return 0
 	}
-	return node
+	return time.Until(pki.RenewalTime(cert))
 }
 
 func (s *Service) renew(ctx context.Context) error {
@@ -53,7 +57,7 @@ func (s *Service) renew(ctx context.Context) error {
 		}
 		return install(s.keyring, s.c.Dir, node, agent)
 	}
-	if time.Now().Before(s.keyring.Node().Certificate.NotAfter) {
+	if _, _, err := s.keyring.Trust().VerifyDER(s.keyring.Node().Certificate.Raw); err == nil {
 		return through(s.dialRegistrar)
 	}
 	// No neighbour will form a channel now, but any will relay (RFC 8994 §6.2.5.5).
@@ -74,7 +78,7 @@ func renewOwn(authority *pki.Authority, keyring *pki.Keyring, dir *statedir.Dir)
 }
 
 func renewSupervisor(authority *pki.Authority, keyring *pki.Keyring, dir *statedir.Dir) (err error) {
-	if time.Now().Before(renewalTime(keyring)) {
+	if untilRenewal(keyring) > 0 {
 		return nil
 	}
 	node, agent := keyring.Node(), keyring.Agent()
@@ -89,7 +93,7 @@ func renewSupervisor(authority *pki.Authority, keyring *pki.Keyring, dir *stated
 
 func renewOperator(authority *pki.Authority, dir *statedir.Dir) error {
 	operator, err := dir.Operator()
-	if err != nil || operator.Name != pki.Operator().Name || time.Now().Before(pki.RenewalTime(operator.Certificate)) {
+	if err != nil || operator.Name != pki.Operator().Name || untilDue(operator.Certificate) > 0 {
 		return err
 	}
 	cert, err := authority.Renew(operator.Certificate)

@@ -19,15 +19,6 @@ type Client struct {
 	user       *pki.Identity // whom the signer speaks for
 }
 
-// relay joins its caller to the server of another node. That server checks
-// each request for itself, so any credential of the domain may ask for it.
-const relay = Pipe[relayInput]("tendril-rpc:relay")
-
-type relayInput struct {
-	Node  string      `json:"node"`
-	Class grasp.Class `json:"class"`
-}
-
 // NewClient returns a client of the node that dial connects to.
 func NewClient(credential pki.Credential, dial func(context.Context) (net.Conn, error)) *Client {
 	c := &Client{credential: func() pki.Credential { return credential }}

@@ -58,19 +58,7 @@ func NewPeers(engine *grasp.Engine, server *Server) (_ *Peers, err error) {
 	}
 	p.Remember(memberOf(self.Identity, self.Certificate))
 
-	// A relayed call is counted by the node that serves it, and may be urgent.
-	relaying := relay.handler(func(ctx context.Context, _ Caller, in relayInput) (io.ReadWriteCloser, error) {
-		if in.Class > grasp.Bulk {
-			return nil, Errorf(InvalidRequest, "unknown class of stream %d", in.Class)
-		}
-		conn, err := p.dialRoute(ctx, route{in.Node, in.Class})
-		if err != nil {
-			return nil, unreachable(ctx, route{node: in.Node}, err)
-		}
-		return conn, nil
-	})
-	relaying.urgent = true
-	server.mux.register(string(relay), relaying)
+	handleRelay(server.mux, p.dialRoute)
 	opRoster.Handle(server.mux, p.serveRoster)
 	return p, nil
 }

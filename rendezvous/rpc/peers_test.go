@@ -187,3 +187,21 @@ func revoke(t *testing.T, d *rpctest.Domain, name string, at *rpctest.Node) {
 	}
 	must(at.Keyring().Trust().SetRevocations(list))
 }
+
+func TestOneCallerCannotFillARoute(t *testing.T) {
+	inDomain(t, three, func(t *testing.T, d *rpctest.Domain) {
+		hanging := handleHang(d.Nodes[2].Mux)
+		greedy := d.Client(d.Nodes[0], pki.Identity{Name: "bob", Kind: pki.Person, Roles: []pki.Role{pki.ReadOnly}}).On("r3")
+		ctx, cancel := context.WithCancel(t.Context())
+		for range 300 {
+			go hang.Call(ctx, greedy, none{}) //nolint:errcheck // counted below
+		}
+		if synctest.Wait(); hanging.Load() != 256 {
+			t.Errorf("%d calls were relayed", hanging.Load())
+		}
+		must(whoami.Call(t.Context(), d.Client(d.Nodes[0], pki.Operator()).On("r3"), none{}))
+		cancel()
+		time.Sleep(time.Second)
+		must(whoami.Call(t.Context(), greedy, none{}))
+	})
+}

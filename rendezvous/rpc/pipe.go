@@ -14,6 +14,7 @@ type Pipe[In any] string
 // Handle registers the handler of p, once. The handler opens the far end, and
 // the server copies both ways, passes on a half-close if the far end has
 // CloseWrite, and closes it when the caller goes away or its credential lapses.
+// Once the handler has succeeded, its context ends with the stream.
 func (p Pipe[In]) Handle(m *Mux, open func(context.Context, Caller, In) (io.ReadWriteCloser, error)) {
 	m.register(string(p), p.handler(open))
 }
