@@ -20,6 +20,7 @@ import (
 	"github.com/tendril/tendril/a2u/northbound"
 	"github.com/tendril/tendril/a2u/restconf"
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/nma/peer"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -92,9 +93,12 @@ func (n *Node) wireRESTCONF(api *northbound.Server) error {
 	n.apiAddr = l.Addr().String()
 	rest := restconf.NewHandler(api, n.keyring.Trust())
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == rpc.HTTPPath {
+		switch r.URL.Path {
+		case rpc.HTTPPath:
 			n.server.ServeHTTP(w, r)
-		} else {
+		case peer.Path, peer.CardPath:
+			n.a2a.ServeHTTP(w, r)
+		default:
 			rest.ServeHTTP(w, r)
 		}
 	})

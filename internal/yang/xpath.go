@@ -1,6 +1,7 @@
 package yang
 
 import (
+	"errors"
 	"regexp"
 	"slices"
 	"strings"
@@ -40,11 +41,13 @@ func NewXPath(text Name, known []string) (*XPath, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The library stops at the first token it has no use for; inside brackets that is an error.
-	if f.nodes, err = xpath.Compile(f.text); err == nil {
-		f.exists, err = xpath.Compile("self::node()[boolean(" + f.text + ")]")
-	}
-	if err != nil {
+	// The library stops quietly at the first token it has no use for, unless
+	// that is inside brackets, and no stray closing bracket matches both kinds.
+	var errs [3]error
+	f.nodes, errs[0] = xpath.Compile(f.text)
+	f.exists, errs[1] = xpath.Compile("self::node()[boolean(" + f.text + ")]")
+	_, errs[2] = xpath.Compile("self::node()[" + f.text + "]")
+	if errors.Join(errs[:]...) != nil {
 		return nil, errorf(InvalidValue, "%.200q is not an XPath 1.0 expression that can be evaluated here", text)
 	}
 	return f, nil
