@@ -3,9 +3,23 @@ package asa
 import (
 	"context"
 
+	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/internal/version"
 )
 
 type tasksPart struct{ tasks *nma.Engine }
 
-func (n *Node) wireTasks(context.Context) error { return nil }
+func (n *Node) wireTasks(context.Context) (err error) {
+	n.tasks, err = nma.Open(nma.Config{
+		Node: n.server, Version: version.String(), DB: n.db, Log: n.log,
+		Gate: n.coordinator, Agent: n.agent, Logger: n.logger, Settings: n.cfg.Tasks,
+	})
+	if err != nil {
+		return err
+	}
+	n.coordinator.Attach(n.tasks)
+	a2u.Register(n.mux, n.tasks)
+	n.run("tasks", n.tasks.Run)
+	return nil
+}
