@@ -2,6 +2,7 @@ package pki
 
 import (
 	"crypto"
+	"crypto/ecdsa"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -18,13 +19,20 @@ func EncodeCertificate(cert *x509.Certificate) []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw})
 }
 
-// EncodeKey returns a private key as PKCS #8 in PEM.
-func EncodeKey(key crypto.Signer) ([]byte, error) {
-	raw, err := x509.MarshalPKCS8PrivateKey(key)
+// EncodeKey returns a private key as PEM: an ECDSA key in SEC 1, which SSH
+// clients such as paramiko can read too, and any other in PKCS #8.
+func EncodeKey(key crypto.Signer) (_ []byte, err error) {
+	block := &pem.Block{Type: "PRIVATE KEY"}
+	if ec, ok := key.(*ecdsa.PrivateKey); ok {
+		block.Type = "EC PRIVATE KEY"
+		block.Bytes, err = x509.MarshalECPrivateKey(ec)
+	} else {
+		block.Bytes, err = x509.MarshalPKCS8PrivateKey(key)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: raw}), nil
+	return pem.EncodeToMemory(block), nil
 }
 
 // ReadCertificate returns the first certificate in a PEM file.

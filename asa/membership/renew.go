@@ -34,17 +34,16 @@ func (s *Service) keepRenewed(ctx context.Context) {
 }
 
 func untilRenewal(keyring *pki.Keyring) time.Duration {
-	return min(untilDue(keyring.Node().Certificate), untilDue(keyring.Agent().Certificate))
-}
-
-// untilDue counts a certificate from the future as due now: it may have been
-// issued while the supervisor's clock was ahead, and would never become usable.
-func untilDue(cert *x509.Certificate) time.Duration {
-	if time.Now().Before(cert.NotBefore) {
+	node, agent := keyring.Node().Certificate, keyring.Agent().Certificate
+	if keyring.Node().Has(pki.Supervisor) && premature(node) {
 		return 0
 	}
-	return time.Until(pki.RenewalTime(cert))
+	return min(time.Until(pki.RenewalTime(node)), time.Until(pki.RenewalTime(agent)))
 }
+
+// premature reports a certificate from the future. A supervisor replaces its
+// own, which it may have issued while its clock was ahead.
+func premature(cert *x509.Certificate) bool { return time.Now().Before(cert.NotBefore) }
 
 func (s *Service) renew(ctx context.Context) error {
 	if s.authority != nil {
@@ -57,7 +56,7 @@ func (s *Service) renew(ctx context.Context) error {
 		}
 		return install(s.keyring, s.c.Dir, node, agent)
 	}
-	if _, _, err := s.keyring.Trust().VerifyDER(s.keyring.Node().Certificate.Raw); err == nil {
+	if time.Now().Before(s.keyring.Node().Certificate.NotAfter) {
 		return through(s.dialRegistrar)
 	}
 	// No neighbour will form a channel now, but any will relay (RFC 8994 §6.2.5.5).
@@ -93,8 +92,11 @@ func renewSupervisor(authority *pki.Authority, keyring *pki.Keyring, dir *stated
 
 func renewOperator(authority *pki.Authority, dir *statedir.Dir) error {
 	operator, err := dir.Operator()
-	if err != nil || operator.Name != pki.Operator().Name || untilDue(operator.Certificate) > 0 {
+	if err != nil || operator.Name != pki.Operator().Name {
 		return err
+	}
+	if time.Now().Before(pki.RenewalTime(operator.Certificate)) && !premature(operator.Certificate) {
+		return nil
 	}
 	cert, err := authority.Renew(operator.Certificate)
 	if errors.Is(err, pki.ErrDenied) {
