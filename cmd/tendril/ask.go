@@ -9,20 +9,21 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/internal/show"
 	"github.com/tendril/tendril/internal/textfile"
 )
-
-const maxIntentBytes = 1 << 20
 
 // submission holds the flags that ask and submit share.
 type submission struct {
 	a2u.Metadata
 	detach bool
+	skill  string
 }
 
 func (s *submission) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&s.detach, "detach", false, "return as soon as the task is accepted")
+	flags.StringVar(&s.skill, "skill", "", "ask whichever agent has this `skill`; 'tendril agents' lists them")
 	flags.StringVar(&s.RequestID, "request-id", "", "an `id` that makes the request safe to repeat")
 	flags.StringVar(&s.CorrelationID, "context", "", "an `id` that ties related tasks together, to undo them as one")
 	flags.StringVar(&s.TenantID, "tenant", "", "the `tenant` whose task this is")
@@ -68,7 +69,7 @@ FILE holds the input of A2U's submit-intent, wrapped or bare, as JSON or YAML; "
 
 // readDocument returns a JSON or YAML file as JSON.
 func (c *cli) readDocument(path string) ([]byte, error) {
-	text, err := c.readInput(path, maxIntentBytes)
+	text, err := c.readInput(path, a2u.MaxInputSize)
 	if err != nil {
 		return nil, err
 	}
@@ -76,9 +77,19 @@ func (c *cli) readDocument(path string) ([]byte, error) {
 }
 
 func (c *cli) submit(ctx context.Context, s submission, in a2u.SubmitInput) error {
+	if s.skill != "" && c.node != "" {
+		return usagef("give --node or --skill, not both")
+	}
 	agent, err := c.agent()
 	if err != nil {
 		return err
+	}
+	if s.skill != "" {
+		if c.node, err = agent.Find(ctx, s.skill); err != nil {
+			return err
+		}
+		agent = agent.On(c.node)
+		fmt.Fprintf(c.err, "Asking the agent of %s.\n", show.Line(c.node))
 	}
 	in.RequestID = cmp.Or(s.RequestID, in.RequestID)
 	in.CorrelationID = cmp.Or(s.CorrelationID, in.CorrelationID)

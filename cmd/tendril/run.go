@@ -29,12 +29,13 @@ A flag wins over its environment variable, and both win over the config file.`,
 	flags.StringVar(&given.API.Listen, "listen", defaultListen, "serve RESTCONF at this `address`; \"\" turns it off")
 	flags.StringSliceVar(&given.ACP.Interfaces, "interface", nil, "form the ACP on interfaces of this `name` or glob (repeatable)")
 	flags.StringSliceVar(&given.GRASP.Plain, "plain", nil, "also speak GRASP with no security on this `interface` (repeatable)")
+	flags.StringVar(&given.API.NETCONF, "netconf", "", "also serve NETCONF over SSH at this `address`")
 	flags.StringVar(&given.API.YANGDir, "yang-dir", "", "serve the IETF's YANG modules from this `directory`")
 	flags.StringVar(&given.GRASP.Socket, "grasp-socket", "", "serve outside GRASP agents at this `path`, or \"none\" (default: beside the state directory)")
 	flags.StringSliceVar(&given.Membership.Expose, "expose", nil, "let 'tendril dial' reach this `port`, or HOST:PORT (repeatable)")
 	flags.StringVar(&file, "config", "", "read settings from this YAML `file`")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "log at this `level` and above: debug, info, warn or error")
-	fromEnvironment(flags, "listen", "interface", "plain", "yang-dir", "grasp-socket", "expose", "config", "log-level")
+	fromEnvironment(flags, "listen", "interface", "plain", "netconf", "yang-dir", "grasp-socket", "expose", "config", "log-level")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		given.StateDir = c.stateDir
@@ -51,6 +52,7 @@ A flag wins over its environment variable, and both win over the config file.`,
 			"plain":        func() { cfg.GRASP.Plain = given.GRASP.Plain },
 			"grasp-socket": func() { cfg.GRASP.Socket = given.GRASP.Socket },
 			"expose":       func() { cfg.Membership.Expose = given.Membership.Expose },
+			"netconf":      func() { cfg.API.NETCONF = given.API.NETCONF },
 			"yang-dir":     func() { cfg.API.YANGDir = given.API.YANGDir },
 		} {
 			if cmd.Flags().Changed(name) {
