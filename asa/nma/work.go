@@ -3,6 +3,7 @@ package nma
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/tendril/tendril/a2u"
@@ -103,7 +104,7 @@ func (t *task) apply(ctx context.Context, r *record) error {
 	progress := func(result icon.StepResult) { t.draft(e.ctx, func(c *change) { c.advance(result) }) }
 	switch err := e.cfg.Gate.Run(ctx, *r.Review, r.Consent.Proofs, progress); {
 	case err == nil:
-		return t.set(func(c *change) { c.complete(joinSentences(c.Task.Result.Summary, applied(r.Review))) })
+		return t.set(func(c *change) { c.complete(applied(r.Review, c.Task.Result.Summary)) })
 	case errors.Is(context.Cause(ctx), icon.ErrCancelled):
 		if err.Error() != icon.ErrCancelled.Error() {
 			t.draft(e.ctx, func(c *change) { c.Leftover = err.Error() })
@@ -119,11 +120,16 @@ func (t *task) apply(ctx context.Context, r *record) error {
 	}
 }
 
-func applied(review *icon.Review) string {
+// applied sums up a plan that has run. What the agent found is no longer so, and is marked as past.
+func applied(review *icon.Review, found string) string {
+	summary := "Changed " + strings.Join(review.Task.Nodes, ", ")
 	if len(review.Plan.Checks) > 0 {
-		return "The change was applied, and passed its check."
+		summary += ", and the checks passed"
 	}
-	return "The change was applied."
+	if found == "" {
+		return summary + "."
+	}
+	return summary + ".\nBefore the change: " + found
 }
 
 func joinSentences(first, second string) string {
