@@ -48,7 +48,7 @@ func (n *Node) wireLinux(ctx context.Context, kernel linux.Kernel) error {
 	}
 	n.tools = append(n.tools, tool)
 	// What a person has accepted, the gate must stop putting back.
-	tool.Register(n.mux, func(context.Context, ...string) error { return nil })
+	tool.Register(n.mux, func(ctx context.Context, keys ...string) error { return n.gate.Disown(ctx, keys...) })
 	n.run("router watch", func(ctx context.Context) error {
 		tool.Run(ctx, n.logger)
 		return nil

@@ -183,6 +183,8 @@ func impact(changes []Change, before, after Snapshot) (all icon.Impact) {
 			all.Prefixes = append(all.Prefixes, o.To)
 		case Neighbour:
 			all.Links = append(all.Links, o.Link)
+		case Filter:
+			all.Irreversible = all.Irreversible || o.Partial
 		case Qdisc:
 			old, _ := c.Before.(Qdisc)
 			all.Links = append(all.Links, o.Link)

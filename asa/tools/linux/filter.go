@@ -82,6 +82,8 @@ type Filter struct {
 	Unknown []string `json:"unknown,omitempty"`
 	// Raw is the kernel's own form of the filter, for an exact undo.
 	Raw []byte `json:"raw,omitempty"`
+	// Partial is set if Raw lacks a set of the filter's that is too large to keep.
+	Partial bool `json:"partial,omitzero"`
 	// Copy counts the identical filters that come earlier in the chain.
 	Copy int `json:"copy,omitzero"`
 }

@@ -110,11 +110,13 @@ func (k *Netlink) filters(only ChainName) (filters []Filter, handles []value, _ 
 	}
 	for _, v := range all {
 		name, attrs := chainName(v, unix.NFTA_RULE_CHAIN), v.from(nftHeaderSize)
-		raw, err := k.detach(name, attrs)
+		raw, partial, err := k.detach(name, attrs)
 		if err != nil {
 			return nil, nil, err
 		}
-		filters, handles = append(filters, k.decodeFilter(name, raw)), append(handles, attrs.get(unix.NFTA_RULE_HANDLE))
+		f := k.decodeFilter(name, raw)
+		f.Partial = partial
+		filters, handles = append(filters, f), append(handles, attrs.get(unix.NFTA_RULE_HANDLE))
 	}
 	s := Snapshot{Filters: filters}
 	s.tidy()
@@ -123,7 +125,7 @@ func (k *Netlink) filters(only ChainName) (filters []Filter, handles []value, _ 
 
 // detach turns a rule into a Filter's Raw, which does not depend on the traffic
 // that has passed or on what the kernel named the rule's sets.
-func (k *Netlink) detach(name ChainName, rule value) (raw message, _ error) {
+func (k *Netlink) detach(name ChainName, rule value) (raw message, partial bool, _ error) {
 	var expressions message
 	var sets uint32
 	for _, e := range rule.get(unix.NFTA_RULE_EXPRESSIONS).attributes(0) {
@@ -134,9 +136,10 @@ func (k *Netlink) detach(name ChainName, rule value) (raw message, _ error) {
 		case "lookup":
 			set, elements, err := k.set(name, value(data).get(unix.NFTA_LOOKUP_SET).text())
 			if err != nil {
-				return nil, err
+				return nil, false, err
 			}
-			if set.get(unix.NFTA_SET_FLAGS).big32()&unix.NFT_SET_ANONYMOUS == 0 || elements == nil {
+			if anonymous := set.get(unix.NFTA_SET_FLAGS).big32()&unix.NFT_SET_ANONYMOUS != 0; !anonymous || elements == nil {
+				partial = partial || anonymous
 				break
 			}
 			sets++
@@ -157,7 +160,7 @@ func (k *Netlink) detach(name ChainName, rule value) (raw message, _ error) {
 	attrs := rule.except(unix.NFTA_RULE_TABLE, unix.NFTA_RULE_CHAIN, unix.NFTA_RULE_HANDLE, unix.NFTA_RULE_POSITION, unix.NFTA_RULE_PAD, unix.NFTA_RULE_EXPRESSIONS)
 	attrs.nested(unix.NFTA_RULE_EXPRESSIONS, expressions)
 	raw.bytes(rawRule, attrs)
-	return raw, nil
+	return raw, partial, nil
 }
 
 // set returns a set's attributes, and its elements in rising order. Those are

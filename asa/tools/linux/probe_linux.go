@@ -59,7 +59,29 @@ func (k *Netlink) Probe(ctx context.Context, p Probe) (total ProbeResult, err er
 	for _, a := range attempts {
 		total.Add(a.result)
 	}
+	if total.Received > 0 && p.Size > 0 {
+		k.forgetPathMTU(p)
+	}
 	return total, errors.Join(err, ctx.Err())
+}
+
+// forgetPathMTU drops a learnt path MTU that an answered probe has disproved.
+// An earlier probe may have taught it, and the kernel would otherwise hold back
+// large packets for ten minutes after a repair (RFC 1191 §6.3). It is only a
+// cache, so a node without the privilege does without.
+func (k *Netlink) forgetPathMTU(p Probe) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	d, err := k.lookup(Packet{From: p.From, To: p.To})
+	if err != nil || d.MTU == 0 || d.MTU >= p.Size {
+		return
+	}
+	if p.To.Is4() {
+		_ = k.inside(func() error { return os.WriteFile(sysctlPath("net.ipv4.route.flush"), []byte("1"), 0) })
+	} else if m, err := k.encodeRoute(Route{Destination: netip.PrefixFrom(p.To, 128), Origin: "unspec"}); err == nil {
+		native.PutUint32(m[8:], unix.RTM_F_CLONED)
+		_ = k.write(unix.RTM_DELROUTE, 0, m)
+	}
 }
 
 // An attempt is one packet of a probe, on a socket of its own.

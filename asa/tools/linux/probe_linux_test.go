@@ -125,3 +125,20 @@ func TestProbesOfEveryKindOfSocket(t *testing.T) {
 		t.Errorf("after 80 pings, eth1 has counted %+v", link.Counters)
 	}
 }
+
+func TestARepairedPathTakesLargePacketsAtOnce(t *testing.T) {
+	l, _ := realLine(t)
+	l.a.open()
+	for _, to := range []netip.Addr{ip("10.0.0.3"), ip("fd00::3")} {
+		learnt := func() int { return must(l.a.kernel.Lookup(t.Context(), linux.Packet{To: to}))(t).MTU }
+		large := linux.ReadProbe(linux.Probe{To: to, Size: 1500, Timeout: linux.Duration(10 * time.Second)})
+		l.b.do(linux.SetMTU("eth1", 1400))
+		if result := ask(l.a, large); result.MTU != 1400 || learnt() != 1400 {
+			t.Fatalf("%s: %s, and the sender has learnt an MTU of %d", to, result, learnt())
+		}
+		l.b.do(linux.SetMTU("eth1", 1500))
+		if check(t, l.a.Check(t.Context(), large.Action)); learnt() != 0 {
+			t.Errorf("%s: the sender still believes in an MTU of %d", to, learnt())
+		}
+	}
+}

@@ -122,6 +122,24 @@ func TestUndoRestoresWhatTheSystemsOwnToolsShow(t *testing.T) {
 	}
 }
 
+func TestWhatCannotComeBackIsMarkedIrreversible(t *testing.T) {
+	l, n := realLine(t)
+	var ports []string
+	for i := range 600 {
+		ports = append(ports, fmt.Sprint(2*i+2))
+	}
+	script(t, n, "nft", "-f", "table inet t { chain c { tcp dport { "+strings.Join(ports, ",")+" } drop; }; }\n")
+	script(t, n, "tc", "-batch", "qdisc add dev eth1 root handle 1: htb\nclass add dev eth1 parent 1: classid 1:1 htb rate 1mbit\n")
+	script(t, n, "ip", "-batch", "route add 10.9.0.0/16 nexthop via 10.2.3.3 nexthop via 10.1.2.1\nlink set eth2 down\n")
+	r := l.b.open()
+	now := r.snapshot()
+	for _, o := range []linux.Object{now.Filters[0], now.Qdiscs[0], now.Find("route 10.9.0.0/16")} {
+		if !must(r.Diff(t.Context(), linux.Delete(o)))(t).Impact.Irreversible {
+			t.Errorf("deleting %s passes as reversible", o)
+		}
+	}
+}
+
 func TestLookupNamesTheFilterThatDrops(t *testing.T) {
 	l, n := realLine(t)
 	script(t, n, "nft", "-f", ruleset)
