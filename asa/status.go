@@ -65,7 +65,7 @@ func (n *Node) wireStatus() {
 		overlay := n.acp.Status()
 		return Status{
 			Name: n.Name(), Domain: n.keyring.Trust().Domain(), Version: version.String(), Started: started,
-			Supervisor: n.supervisorName(ctx), API: n.cfg.API.Listen, Weakness: overlay.Weakness(), ACP: overlay,
+			Supervisor: n.supervisorName(ctx), API: n.APIAddr(), Weakness: overlay.Weakness(), ACP: overlay,
 		}
 	})
 	ping.Handle(n.mux, func(context.Context, rpc.Caller, struct{}) (struct{}, error) { return struct{}{}, nil })
