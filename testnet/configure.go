@@ -17,17 +17,21 @@ import (
 var errNeedsIP = errors.New("this line needs the ip program (iproute2) and a lab of namespaces")
 
 // configure carries out the commands that [Lab.Configure] lists.
-func configure(ctx context.Context, kernel linux.Kernel, c topology.Command) error {
+func configure(c topology.Command, do func(icon.Action) error) error {
 	actions, _ := actionsOf(c.Args)
 	if actions == nil {
 		return commandError(c, errNeedsIP)
 	}
 	for _, action := range actions {
-		if err := linux.Do(ctx, kernel, action); err != nil {
+		if err := do(action); err != nil {
 			return commandError(c, err)
 		}
 	}
 	return nil
+}
+
+func doOn(ctx context.Context, kernel linux.Kernel) func(icon.Action) error {
+	return func(a icon.Action) error { return linux.Do(ctx, kernel, a) }
 }
 
 func commandError(c topology.Command, err error) error {

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 
 	"github.com/tendril/tendril/acp"
+	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/linux"
 	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet/topology"
@@ -56,9 +57,15 @@ func (l *Lab) Heal(ctx context.Context, a, b string) error {
 //	sysctl KEY=VALUE
 func (l *Lab) Configure(ctx context.Context, node, line string) error {
 	command, err := topology.ParseCommand(line)
-	if err == nil {
-		_, err = l.do(ctx, request{Op: opConfigure, Node: node, Command: command})
+	if err != nil {
+		return err
 	}
+	return configure(command, func(a icon.Action) error { return l.Do(ctx, node, a) })
+}
+
+// Do is [Lab.Configure] for any change that package linux can describe.
+func (l *Lab) Do(ctx context.Context, node string, a icon.Action) error {
+	_, err := l.do(ctx, request{Op: opDo, Node: node, Action: a})
 	return err
 }
 

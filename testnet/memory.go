@@ -207,7 +207,7 @@ func (s *simulation) setUp(ctx context.Context, n topology.Node) error {
 			})
 		}
 		if len(c.Args) > 1 {
-			problems = append(problems, configure(ctx, kernel, c))
+			problems = append(problems, configure(c, doOn(ctx, kernel)))
 		}
 	}
 	return errors.Join(problems...)

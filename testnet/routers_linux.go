@@ -192,12 +192,12 @@ func (r *routers) setUp(ctx context.Context, node string, kernel linux.Kernel, c
 		if _, added := actionsOf(c.Args); added != nil && kernel.Change(ctx, linux.Change{After: added}) == nil {
 			return nil
 		}
-		return configure(ctx, kernel, c)
+		return configure(c, doOn(ctx, kernel))
 	}
 	ip := program{Args: c.Args, Env: r.environment(node, os.Environ()), Dir: "/"}
 	output, err := r.children.output(r.nodes[node].net, node, ip)
 	if errors.Is(err, exec.ErrNotFound) {
-		return configure(ctx, kernel, c)
+		return configure(c, doOn(ctx, kernel))
 	}
 	if err != nil {
 		return commandError(c, fmt.Errorf("on %s: %s", node, cmp.Or(firstLine(output), err.Error())))

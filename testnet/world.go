@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/linux"
 	"github.com/tendril/tendril/testnet/topology"
 )
@@ -20,7 +21,7 @@ type request struct {
 	Node      string
 	Peer      string
 	Condition Condition
-	Command   topology.Command
+	Action    icon.Action
 	To        netip.Addr
 	Port      uint16
 	Program   program
@@ -30,12 +31,12 @@ type request struct {
 type op string
 
 const (
-	opState     op = "state"
-	opImpair    op = "impair"
-	opConfigure op = "configure"
-	opPing      op = "ping"
-	opKill      op = "kill"
-	opRestart   op = "restart"
+	opState   op = "state"
+	opImpair  op = "impair"
+	opDo      op = "do"
+	opPing    op = "ping"
+	opKill    op = "kill"
+	opRestart op = "restart"
 	// Only a holder has these.
 	opExec   op = "exec"
 	opSignal op = "signal"
@@ -90,8 +91,8 @@ func (w *world) do(ctx context.Context, req request) (r reply, err error) {
 			return err
 		})
 		return r, err
-	case opConfigure:
-		return r, w.hardware.withKernel(req.Node, func(k linux.Kernel) error { return configure(ctx, k, req.Command) })
+	case opDo:
+		return r, w.hardware.withKernel(req.Node, func(k linux.Kernel) error { return linux.Do(ctx, k, req.Action) })
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()

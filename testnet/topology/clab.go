@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/hashicorp/go-multierror"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/tendril/tendril/internal/textfile"
 )
@@ -37,7 +38,7 @@ func ReadFile(path string) (*Topology, error) {
 func Parse(file string, text []byte) (*Topology, error) {
 	r := &reader{
 		file:     file,
-		anchors:  map[string]*value{},
+		anchors:  map[*yaml.Node]*value{},
 		problems: map[problem]bool{},
 		ignored:  map[string]bool{},
 		skipped:  map[int]bool{},
@@ -62,7 +63,7 @@ func Parse(file string, text []byte) (*Topology, error) {
 type reader struct {
 	Topology
 	file     string
-	anchors  map[string]*value
+	anchors  map[*yaml.Node]*value
 	work     int
 	problems map[problem]bool
 	ignored  map[string]bool // keys

@@ -152,14 +152,17 @@ func TestUnreadableFiles(t *testing.T) {
 	multiplied.WriteString(strings.Repeat("    - ip a\n", 1000) + "  nodes:\n" + strings.Replace(crowd.String(), "    n0:\n", "", 1))
 	for text, want := range map[string]string{
 		"":                                       "lab:1: the file is empty",
+		"name: x\n\na: *b\nc: d":                 "lab:3: not valid YAML: unknown anchor 'b'",
+		"a:\n  b: 1\n  c: 2\n  - d\ne: f":        "lab:4: not valid YAML",
+		"a: b\nc: [d,\n  e]\nf: \"g\nh: i\n":     "lab:4: not valid YAML",
 		"- a":                                    "lab:1: a lab file must be a map",
 		"name: x\n\ntopology: {{ .x }}":          "lab:3: {{ starts a template",
-		"name: x\ntopology:\n\tnodes:\n":         "lab:3: not valid YAML",
+		"name: x\ntopology:\n\tnodes:\n":         "lab:3: not valid YAML: a tab",
 		"name: x\n---\nname: y":                  "lab:3: a second YAML document",
 		"name: x":                                "lab:1: the lab has no nodes",
 		"topology: {nodes: {a: }}":               "lab:1: the lab has no name",
-		"a: " + strings.Repeat("[", 9999):        "lab:1: nested more than",
-		strings.Repeat("- ", 9999):               "lab:1: nested more than",
+		"a: " + strings.Repeat("[", 99999):       "lab:1: not valid YAML",
+		strings.Repeat("- ", 99999):              "lab:1: not valid YAML",
 		multiplied.String():                      "expands to more than",
 		"topology:\n  nodes:\n" + crowd.String(): "1025 nodes; the limit is 1024",
 	} {

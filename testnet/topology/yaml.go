@@ -2,15 +2,14 @@ package topology
 
 import (
 	"errors"
+	"io"
 	"regexp"
 	"slices"
+	"sort"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	// containerlab's own parser: others split a:eth1 inside braces.
+	"go.yaml.in/yaml/v3"
 )
 
 // value is YAML with its aliases resolved, its scalars left as written and its
@@ -77,45 +76,22 @@ func (r *reader) fields(v *value, what string) []field {
 	return v.fields
 }
 
-const (
-	maxNesting = 64
-	maxKeys    = 4 * MaxNodes // in one map
-)
+// maxKeys bounds one map.
+const maxKeys = 4 * MaxNodes
 
 // document parses the file's only YAML document.
-func (r *reader) document(text string) *value {
-	tokens := lexer.Tokenize(text)
-	depth := 0
-	for _, t := range tokens {
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			depth++
-		case token.SequenceEndType, token.MappingEndType:
-			depth--
-		}
-		if depth > maxNesting || t.Type == token.SequenceEntryType && t.Position.Column > 4*maxNesting {
-			r.errorf(t.Position.Line, "nested more than %d deep", maxNesting)
+func (r *reader) document(text string) (root *value) {
+	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		var doc yaml.Node
+		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			r.syntaxError(text, err)
 			return nil
 		}
-	}
-	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
-	if err != nil {
-		line, message := 1, err.Error()
-		if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
-			line, message = syntax.GetToken().Position.Line, syntax.GetMessage()
-		}
-		if strings.Contains(message, "'\t'") {
-			message = "a tab; indent with spaces"
-		}
-		r.errorf(line, "not valid YAML: %s", message)
-		return nil
-	}
-	var root *value
-	for _, doc := range file.Docs {
-		switch v := r.resolve(doc.Body); {
-		case root == nil:
+		if v := r.resolve(doc.Content[0]); root == nil {
 			root = v
-		case v != nil:
+		} else if v != nil {
 			r.errorf(v.line, "a second YAML document; a lab file holds one")
 		}
 	}
@@ -125,80 +101,77 @@ func (r *reader) document(text string) *value {
 	return root
 }
 
-func (r *reader) resolve(node ast.Node) *value {
-	switch n := node.(type) {
-	case nil, *ast.NullNode, *ast.CommentGroupNode, *ast.DirectiveNode:
-		return nil
-	case *ast.TagNode:
-		return r.resolve(n.Value)
-	case *ast.MappingKeyNode:
-		return r.resolve(n.Value)
-	case *ast.AnchorNode:
-		v := r.resolve(n.Value)
-		r.anchors[n.Name.GetToken().Value] = v
-		return v
-	case *ast.AliasNode:
-		v, ok := r.anchors[n.Value.GetToken().Value]
-		if !ok {
-			r.errorf(lineOf(n), "alias %q has no anchor above it", n.Value.GetToken().Value)
-		}
-		return v
-	case *ast.SequenceNode:
-		v := &value{line: lineOf(n), shape: sequence}
-		for _, item := range n.Values {
-			v.items = append(v.items, r.resolve(item))
-		}
-		return v
-	case *ast.MappingNode:
-		return r.resolveMap(lineOf(n), n.Values)
-	case *ast.MappingValueNode:
-		return r.resolveMap(lineOf(n), []*ast.MappingValueNode{n})
-	case *ast.LiteralNode:
-		return &value{line: lineOf(n), shape: scalar, text: n.Value.Value}
-	default:
-		return &value{line: lineOf(n), shape: scalar, text: n.GetToken().Value}
+// syntaxError finds the line at fault, because the parser may name no line, or
+// the one where the enclosing block began: it is the first that gives the error.
+func (r *reader) syntaxError(text string, err error) {
+	lines := strings.SplitAfter(text, "\n")
+	at := sort.Search(len(lines)-1, func(i int) bool {
+		sofar := yaml.Unmarshal([]byte(strings.Join(lines[:i+1], "")), new(yaml.Node))
+		return sofar != nil && sofar.Error() == err.Error()
+	})
+	message := yamlPrefix.ReplaceAllString(err.Error(), "")
+	if strings.HasPrefix(strings.TrimLeft(lines[at], " "), "\t") {
+		message = "a tab; indent with spaces"
 	}
+	r.errorf(at+1, "not valid YAML: %s", message)
 }
 
-func (r *reader) resolveMap(line int, entries []*ast.MappingValueNode) *value {
-	v := &value{line: line, shape: mapping}
-	seen := map[string]int{}
-	var merged []*value
-	for _, entry := range entries {
-		key, val := r.text(r.resolve(entry.Key), "a key"), r.resolve(entry.Value)
-		switch first, repeated := seen[key]; {
-		case entry.Key.IsMergeKey() && val != nil:
-			merged = append(append(merged, val), val.items...)
-		case repeated:
-			r.errorf(lineOf(entry.Key), "%q is already set on line %d", key, first)
-		default:
-			seen[key] = lineOf(entry.Key)
-			v.fields = append(v.fields, field{key, seen[key], val})
+var yamlPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+
+func (r *reader) resolve(n *yaml.Node) (v *value) {
+	switch {
+	case n.Kind == yaml.AliasNode:
+		return r.anchors[n.Alias] // nil for one inside its own anchor
+	case n.Kind == yaml.MappingNode:
+		v = r.resolveMap(n)
+	case n.Kind == yaml.SequenceNode:
+		v = &value{line: n.Line, shape: sequence}
+		for _, item := range n.Content {
+			v.items = append(v.items, r.resolve(item))
 		}
+	case n.Tag != "!!null":
+		v = &value{line: n.Line, shape: scalar, text: n.Value}
 	}
-	for _, from := range slices.DeleteFunc(merged, func(v *value) bool { return v == nil }) {
-		for _, f := range from.fields {
-			if r.spend(line) && seen[f.key] == 0 {
-				seen[f.key] = f.line
-				v.fields = append(v.fields, f)
-			}
-		}
-		if r.work > maxWork {
-			break
-		}
-	}
-	if len(v.fields) > maxKeys {
-		r.errorf(line, "more than %d keys in one map; a lab has at most %d nodes", maxKeys, MaxNodes)
-		v.fields = nil
+	if n.Anchor != "" {
+		r.anchors[n] = v
 	}
 	return v
 }
 
-func lineOf(n ast.Node) int {
-	if t := n.GetToken(); t != nil && t.Position != nil {
-		return t.Position.Line
+func (r *reader) resolveMap(n *yaml.Node) *value {
+	v := &value{line: n.Line, shape: mapping}
+	seen := map[string]int{}
+	var merged []*value
+	for entry := range slices.Chunk(n.Content, 2) {
+		key, line, val := r.text(r.resolve(entry[0]), "a key"), entry[0].Line, r.resolve(entry[1])
+		switch {
+		case entry[0].Tag == "!!merge" && val != nil && val.shape == sequence:
+			merged = val.items
+		case entry[0].Tag == "!!merge":
+			merged = []*value{val}
+		case seen[key] != 0:
+			r.errorf(line, "%q is already set on line %d", key, seen[key])
+		default:
+			seen[key] = line
+			v.fields = append(v.fields, field{key, line, val})
+		}
 	}
-	return 1
+	for _, from := range merged {
+		if !r.spend(n.Line) {
+			break
+		}
+		for _, f := range r.fields(from, "what << merges") {
+			if r.spend(n.Line) && seen[f.key] == 0 {
+				seen[f.key] = f.line
+				v.fields = append(v.fields, f)
+			}
+		}
+	}
+	if len(v.fields) > maxKeys {
+		r.errorf(n.Line, "more than %d keys in one map; a lab has at most %d nodes", maxKeys, MaxNodes)
+		v.fields = nil
+	}
+	return v
 }
 
 var variable = regexp.MustCompile(`\$\$|\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)(?:(:?[-=+])([^}\n]*))?\}`)

@@ -24,7 +24,7 @@ topology:
         create:
           exec:
             - {command: reboot, target: host} # would run outside the lab
-    h: *nowhere # has no anchor
+    h: {<<: text} # must be a map
     host: # stands for something outside
     two words: # must be up to 63 letters
     br1: {kind: bridge}
