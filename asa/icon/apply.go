@@ -54,10 +54,10 @@ func (g *Gate) begin(ctx context.Context, from string, r stepRequest) (*entry, h
 	if err := g.journal.add(ctx, e); err != nil {
 		return nil, holdBack{}, fmt.Errorf("%s changes nothing, because it cannot journal: %w", g.self, err)
 	}
-	g.lease(e)
+	g.leases.start(e, g.settings().Lease)
 
 	if err := g.write(ctx, gr.review.Task, diff); transient(err) || Code(err) == CodeKilled {
-		delete(g.leases, e.stamp)
+		g.leases.end(e.stamp)
 		return nil, holdBack{}, cmp.Or(g.journal.drop(ctx, e), err)
 	} else if err != nil {
 		_, undoErr := g.reverse(ctx, []entry{e}, reversal{as: reverted, by: g.self, why: err.Error()})
@@ -207,7 +207,7 @@ func (g *Gate) keep(ctx context.Context, e entry) error {
 	if err != nil {
 		return err
 	}
-	delete(g.leases, e.stamp)
+	g.leases.end(e.stamp)
 	return g.tellCommitted(ctx, e)
 }
 

@@ -60,6 +60,7 @@ type Gate struct {
 	tools   map[string]Tool
 	journal journal
 	orders  *orders
+	leases  leases
 	contact contact
 	drift   atomic.Pointer[[]Drift] // as last found
 	engine  atomic.Pointer[Engine]
@@ -68,8 +69,7 @@ type Gate struct {
 	// turn is held through a whole change: the decision, the journal and the
 	// device. It guards the fields below.
 	turn   mutex
-	grants map[string]*grant   // by digest
-	leases map[stamp]time.Time // when each uncommitted step is reverted
+	grants map[string]*grant // by digest
 	latest stamp
 
 	// device is held only from the last look at the orders to the end of a
@@ -79,9 +79,10 @@ type Gate struct {
 	locksMu sync.Mutex
 	locks   lock.Table
 
-	leased chan struct{} // tells Run of a new lease
-	life   context.Context
-	end    context.CancelFunc
+	life     context.Context
+	end      context.CancelFunc
+	choresMu sync.Mutex
+	chores   sync.WaitGroup
 }
 
 // NewGate opens a node's journal, settles what a crash left half done, and
@@ -93,8 +94,8 @@ func NewGate(ctx context.Context, c Config) (*Gate, error) {
 	}
 	g := &Gate{
 		config: c, self: c.Peers.Keyring().Node().Name, tools: map[string]Tool{}, journal: journal{c.DB, c.Log},
-		turn: newMutex(), device: newMutex(), leased: make(chan struct{}, 1),
-		grants: map[string]*grant{}, leases: map[stamp]time.Time{},
+		turn: newMutex(), device: newMutex(),
+		grants: map[string]*grant{}, leases: leases{steps: map[stamp]entry{}, added: make(chan struct{}, 1)},
 	}
 	for _, tool := range c.Tools {
 		g.tools[tool.Name()] = tool
@@ -120,10 +121,21 @@ func (g *Gate) Run(ctx context.Context) error {
 	loops.Go(func() { g.keepContact(ctx) })
 	loops.Go(func() { g.keepIntent(ctx) })
 	<-ctx.Done()
+	g.choresMu.Lock()
 	g.end()
+	g.choresMu.Unlock()
 	loops.Wait()
-	g.orders.saving.Wait()
-	return g.revertRisky(context.WithoutCancel(ctx))
+	g.chores.Wait()
+	return g.lapse(context.WithoutCancel(ctx), "its node shut down", entry.risky)
+}
+
+// later runs a chore that its caller need not wait for, unless the gate has ended.
+func (g *Gate) later(chore func()) {
+	g.choresMu.Lock()
+	defer g.choresMu.Unlock()
+	if g.life.Err() == nil {
+		g.chores.Go(chore)
+	}
 }
 
 // Read is an agent's only way to look at a device. It waits while the task is

@@ -3,73 +3,114 @@ package icon
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
+	"sync"
 	"time"
 )
 
-// lease starts the clock on an uncommitted step. It needs the turn.
-func (g *Gate) lease(e entry) {
+// leases holds the steps that are not committed yet. It has a lock of its own
+// so that a stop can look at it without waiting for the turn.
+type leases struct {
+	mu    sync.Mutex
+	steps map[stamp]entry
+	added chan struct{}
+}
+
+// start sets the clock going on a step.
+func (l *leases) start(e entry, most time.Duration) {
 	// The clock may have been set back since the deadline was stored.
-	g.leases[e.stamp] = time.Now().Add(min(time.Until(e.deadline), g.settings().Lease))
+	e.deadline = time.Now().Add(min(time.Until(e.deadline), most))
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.steps[e.stamp] = e
 	select {
-	case g.leased <- struct{}{}:
+	case l.added <- struct{}{}:
 	default:
 	}
+}
+
+func (l *leases) end(s stamp) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.steps, s)
+}
+
+func (l *leases) has(s stamp) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, ok := l.steps[s]
+	return ok
+}
+
+func (l *leases) pick(which func(entry) bool) (stamps []stamp) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for s, e := range l.steps {
+		if which(e) {
+			stamps = append(stamps, s)
+		}
+	}
+	return stamps
+}
+
+// next returns how long it is until a lease runs out. One that has done so
+// already could not be reverted, and is tried again after a while.
+func (l *leases) next() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	wait := time.Hour
+	for _, e := range l.steps {
+		left := time.Until(e.deadline)
+		if left <= 0 {
+			left = time.Second
+		}
+		wait = min(wait, left)
+	}
+	return wait
 }
 
 // keepLeases reverts each step that is not committed in time. It needs no other
 // node, no lock and no leave from policy: this is what brings back a node that
 // a change has cut off.
 func (g *Gate) keepLeases(ctx context.Context) {
-	const retry = time.Second
 	for ctx.Err() == nil {
-		next := time.Hour
-		err := g.turn.do(ctx, func() error {
-			var due []stamp
-			for s, deadline := range g.leases {
-				if left := time.Until(deadline); left > 0 {
-					next = min(next, left)
-				} else {
-					due, next = append(due, s), min(next, retry)
-				}
-			}
-			return g.lapse(context.WithoutCancel(ctx), due, "it was not committed within its lease", func(entry) bool { return true })
-		})
+		err := g.lapse(ctx, "it was not committed within its lease", func(e entry) bool { return !e.deadline.After(time.Now()) })
 		if err != nil && ctx.Err() == nil {
 			g.config.Logger.Error("cannot revert a change whose lease ran out", "error", err)
 		}
 		select {
-		case <-time.After(next):
-		case <-g.leased:
+		case <-time.After(g.leases.next()):
+		case <-g.leases.added:
 		case <-ctx.Done():
 		}
 	}
 }
 
-// lapse reverts those of some uncommitted steps that which picks.
-func (g *Gate) lapse(ctx context.Context, stamps []stamp, why string, which func(entry) bool) error {
-	if len(stamps) == 0 {
+// lapse ends the leases that which picks, by reverting their steps. A killed
+// task's step is kept instead, if it can have cut nobody off: nothing may be
+// written after a kill.
+func (g *Gate) lapse(ctx context.Context, why string, which func(entry) bool) error {
+	if len(g.leases.pick(which)) == 0 {
 		return nil
 	}
-	entries, err := g.journal.entriesAt(ctx, stamps)
-	if err != nil {
+	return g.turn.do(ctx, func() error {
+		ctx := context.WithoutCancel(ctx)
+		entries, err := g.journal.entriesAt(ctx, g.leases.pick(which))
+		if err != nil {
+			return err
+		}
+		entries = slices.DeleteFunc(entries, func(e entry) bool {
+			return e.state == leased && !e.risky() && g.orders.killed(e.plan.Review.Task) != nil && g.keep(ctx, e) == nil
+		})
+		_, err = g.reverse(ctx, entries, reversal{as: reverted, by: g.self, why: why, evenUnrecorded: true})
 		return err
-	}
-	entries = slices.DeleteFunc(entries, func(e entry) bool { return !which(e) })
-	_, err = g.reverse(ctx, entries, reversal{as: reverted, by: g.self, why: why, evenUnrecorded: true})
-	return err
+	})
 }
 
 // risky reports whether a change could cut a node off.
 func (i Impact) risky() bool { return i.Disruptive || len(i.Downed) > 0 }
 
-// revertRisky runs at shutdown, after which no lease would run out.
-func (g *Gate) revertRisky(ctx context.Context) error {
-	return g.turn.do(ctx, func() error {
-		return g.lapse(ctx, slices.Collect(maps.Keys(g.leases)), "its node shut down", func(e entry) bool { return e.diff.Impact.risky() })
-	})
-}
+func (e entry) risky() bool { return e.diff.Impact.risky() }
 
 // recoverSteps settles the steps that a crash left open.
 func (g *Gate) recoverSteps(ctx context.Context) error {
@@ -84,7 +125,7 @@ func (g *Gate) recoverSteps(ctx context.Context) error {
 	for _, e := range entries {
 		if e.reversing {
 			_, err = g.reverse(ctx, []entry{e}, reversal{as: e.state, by: g.self, why: "a crash interrupted its undoing"})
-		} else if g.lease(e); e.state == intended {
+		} else if g.leases.start(e, g.settings().Lease); e.state == intended {
 			_, err = g.settle(ctx, e)
 		}
 		failures = errors.Join(failures, err)
@@ -111,7 +152,7 @@ func (g *Gate) settle(ctx context.Context, e entry) (*entry, error) {
 	}
 	switch {
 	case all(AsBefore):
-		delete(g.leases, e.stamp)
+		g.leases.end(e.stamp)
 		return nil, g.journal.drop(ctx, e)
 	case all(AsAfter):
 		if gr := g.grants[e.plan.Review.Digest]; gr != nil {

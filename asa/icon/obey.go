@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -147,35 +146,32 @@ func (g *Gate) correct(ctx context.Context, o *order) (err error) {
 	return err
 }
 
-// endKilled frees the locks of killed plans and settles their leases, so that
-// no revert follows later. A step that may have cut a node off is not kept.
+// endKilled settles the leases of killed plans and frees their locks. The answer
+// to the order waits for this only if it has a step to revert.
 func (g *Gate) endKilled(ctx context.Context, o *order) error {
 	killed := func(p *planRecord) bool { return o.concerns(p.Review.Task) && g.orders.killed(p.Review.Task) != nil }
 	open, err := g.journal.plans(ctx, `ended = 0`)
-	if err != nil || !slices.ContainsFunc(open, killed) && !g.anyLeases(ctx) {
+	if err != nil {
 		return err
 	}
-	return g.turn.do(ctx, func() error {
-		ctx := context.WithoutCancel(ctx)
-		entries, err := g.journal.entriesAt(ctx, slices.Collect(maps.Keys(g.leases)))
-		for _, e := range entries {
-			if killed(e.plan) && e.state == leased && !e.diff.Impact.risky() {
-				_ = g.keep(ctx, e) // if it cannot be kept, it is reverted below
+	if open = slices.DeleteFunc(open, func(p *planRecord) bool { return !killed(p) }); len(open) > 0 {
+		g.later(func() {
+			err := errors.Join(g.lapse(g.life, o.String(), func(e entry) bool { return killed(e.plan) }), g.endPlans(g.life, open))
+			if err != nil && g.life.Err() == nil {
+				g.config.Logger.Error("cannot record the end of a killed plan", "error", err)
 			}
-		}
-		err = errors.Join(err, g.lapse(ctx, slices.Collect(maps.Keys(g.leases)), o.String(), func(e entry) bool { return killed(e.plan) }))
-		for _, p := range open {
-			if killed(p) {
-				_ = g.endPlan(ctx, p.Review.Digest) // the order bars the plan even if this is not stored
-			}
+		})
+	}
+	return g.lapse(ctx, o.String(), func(e entry) bool { return e.risky() && killed(e.plan) })
+}
+
+func (g *Gate) endPlans(ctx context.Context, plans []*planRecord) error {
+	return g.turn.do(ctx, func() (err error) {
+		for _, p := range plans {
+			err = errors.Join(err, g.endPlan(ctx, p.Review.Digest))
 		}
 		return err
 	})
-}
-
-func (g *Gate) anyLeases(ctx context.Context) (some bool) {
-	err := g.config.DB.QueryRow(ctx, `SELECT EXISTS (SELECT 1 FROM icon_steps WHERE reversing OR state IN ('intended', 'leased'))`).Scan(&some)
-	return some || err != nil
 }
 
 // involvedIn lists the nodes with a part in an order's task, as far as this one knows.

@@ -157,7 +157,6 @@ type orders struct {
 	// arrives late may yet meet.
 	live    map[Target][]*order
 	changed chan struct{} // closed and replaced by each new order
-	saving  sync.WaitGroup
 }
 
 func (g *Gate) loadOrders(ctx context.Context) error {
@@ -332,7 +331,7 @@ func (g *Gate) save(o *order, forgot string) (note string) {
 	record := *o
 	g.orders.mu.RUnlock()
 	stored := make(chan error, 1)
-	g.orders.saving.Go(func() {
+	g.later(func() {
 		stored <- g.config.DB.Write(context.Background(), func(tx *store.Tx) error {
 			_, err := tx.Exec(`DELETE FROM icon_orders WHERE key = ?`, forgot)
 			e := eventlog.Event{Kind: KindOrderAccepted, Task: o.Order.Task, Actor: o.By.Name, Object: o.Order.Target.String()}

@@ -58,7 +58,7 @@ type Observation struct {
 // A Step is one action on one node.
 type Step struct {
 	// ID is unique within the plan, checks included.
-	ID   string `json:"id"`
+	ID   string `json:"id" yang:"key"`
 	Node string `json:"node"`
 	Action
 	// Why tells the person who approves what the step is for.

@@ -202,8 +202,7 @@ func (g *Gate) finish(ctx context.Context, tool Tool, batch []*undoing, r revers
 	for _, u := range batch {
 		u.conclude(standings)
 		// An uncommitted step keeps its lease until nothing but a conflict is left.
-		_, onLease := g.leases[u.stamp]
-		u.reversing = onLease && len(u.Left) > 0 && (u.failure != nil || r.passes != nil)
+		u.reversing = g.leases.has(u.stamp) && len(u.Left) > 0 && (u.failure != nil || r.passes != nil)
 		standings = standings[len(u.todo):]
 		if committer, ok := tool.(Committer); ok && u.committed && len(u.settled) > 0 {
 			err = errors.Join(err, committer.Retract(ctx, Diff{Action: u.diff.Action, Changes: u.settled}))
@@ -220,7 +219,7 @@ func (g *Gate) finish(ctx context.Context, tool Tool, batch []*undoing, r revers
 	}))
 	for _, u := range batch {
 		if err == nil && !u.reversing {
-			delete(g.leases, u.stamp)
+			g.leases.end(u.stamp)
 		}
 	}
 	return results, err
