@@ -19,7 +19,7 @@ import (
 const Everything = "*"
 
 // Max is how many locks a table holds, counting those that lapsed unreleased.
-const Max = 4096
+const Max = 1024
 
 // Errors of a [Table].
 var (
