@@ -21,18 +21,23 @@ func (e *Engine) acceptStreams() error {
 			return err
 		}
 		place := e.lobby.enter(stream)
-		e.tasks.Go(func() { e.serveStream(stream, place) })
+		e.tasks.Go(func() {
+			s := e.serveSession(e.newSession(stream, addrPortOf(stream.RemoteAddr())), place)
+			for s != nil {
+				s = e.serveSession(s, e.lobby.enter(stream))
+			}
+		})
 	}
 }
 
-// serveStream acts on a stream's first message.
-func (e *Engine) serveStream(stream Stream, place *list.Element) {
-	s := e.newSession(stream, addrPortOf(stream.RemoteAddr()))
+// serveSession acts on a session's first message. It returns the next session,
+// if the stream is kept for one.
+func (e *Engine) serveSession(s *session, place *list.Element) (next *session) {
 	s.maxSize = e.services.maxRequestSize()
 	s.restartTimer(firstMessageWait)
 	m, size, err := s.read()
 	e.lobby.leave(place)
-	s.id = m.Session
+	s.id, s.keep = m.Session, s.reader.IsNext(noop)
 
 	switch {
 	case err != nil:
@@ -40,16 +45,17 @@ func (e *Engine) serveStream(stream Stream, place *list.Element) {
 	case e.dull && (m.Type != wire.Response || !s.peer.Addr().IsLinkLocalUnicast()):
 	case m.Type == wire.Response:
 		if size <= wire.DefaultMaxSize {
-			e.handleResponse(neighbour{link: e.linkOf(stream), addr: s.peer}, m)
+			e.handleResponse(neighbour{link: e.linkOf(s.stream), addr: s.peer}, m)
 		}
 	case m.Type == wire.Discovery, m.Type == wire.RequestSynchronization, m.Type == wire.RequestNegotiation:
 		e.serveRequest(s, m, size)
 	case e.takeRapidAnswer(s, m):
-		return
+		return nil
 	case m.Type != wire.Synch:
 		_ = s.reject(m, fmt.Errorf("%v does not open a session", m.Type))
 	}
 	s.close()
+	return s.next
 }
 
 // serveRequest returns without an answer if nobody listens, so that the stream

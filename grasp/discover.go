@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"math/rand/v2"
 	"sync"
@@ -58,7 +57,12 @@ func (d *discoveryState) init(rate int) {
 // deadline. To find nothing is not an error.
 func (e *Engine) Discover(ctx context.Context, o Objective) iter.Seq2[Found, error] {
 	return func(yield func(Found, error) bool) {
-		err := e.discover(ctx, &o, o.option(0, nil), func(a answer) bool { return yield(a.Found, nil) })
+		seen := make(map[Locator]bool)
+		err := e.discover(ctx, &o, o.option(0, nil), func(a answer) bool {
+			known := seen[a.Locator]
+			seen[a.Locator] = true
+			return known || yield(a.Found, nil)
+		})
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			yield(Found{}, fmt.Errorf("discover %q: %w", o.Name, err))
 		}
@@ -76,6 +80,7 @@ func (e *Engine) DiscoverAt(ctx context.Context, o Objective, node Locator) iter
 }
 
 func (e *Engine) discoverAt(ctx context.Context, o *Objective, node Locator, yield func(Found, error) bool) error {
+	o.OwnStream = true
 	s, err := e.dial(ctx, o, node)
 	if err != nil {
 		return err
@@ -88,7 +93,7 @@ func (e *Engine) discoverAt(ctx context.Context, o *Objective, node Locator, yie
 	seen := make(map[Locator]bool)
 	for len(seen) < maxResponders {
 		m, err := s.receive(ctx)
-		if errors.Is(err, io.EOF) || errors.Is(err, ErrTimeout) || errors.Is(err, context.DeadlineExceeded) {
+		if errors.Is(err, errHungUp) || errors.Is(err, ErrTimeout) || errors.Is(err, context.DeadlineExceeded) {
 			break
 		} else if err != nil {
 			return err
@@ -193,18 +198,23 @@ type search struct {
 	rapid   wire.Flags // what its first round asked for, beyond discovery
 }
 
-// discover calls each for every responder until that returns false. The
-// question goes out in the first round, so that no responder acts on it twice.
+// discover calls each for every responder until that returns false: once if a
+// cache names it, and once when it answers itself, which shows that it is back
+// if it had failed. The question goes out only in the first round, so that no
+// responder acts on it twice.
 func (e *Engine) discover(ctx context.Context, o *Objective, question wire.Objective, each func(answer) bool) error {
 	if err := o.check(); err != nil {
 		return err
 	}
-	seen := make(map[Locator]bool)
-	for _, f := range e.alreadyKnown(o) {
-		if !seen[f.Locator] && !each(answer{Found: f}) {
+	known := e.alreadyKnown(o)
+	for _, f := range known {
+		if !each(answer{Found: f}) {
 			return nil
 		}
-		seen[f.Locator] = true
+	}
+	hasAnswered := make(map[Locator]bool) // false for those that only a cache has named
+	for _, f := range known {
+		hasAnswered[f.Locator] = false
 	}
 
 	s := &search{name: o.Name, answers: newQueue[answer](maxResponders), rapid: question.Flags &^ wire.FlagDiscovery}
@@ -238,7 +248,7 @@ func (e *Engine) discover(ctx context.Context, o *Objective, question wire.Objec
 				round.Stop()
 			}
 		}
-		if !s.deliver(seen, each) {
+		if !s.deliver(hasAnswered, each) {
 			break
 		}
 	}
@@ -259,14 +269,15 @@ func (e *Engine) alreadyKnown(o *Objective) []Found {
 }
 
 // deliver hands over the answers that have come, and reports whether to go on.
-func (s *search) deliver(seen map[Locator]bool, each func(answer) bool) bool {
+func (s *search) deliver(hasAnswered map[Locator]bool, each func(answer) bool) bool {
 	answers, _ := s.answers.take()
 	for i, a := range answers {
-		if a.session == nil && seen[a.Locator] || len(seen) == maxResponders {
+		answered, named := hasAnswered[a.Locator]
+		if answered || named && a.Diverted || len(hasAnswered) >= maxResponders {
 			a.discard()
 			continue
 		}
-		if seen[a.Locator] = true; !each(a) {
+		if hasAnswered[a.Locator] = !a.Diverted; !each(a) {
 			for _, a := range answers[i+1:] {
 				a.discard()
 			}

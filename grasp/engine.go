@@ -44,6 +44,7 @@ type Engine struct {
 	services    registry
 	sessions    sessionTable
 	lobby       lobby
+	spares      spares
 	discoveries discoveryState
 	floods      floodState
 	tracers     tracers
@@ -76,6 +77,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	e.stop()
 	e.lobby.close()
 	e.tasks.Wait()
+	e.spares.clear()
 	if ctx.Err() != nil {
 		return nil //nolint:nilerr // the network failed because it was told to stop
 	}

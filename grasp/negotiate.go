@@ -21,6 +21,7 @@ type Negotiation struct {
 	objective wire.Objective  // with the latest value and loop count
 	timeout   time.Duration
 	peer      *x509.Certificate
+	ownStream bool
 	ourTurn   bool
 	agreed    bool
 }
@@ -36,7 +37,7 @@ func (e *Engine) Negotiate(ctx context.Context, o Objective, peer Locator, value
 // Request is like Negotiate, but does not wait for the answer.
 // [Negotiation.Await] does.
 func (e *Engine) Request(ctx context.Context, o Objective, peer Locator, value any) (*Negotiation, error) {
-	o.Rapid = false
+	o.Rapid, o.OwnStream = false, true
 	return e.request(ctx, &o, peer, value, false)
 }
 
@@ -53,15 +54,13 @@ func (e *Engine) request(ctx context.Context, o *Objective, peer Locator, value 
 			n = newNegotiation(e.life, a.session, o, question)
 			return n.awaitFrom(ctx, a.first)
 		}
-		s, err := e.dial(ctx, o, a.Locator)
-		if err != nil {
-			return err
-		}
-		n = newNegotiation(e.life, s, o, question)
-		if err := s.send(ctx, wire.Message{Type: wire.RequestNegotiation, Objective: question}); err != nil || !await {
-			return n.endIf(err)
-		}
-		return n.Await(ctx)
+		return e.converse(ctx, o, a.Locator, func(s *session) error {
+			n = newNegotiation(e.life, s, o, question)
+			if err := s.send(ctx, wire.Message{Type: wire.RequestNegotiation, Objective: question}); err != nil || !await {
+				return n.endIf(err)
+			}
+			return n.Await(ctx)
+		})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("negotiate %q: %w", o.Name, err)
@@ -70,7 +69,7 @@ func (e *Engine) request(ctx context.Context, o *Objective, peer Locator, value 
 }
 
 func newNegotiation(life context.Context, s *session, o *Objective, asked wire.Objective) *Negotiation {
-	return &Negotiation{session: s, life: life, objective: asked, timeout: o.timeout(), peer: s.stream.Peer()}
+	return &Negotiation{session: s, life: life, objective: asked, timeout: o.timeout(), peer: s.stream.Peer(), ownStream: o.OwnStream}
 }
 
 func (r *Registration) negotiate(s *session, asked wire.Objective) {
@@ -149,11 +148,11 @@ func (n *Negotiation) awaitFrom(ctx context.Context, m wire.Message) (err error)
 		}
 	}
 	switch {
-	case m.Type == wire.End && m.Accept:
-		n.agreed = true
-		return n.Close()
 	case m.Type == wire.End:
-		err = &DeclinedError{Reason: m.Reason}
+		n.heardEnd()
+		if n.agreed = m.Accept; !m.Accept {
+			return &DeclinedError{Reason: m.Reason}
+		}
 	case m.Type != wire.Negotiate || m.Objective.Name != n.objective.Name:
 		err = n.session.reject(m, fmt.Errorf("%v of %q is no step in this negotiation", m.Type, m.Objective.Name))
 	case (m.Objective.Flags^n.objective.Flags)&wire.FlagDryRun != 0: // RFC 8990 §2.10.2
@@ -164,6 +163,13 @@ func (n *Negotiation) awaitFrom(ctx context.Context, m wire.Message) (err error)
 		n.objective.Value, n.ourTurn = m.Objective.Value, true
 	}
 	return n.endIf(err)
+}
+
+// heardEnd keeps the stream only for an initiator: a responder's M_END says
+// whether it may be kept, and an initiator's never does.
+func (n *Negotiation) heardEnd() {
+	n.session.keep = n.session.keep && n.session.dialled
+	n.session.finish()
 }
 
 // Wait asks the peer to wait for up to d for this side's answer.
@@ -202,8 +208,12 @@ func (n *Negotiation) Close() error {
 
 // Detach ends the negotiation but leaves its stream open, for the two sides to
 // use as they have agreed. It also returns the bytes that have already been
-// read from the stream past the last GRASP message.
+// read from the stream past the last GRASP message. The initiator's objective
+// must have OwnStream set.
 func (n *Negotiation) Detach() (stream Stream, unread []byte, err error) {
+	if n.session.dialled && !n.ownStream {
+		return nil, nil, errors.New("only a negotiation whose objective has OwnStream can be detached")
+	}
 	if stream = n.session.detach(); stream == nil {
 		return nil, nil, ErrEnded
 	}
@@ -215,7 +225,9 @@ func (n *Negotiation) finish(m wire.Message) error {
 	if err := n.answer(n.life, m); err != nil {
 		return err
 	}
-	return n.Close()
+	n.session.keep = n.session.keep && !n.session.dialled && m.Type == wire.End
+	n.session.finish()
+	return nil
 }
 
 func (n *Negotiation) answer(ctx context.Context, m wire.Message) error {

@@ -31,8 +31,7 @@ func (e *Engine) answerRapidly(r *Registration, from neighbour, asked wire.Objec
 				response.Objective = asked
 				response.Objective.Value = value
 			}
-		} else if stream, err := e.connect(r.ctx, from.addr, s.Class); err == nil {
-			session := e.newSession(stream, from.addr)
+		} else if session, err := e.connect(r.ctx, from.addr, s.Class); err == nil {
 			session.id = response.Session
 			defer session.close()
 			r.negotiate(session, asked)

@@ -186,7 +186,7 @@ func (e *Engine) serveDiscovery(s *session, m wire.Message) {
 		}
 		batch, _ := responses.take()
 		for _, msg := range batch {
-			if s.write(e.life, msg) != nil {
+			if e.trace(Sent, 0, s.peer, msg); s.write(e.life, msg) != nil {
 				return
 			}
 		}

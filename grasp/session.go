@@ -32,8 +32,13 @@ type session struct {
 	reader  *cborseq.Reader
 	peer    netip.AddrPort
 	id      uint32
-	dialled bool
 	maxSize int
+	dialled bool
+	class   Class // if dialled
+
+	keep   bool     // the initiator has asked to keep the stream; see reuse.go
+	reused bool     // the stream was kept from an earlier session
+	next   *session // for a responder, the session to come on the kept stream
 }
 
 func (e *Engine) newSession(stream Stream, peer netip.AddrPort) *session {
@@ -51,9 +56,13 @@ func (e *Engine) dial(ctx context.Context, o *Objective, to Locator) (*session, 
 		return nil, errors.New("a DULL instance only discovers and floods")
 	}
 	at, err := resolve(ctx, to)
-	var stream Stream
-	if err == nil {
-		stream, err = e.connect(ctx, at, o.Class)
+	var s *session
+	keep := false
+	if err == nil && !o.OwnStream {
+		s, keep = e.spares.take(route{at, o.Class})
+	}
+	if err == nil && s == nil {
+		s, err = e.connect(ctx, at, o.Class)
 	}
 	if err != nil {
 		if ctx.Err() != nil {
@@ -61,16 +70,34 @@ func (e *Engine) dial(ctx context.Context, o *Objective, to Locator) (*session, 
 		}
 		return nil, fmt.Errorf("%w at %v: %w", ErrUnreachable, to, err)
 	}
-	s := e.newSession(stream, at)
-	s.id, s.dialled, s.maxSize = e.sessions.begin(), true, o.maxSize()
+	s.id, s.maxSize, s.dialled, s.class, s.keep = e.sessions.begin(), o.maxSize(), true, o.Class, keep
 	s.restartTimer(o.timeout())
 	return s, nil
 }
 
-func (e *Engine) connect(ctx context.Context, to netip.AddrPort, c Class) (Stream, error) {
+// converse dials and calls first, for the session's first exchange. The peer
+// may have closed a kept stream meanwhile, so a failure on one is tried again.
+func (e *Engine) converse(ctx context.Context, o *Objective, to Locator, first func(*session) error) error {
+	s, err := e.dial(ctx, o, to)
+	if err != nil {
+		return err
+	}
+	if err = first(s); s.reused && errors.Is(err, ErrRefused) {
+		afresh := *o
+		afresh.OwnStream = true
+		return e.converse(ctx, &afresh, to, first)
+	}
+	return err
+}
+
+func (e *Engine) connect(ctx context.Context, to netip.AddrPort, c Class) (*session, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	return e.network.Dial(ctx, to, c)
+	stream, err := e.network.Dial(ctx, to, c)
+	if err != nil {
+		return nil, err
+	}
+	return e.newSession(stream, to), nil
 }
 
 func resolve(ctx context.Context, l Locator) (netip.AddrPort, error) {
@@ -97,12 +124,17 @@ func (s *session) send(ctx context.Context, m wire.Message) error {
 	if len(msg) > s.maxSize { // RFC 8990 §2.8.3
 		return fmt.Errorf("%w: %d bytes, and the objective allows %d", ErrTooLarge, len(msg), s.maxSize)
 	}
+	s.engine.trace(Sent, 0, s.peer, msg)
+	opens := m.Type == wire.RequestSynchronization || m.Type == wire.RequestNegotiation
+	if ends := m.Type == wire.Synch || m.Type == wire.End; s.keep && (opens || ends && !s.dialled) {
+		msg = append(msg, noop...)
+		s.engine.trace(Sent, 0, s.peer, msg[len(msg)-len(noop):])
+	}
 	return s.write(ctx, msg)
 }
 
 // write sends a message in one piece, since graspy drops one that is split.
 func (s *session) write(ctx context.Context, msg []byte) error {
-	s.engine.trace(Sent, 0, s.peer, msg)
 	return streamError(ctx, interrupt.Do(ctx, s.stream.SetWriteDeadline, func() error {
 		_, err := s.stream.Write(msg)
 		return err
@@ -149,7 +181,9 @@ func (s *session) read() (wire.Message, int, error) {
 func (s *session) reject(m wire.Message, why error) error {
 	if m.Type != wire.Noop && m.Type != wire.Invalid {
 		info, _ := encode(why.Error())
-		_ = s.write(s.engine.life, wire.Message{Type: wire.Invalid, Session: m.Session, Info: info}.Append(nil)) // a courtesy
+		msg := wire.Message{Type: wire.Invalid, Session: m.Session, Info: info}.Append(nil)
+		s.engine.trace(Sent, 0, s.peer, msg)
+		_ = s.write(s.engine.life, msg) // a courtesy
 	}
 	return fmt.Errorf("%w from the peer: %w", ErrInvalid, why)
 }
@@ -171,7 +205,7 @@ func streamError(ctx context.Context, err error) error {
 	return fmt.Errorf("%w: %w", ErrRefused, err)
 }
 
-var errHungUp = fmt.Errorf("%w (%w)", ErrRefused, io.EOF)
+var errHungUp = fmt.Errorf("%w; it may not serve that objective, or not in that way", ErrRefused)
 
 // detach ends the session and returns its stream, or nil if it had ended.
 func (s *session) detach() Stream {

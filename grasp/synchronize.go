@@ -18,11 +18,14 @@ func (e *Engine) Synchronize(ctx context.Context, o Objective, peer Locator) (Va
 	}
 	var value Value
 	question := o.option(wire.FlagSynchronization, nil)
-	err := e.withResponder(ctx, &o, peer, question, func(a answer) (err error) {
-		if value = a.value; value == nil {
-			value, err = e.fetch(ctx, &o, a.Locator, question)
+	err := e.withResponder(ctx, &o, peer, question, func(a answer) error {
+		if value = a.value; value != nil {
+			return nil
 		}
-		return err
+		return e.converse(ctx, &o, a.Locator, func(s *session) (err error) {
+			value, err = s.fetch(ctx, question)
+			return err
+		})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("synchronize %q: %w", o.Name, err)
@@ -30,20 +33,20 @@ func (e *Engine) Synchronize(ctx context.Context, o Objective, peer Locator) (Va
 	return value, nil
 }
 
-func (e *Engine) fetch(ctx context.Context, o *Objective, peer Locator, question wire.Objective) (Value, error) {
-	s, err := e.dial(ctx, o, peer)
-	if err != nil {
-		return nil, err
-	}
+func (s *session) fetch(ctx context.Context, question wire.Objective) (Value, error) {
 	defer s.close()
 	if err := s.send(ctx, wire.Message{Type: wire.RequestSynchronization, Objective: question}); err != nil {
 		return nil, err
 	}
 	m, err := s.receive(ctx)
-	if err == nil && (m.Type != wire.Synch || m.Objective.Name != o.Name) {
-		err = s.reject(m, fmt.Errorf("%v of %q does not answer the request", m.Type, m.Objective.Name))
+	if err != nil {
+		return nil, err
 	}
-	return m.Objective.Value, err
+	if m.Type != wire.Synch || m.Objective.Name != question.Name {
+		return nil, s.reject(m, fmt.Errorf("%v of %q does not answer the request", m.Type, m.Objective.Name))
+	}
+	s.finish()
+	return m.Objective.Value, nil
 }
 
 func (r *Registration) synchronize(s *session, asked wire.Objective) {
@@ -55,7 +58,9 @@ func (r *Registration) synchronize(s *session, asked wire.Objective) {
 	}
 	if err != nil {
 		s.engine.log.Debug("did not answer a GRASP synchronization", "objective", asked.Name, "error", err)
+		return
 	}
+	s.finish()
 }
 
 func (r *Registration) currentValue(request Request) (Value, error) {

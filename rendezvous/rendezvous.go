@@ -60,7 +60,7 @@ func (o Objective) GRASP() grasp.Objective {
 	case o.LoopCount == 1 && !o.NoHandshake:
 		o.LoopCount = 2
 	}
-	return grasp.Objective{Name: o.Name, Class: o.Class, LoopCount: o.LoopCount, DiscoveryTimeout: o.DiscoveryTimeout}
+	return grasp.Objective{Name: o.Name, Class: o.Class, OwnStream: true, LoopCount: o.LoopCount, DiscoveryTimeout: o.DiscoveryTimeout}
 }
 
 // Advertise makes discovery of name return the locators, until the

@@ -175,8 +175,8 @@ func (n *Network) dialSelf(ctx context.Context, at netip.AddrPort) (grasp.Stream
 		return nil, err
 	}
 	select {
-	case n.streams <- &stream{conn: far, local: at, remote: at}:
-		return &stream{conn: near, local: at, remote: at}, nil
+	case n.streams <- newStream(far, 0, at, at):
+		return newStream(near, 0, at, at), nil
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-n.life.Done():

@@ -85,7 +85,10 @@ func onInterface(index int, setUp func(fd int) error) *net.ListenConfig {
 }
 
 func listenTCP(index int, port uint16) (*net.TCPListener, error) {
-	l, err := onInterface(index, keepAlive).Listen(context.Background(), "tcp", fmt.Sprintf("[::]:%d", port))
+	l, err := onInterface(index, func(fd int) error {
+		// The dialler speaks first, so the listener need not wake before it has.
+		return errors.Join(keepAlive(fd), unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_DEFER_ACCEPT, 1))
+	}).Listen(context.Background(), "tcp", fmt.Sprintf("[::]:%d", port))
 	if err != nil {
 		return nil, err
 	}
@@ -150,7 +153,7 @@ func (n *Network) accept(ctx context.Context, l link, listener *net.TCPListener)
 			}
 			continue
 		}
-		s := &stream{conn: conn, link: l.id, local: addrOf(conn.LocalAddr(), l.name), remote: addrOf(conn.RemoteAddr(), l.name)}
+		s := newStream(conn, l.id, addrOf(conn.LocalAddr(), l.name), addrOf(conn.RemoteAddr(), l.name))
 		select {
 		case n.streams <- s:
 		case <-ctx.Done():

@@ -6,12 +6,16 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+	"sync"
+	"sync/atomic"
+	"syscall"
 
 	"github.com/tendril/tendril/grasp"
 )
 
 type conn interface {
 	net.Conn
+	syscall.Conn
 	CloseWrite() error
 }
 
@@ -19,6 +23,16 @@ type stream struct {
 	conn
 	link          grasp.Link
 	local, remote netip.AddrPort
+
+	raw     syscall.RawConn
+	spoke   atomic.Bool // since the last read
+	reading sync.Mutex
+	poller  poller
+}
+
+func newStream(c conn, l grasp.Link, local, remote netip.AddrPort) *stream {
+	raw, _ := c.SyscallConn() // fails only for a nil connection
+	return &stream{conn: c, raw: raw, link: l, local: local, remote: remote}
 }
 
 func (s *stream) Peer() *x509.Certificate { return nil }
@@ -34,5 +48,5 @@ func dial(ctx context.Context, on *link, to netip.AddrPort) (grasp.Stream, error
 	if err != nil {
 		return nil, err
 	}
-	return &stream{conn: c, link: on.id, local: addrOf(c.LocalAddr(), on.name), remote: onLink(to, on.name)}, nil
+	return newStream(c, on.id, addrOf(c.LocalAddr(), on.name), onLink(to, on.name)), nil
 }

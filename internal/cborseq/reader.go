@@ -102,6 +102,11 @@ func (r *Reader) Release() {
 	}
 }
 
+// IsNext reports whether these bytes have been read from the stream and come next.
+func (r *Reader) IsNext(prefix string) bool {
+	return r.end-r.start >= len(prefix) && string(r.buf[r.start:r.start+len(prefix)]) == prefix
+}
+
 // Rest takes the bytes that were read from the stream but not yet returned.
 func (r *Reader) Rest() []byte {
 	rest := bytes.Clone(r.buf[r.start:r.end])

@@ -57,7 +57,7 @@ type request struct {
 	LoopCount        uint8  `cbor:"loop-count,omitzero"`
 	DryRun           bool   `cbor:"dry-run,omitzero"`
 	Rapid            bool   `cbor:"rapid,omitzero"`
-	Class            string `cbor:"class,omitzero"`
+	Bulk             bool   `cbor:"bulk,omitzero"`
 	MaxSize          uint16 `cbor:"max-size,omitzero"`
 	Timeout          millis `cbor:"timeout,omitzero"`
 	DiscoveryTimeout millis `cbor:"discovery-timeout,omitzero"`
@@ -127,11 +127,9 @@ func (m millis) expiry() time.Time {
 	return time.Now().Add(m.duration())
 }
 
-var classNames = [...]string{grasp.Normal: "", grasp.Urgent: "urgent", grasp.Bulk: "bulk"}
-
 func requestFor(op string, o grasp.Objective, at grasp.Locator) request {
 	return request{
-		Op: op, Name: o.Name, LoopCount: o.LoopCount, DryRun: o.DryRun, Rapid: o.Rapid, Class: classNames[o.Class],
+		Op: op, Name: o.Name, LoopCount: o.LoopCount, DryRun: o.DryRun, Rapid: o.Rapid, Bulk: o.Class == grasp.Bulk,
 		MaxSize: uint16(min(o.MaxSize, math.MaxUint16)), Timeout: millisOf(o.Timeout), DiscoveryTimeout: millisOf(o.DiscoveryTimeout),
 		Locator: textOf(at),
 	}
@@ -144,7 +142,7 @@ func (r *request) objective() grasp.Objective {
 		Name: r.Name, LoopCount: r.LoopCount, DryRun: r.DryRun, Rapid: r.Rapid, MaxSize: int(r.MaxSize),
 		Timeout: r.Timeout.duration(), DiscoveryTimeout: r.DiscoveryTimeout.duration(),
 	}
-	if r.Class == classNames[grasp.Bulk] {
+	if r.Bulk {
 		o.Class = grasp.Bulk
 	}
 	return o

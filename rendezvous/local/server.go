@@ -170,8 +170,6 @@ func (a *agent) call(ctx context.Context, r *request) error {
 	switch {
 	case err != nil:
 		return badRequest("%w", err)
-	case !slices.Contains(classNames[:], r.Class):
-		return badRequest(`class %q: want "bulk", or none`, r.Class)
 	case r.Op == "take":
 		return a.take(ctx, r.ID)
 	case r.Op == "trace":
