@@ -73,7 +73,7 @@ func (n *Node) serveGRASPPipe(server *local.Server) {
 
 func (n *Node) serveGRASPSocket(server *local.Server) error {
 	given := n.cfg.GRASP.Socket
-	if given == "none" {
+	if given == "none" || n.cfg.NoSockets {
 		return nil
 	}
 	listener, err := local.Listen(cmp.Or(given, local.PathFor(n.dir.Path())))
