@@ -98,7 +98,9 @@ func (j journey) complaint() string {
 		return "cannot assign requested address"
 	case d.Filter != nil && d.Filter.Verdict == "reject" && j.in != "":
 		return "connection refused"
-	case j.expired, d.Drop == linux.Discarded && d.Route != nil && d.Route.Type != linux.Blackhole:
+	case j.expired:
+		return linux.Expired
+	case d.Drop == linux.Discarded && d.Route != nil && d.Route.Type != linux.Blackhole:
 		return "no route to host"
 	}
 	return ""

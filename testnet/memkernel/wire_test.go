@@ -98,7 +98,7 @@ func TestALoopEndsInAnError(t *testing.T) {
 		do(t, routers[i], linux.SetSysctl(linux.Forwarding4, 1))
 		do(t, routers[i], linux.AddRoute(linux.Route{Destination: netip.MustParsePrefix("0.0.0.0/0"), Via: host(next)}))
 	}
-	if got := ping(t, routers[0], linux.Probe{To: netip.MustParseAddr("10.9.9.9")}); got.Error != "no route to host" || got.Reporter != host(2) {
+	if got := ping(t, routers[0], linux.Probe{To: netip.MustParseAddr("10.9.9.9")}); got.Error != linux.Expired || got.Reporter != host(2) {
 		t.Errorf("got %s", got)
 	}
 }

@@ -90,7 +90,7 @@ func (t *Tool) state(ctx context.Context, p stateParams) (s State, err error) {
 		}
 		s.Now = t.mirror.part(destinations)
 		return nil
-	}, KindLink, KindSysctl, KindNeighbour, KindQdisc) // for counters, and what changes silently
+	}, KindLink, KindSysctl, KindAddress, KindNeighbour, KindQdisc) // for counters, and what changes silently
 	return s, err
 }
 

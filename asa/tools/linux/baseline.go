@@ -281,7 +281,7 @@ func (t *Tool) Drift(ctx context.Context) (drift []Change, err error) {
 	err = t.synced(ctx, func() error {
 		drift = t.drifted()
 		return nil
-	}, KindSysctl, KindNeighbour)
+	}, KindSysctl, KindAddress, KindNeighbour)
 	return drift, err
 }
 
@@ -321,7 +321,7 @@ func (t *Tool) Accept(ctx context.Context, person string, keys ...string) (accep
 			}
 			return t.log(tx, eventlog.Event{Kind: EventAccepted, Actor: person}, accepted, 0)
 		})
-	}, KindSysctl, KindNeighbour)
+	}, KindSysctl, KindAddress, KindNeighbour)
 	if err != nil {
 		return nil, err
 	}

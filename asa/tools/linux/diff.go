@@ -47,7 +47,7 @@ func (t *Tool) Diff(ctx context.Context, a icon.Action) (d icon.Diff, err error)
 // what the earlier ones leave. Unlike Diff, it refuses what the kernel would.
 func (t *Tool) Preview(ctx context.Context, actions []icon.Action) ([]icon.Diff, error) {
 	var m mirror
-	if err := t.synced(ctx, func() error { m = t.mirror.clone(); return nil }, KindSysctl, KindNeighbour); err != nil {
+	if err := t.synced(ctx, func() error { m = t.mirror.clone(); return nil }, KindSysctl, KindAddress, KindNeighbour); err != nil {
 		return nil, err
 	}
 	diffs := make([]icon.Diff, len(actions))

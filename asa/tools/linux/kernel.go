@@ -24,7 +24,7 @@ type Kernel interface {
 	Probe(ctx context.Context, p Probe) (ProbeResult, error)
 
 	// Events returns at once with what has happened since the last call. It
-	// covers every change that was complete before this call.
+	// covers every change of a link, route, rule or filter made before this call.
 	Events() Events
 	// Wait returns once Events may have something to tell, or ctx ends.
 	Wait(ctx context.Context) error

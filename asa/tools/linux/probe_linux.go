@@ -242,7 +242,9 @@ func (a *attempt) readError(fd int) bool {
 			return true
 		}
 		a.result.Error, a.result.Reporter = errno.Error(), reporter
-		if errno == unix.EMSGSIZE {
+		if report.from(5).uint8() == pick(a.To.Is6(), byte(ipv6.ICMPTypeTimeExceeded), byte(ipv4.ICMPTypeTimeExceeded)) {
+			a.result.Error = Expired // which has no errno of its own
+		} else if errno == unix.EMSGSIZE {
 			a.result.MTU = int(report.from(8).uint32())
 		}
 		return true

@@ -41,6 +41,7 @@ func TestFaultsLookAlikeOnLinuxAndInTheSimulation(t *testing.T) {
 		{"no IPv6 route", []icon.Action{linux.Delete(via("fd00::3/128", "fd23::3"))}, six, "network is unreachable from fd12::2", "dropped: no-route"},
 		{"no way back", []icon.Action{linux.Delete(via("10.0.0.1/32", "10.1.2.1"))}, four, lost, forwarded4},
 		{"link down", []icon.Action{linux.SetLinkUp("eth1", false)}, four, "network is unreachable from 10.1.2.2", "dropped: no-route"},
+		{"loop", []icon.Action{linux.Put(via("fd00::3/128", "fd12::1"))}, six, linux.Expired + " from fd00::1", "sent via fd12::1 dev eth2"},
 		{"blackhole", []icon.Action{linux.Put(linux.Route{Destination: prefix("10.0.0.3/32"), Type: linux.Blackhole})},
 			four, lost, "dropped by route blackhole 10.0.0.3/32"},
 		{"policy rule", []icon.Action{linux.Put(linux.Rule{From: prefix("10.0.0.1/32"), Action: "blackhole"})},
@@ -66,6 +67,7 @@ func TestFaultsLookAlikeOnLinuxAndInTheSimulation(t *testing.T) {
 				for _, p := range []linux.Probe{four, six} {
 					check(t, l.a.Check(t.Context(), linux.ReadProbe(p).Action))
 				}
+				l.a.do(linux.SetSysctl(linux.Forwarding6, 1)) // so that a loop can form
 				l.b.do(c.fault...)
 				p := c.probe
 				if p.Timeout = linux.Duration(10 * time.Second); c.outcome == lost {

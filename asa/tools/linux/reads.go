@@ -127,6 +127,9 @@ type ProbeResult struct {
 	MTU      int        `json:"mtu,omitzero"`
 }
 
+// Expired is the Error of a probe that went through too many routers.
+const Expired = "time to live exceeded"
+
 // Add counts in the result of further packets.
 func (r *ProbeResult) Add(more ProbeResult) {
 	r.Sent, r.Received, r.RTTs = r.Sent+more.Sent, r.Received+more.Received, append(r.RTTs, more.RTTs...)
@@ -142,7 +145,7 @@ func (r ProbeResult) String() string {
 		w = append(w, "in", time.Duration(slices.Min(r.RTTs)).Round(time.Microsecond).String())
 	}
 	w.when(r.Closed, "(port closed)")
-	w.when(r.Error != "", "("+r.Error+")")
-	option(&w, "says", r.Reporter)
+	w.when(r.Reporter.IsValid(), fmt.Sprintf("(%s reports: %s)", r.Reporter, r.Error))
+	w.when(!r.Reporter.IsValid() && r.Error != "", "("+r.Error+")")
 	return w.String()
 }

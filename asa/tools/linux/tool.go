@@ -22,7 +22,7 @@ const (
 // Tool is the icon.Tool for one Linux router. It is safe for concurrent use.
 //
 // It answers from a mirror of the kernel. Every method first takes in the
-// kernel's pending events, so none sees a state older than its call.
+// kernel's pending events, so that it acts on the present state.
 type Tool struct {
 	kernel Kernel
 	db     *store.DB
@@ -147,12 +147,12 @@ func (t *Tool) sync(ctx context.Context, also ...Kind) error {
 }
 
 // silent returns the kinds to read again before judging objects of the given
-// kind: the kernel sends no event for some sysctls, and they decide what goes
-// with a link or an address.
+// kind. The kernel sends no event for some sysctls, which also decide what goes
+// with a link or an address, and it may send that of a new IPv6 address late.
 func silent(kind Kind) []Kind {
 	switch kind {
 	case KindLink, KindAddress, KindSysctl:
-		return []Kind{KindSysctl}
+		return []Kind{KindSysctl, KindAddress}
 	case KindNeighbour:
 		return []Kind{KindNeighbour}
 	}
