@@ -222,7 +222,10 @@ func TestBadRequestsIssueNothing(t *testing.T) {
 			{"https://r1/.well-known/est/agent/simpleenroll", "", http.StatusForbidden},
 			{"https://r1/.well-known/est/serverkeygen", "", http.StatusNotFound},
 		} {
-			response := must(client.Post(c.url, "application/pkcs10", strings.NewReader(c.body)))
+			response, err := client.Post(c.url, "application/pkcs10", strings.NewReader(c.body))
+			if err != nil {
+				t.Fatal(err)
+			}
 			if response.Body.Close(); response.StatusCode != c.status {
 				t.Errorf("%s: %s", c.url, response.Status)
 			}

@@ -65,8 +65,8 @@ func dialRaw(s *rpc.Server) rawConn {
 func (c rawConn) send(envelope rpc.Envelope) error {
 	must(c.Write(must(cbor.Marshal(rawFrame{Kind: rawRequest, Body: envelope}))))
 	refusal := new(rpc.Error)
-	if cbor.Unmarshal(c.read().Body, refusal) != nil {
-		return nil
+	if err := cbor.Unmarshal(c.read().Body, refusal); err != nil {
+		return err
 	}
 	return refusal
 }

@@ -28,7 +28,6 @@ func Example() {
 		return caller.Name + " drained " + link, nil
 	})
 	server := rpc.NewServer(mux, keyring, nil)
-	defer server.Close()
 
 	for _, id := range []pki.Identity{
 		{Name: "alice", Kind: pki.Person, Roles: []pki.Role{pki.Execute}},
@@ -46,6 +45,7 @@ func Example() {
 		}
 		client.Close()
 	}
+	server.Close()
 	// Output:
 	// alice drained eth1
 	// this needs the role execute, which this credential of bob lacks
