@@ -16,8 +16,10 @@ import (
 
 const (
 	objectiveRevocations = rendezvous.Own + "revocations"
-	// maxAnnounced is the longest list that fits a multicast, with its headers.
-	maxAnnounced   = 1000
+	// partSize is how much of a list fits one multicast.
+	partSize = 1000
+	// A longer list than maxPushed is only announced, and neighbours fetch it, which takes a handshake.
+	maxPushed      = 64 * partSize
 	maxRevocations = 8 << 20
 	maxSenders     = 64
 	fetchTimeout   = 10 * time.Second
@@ -41,10 +43,12 @@ type gossip struct {
 	fetching map[grasp.Link]uint64 // the number that each neighbour has announced
 }
 
+// An announcement with no Part says that the sender holds that list. Those
+// before it, if any, hold the list itself, in order.
 type announcement struct {
 	_      struct{} `cbor:",toarray"`
 	Number uint64
-	List   []byte // empty if too long: fetch it from the announcer
+	Part   []byte
 }
 
 func newGossip(c Config) (*gossip, error) {
@@ -59,29 +63,43 @@ func (g *gossip) run(ctx context.Context) error {
 	tasks.Go(func() { g.announce(ctx) })
 	tasks.Go(func() { g.save(ctx) })
 	tasks.Go(func() { g.serve(ctx) })
+	pushed := map[grasp.Link][]byte{}
 	for flood, err := range g.Engine.Watch(ctx, objectiveRevocations) {
 		var heard announcement
-		if err != nil || flood.Value.Decode(&heard) != nil || heard.Number <= g.held().Number {
-			continue
-		}
-		if len(heard.List) > 0 {
-			_, err = g.trust.SetRevocations(heard.List)
-		} else if g.want(flood.Link, heard.Number) {
+		list := pushed[flood.Link]
+		delete(pushed, flood.Link)
+		switch {
+		case err != nil || flood.Value.Decode(&heard) != nil || heard.Number <= g.held().number:
+		case len(heard.Part) > 0:
+			if len(list) < maxPushed && len(pushed) < maxSenders {
+				pushed[flood.Link] = append(list, heard.Part...)
+			}
+		case g.adopt(list) && heard.Number <= g.held().number:
+			clear(pushed)
+		case g.want(flood.Link, heard.Number):
 			tasks.Go(func() { g.fetch(ctx, flood.Link, flood.Initiator) })
-		}
-		if err != nil {
-			g.Logger.Debug("ignored a revocation list", "from", flood.Initiator, "error", err)
 		}
 	}
 	return nil
 }
 
-func (g *gossip) held() announcement {
+// adopt reports whether a list was whole, genuine and newer.
+func (g *gossip) adopt(list []byte) bool {
+	adopted, err := g.trust.SetRevocations(list)
+	return adopted && err == nil
+}
+
+type revocations struct {
+	number uint64 // zero: there is none
+	list   []byte
+}
+
+func (g *gossip) held() revocations {
 	list := g.trust.Revocations()
 	if list == nil {
-		return announcement{}
+		return revocations{}
 	}
-	return announcement{Number: list.Number.Uint64(), List: list.Raw}
+	return revocations{list.Number.Uint64(), list.Raw}
 }
 
 func (g *gossip) announce(ctx context.Context) {
@@ -92,16 +110,17 @@ func (g *gossip) announce(ctx context.Context) {
 	for {
 		newer, relinked := g.trust.Changed(), g.ACP.Changed()
 		held, links := g.held(), g.ACP.Links()
-		untold := slices.ContainsFunc(links, func(l grasp.Link) bool { return held.Number != number || !slices.Contains(told, l) })
-		if told, number = links, held.Number; untold && held.Number > 0 {
-			if len(held.List) > maxAnnounced {
-				held.List = nil
+		news := held.number != number
+		if news || held.number > 0 && slices.ContainsFunc(links, func(l grasp.Link) bool { return !slices.Contains(told, l) }) {
+			// A flood goes to every neighbour, so a long list is pushed only while it is news.
+			if len(held.list) <= partSize || news && len(held.list) <= maxPushed {
+				for part := range slices.Chunk(held.list, partSize) {
+					g.tell(announcement{Number: held.number, Part: part})
+				}
 			}
-			toNeighbours := grasp.Objective{Name: objectiveRevocations, LoopCount: 1}
-			if err := g.Engine.Flood(2*reannounce, grasp.Announcement{Objective: toNeighbours, Value: held}); err != nil {
-				g.Logger.Debug("cannot announce the revocation list", "error", err)
-			}
+			g.tell(announcement{Number: held.number})
 		}
+		told, number = links, held.number
 		select {
 		case <-newer:
 		case <-relinked:
@@ -113,18 +132,25 @@ func (g *gossip) announce(ctx context.Context) {
 	}
 }
 
+func (g *gossip) tell(a announcement) {
+	toNeighbours := grasp.Objective{Name: objectiveRevocations, LoopCount: 1}
+	if err := g.Engine.Flood(reannounce, grasp.Announcement{Objective: toNeighbours, Value: a}); err != nil {
+		g.Logger.Debug("cannot announce the revocation list", "error", err)
+	}
+}
+
 // save keeps the list on disk, apart from announce so that a slow disk delays no neighbour.
 func (g *gossip) save(ctx context.Context) {
 	var saved uint64
 	for {
 		newer := g.trust.Changed()
 		var retry <-chan time.Time
-		if held := g.held(); held.Number > saved {
-			if err := g.Dir.SaveRevocations(held.List); err != nil {
+		if held := g.held(); held.number > saved {
+			if err := g.Dir.SaveRevocations(held.list); err != nil {
 				g.Logger.Error("cannot save the revocation list", "error", err)
 				retry = time.After(round)
 			} else {
-				saved = held.Number
+				saved = held.number
 			}
 		}
 		if ctx.Err() != nil {
@@ -153,7 +179,7 @@ func (g *gossip) serve(ctx context.Context) {
 			defer channel.Close()
 			ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 			defer cancel()
-			_ = channel.Send(ctx, g.held().List) // the other end asks again
+			_ = channel.Send(ctx, g.held().list) // the other end asks again
 		})
 	}
 }
@@ -187,7 +213,7 @@ func (g *gossip) fetch(ctx context.Context, from grasp.Link, neighbour netip.Add
 func (g *gossip) fetched(from grasp.Link, timedOut bool) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	done := timedOut || g.fetching[from] <= g.held().Number
+	done := timedOut || g.fetching[from] <= g.held().number
 	if done {
 		delete(g.fetching, from)
 	}

@@ -113,8 +113,12 @@ func TestRevocationReachesNodesThatWereAway(t *testing.T) {
 				must(ping.Call(t.Context(), d.client(r4, alice), struct{}{}))
 				time.Sleep(time.Minute)
 
+				const hop = 10 * time.Millisecond
+				r2.uplink.Set(memnet.Conditions{Delay: hop})
 				d.revoke("alice")
-				d.await(2*time.Second, "those present know", func() bool { return r2.refuses(alice) && r3.refuses(alice) })
+				if time.Sleep(2 * hop); !r2.refuses(alice) || !r3.refuses(alice) {
+					t.Error("passing the list on took a round trip")
+				}
 				r1.stop()
 				r3.stop()
 				if d.start(r3); !r3.refuses(alice) {
