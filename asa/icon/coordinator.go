@@ -33,6 +33,7 @@ func NewCoordinator(g *Gate) *Coordinator {
 			return c.intervene(ctx, command, caller, in)
 		})
 	}
+	OpSignOff.Handle(g.config.Mux, c.signOff)
 	return c
 }
 

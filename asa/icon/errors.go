@@ -3,6 +3,7 @@ package icon
 import (
 	"errors"
 
+	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -10,11 +11,21 @@ import (
 // undoes its plan. Any other end of its context is taken for a shutdown.
 var ErrCancelled = errors.New("the task was cancelled")
 
+// CancelledBy is [ErrCancelled] that says who asked. The undo then goes ahead
+// under a pause or an isolation, unless that came from a higher rank.
+func CancelledBy(id pki.Identity) error { return cancelledBy{rankOf(id)} }
+
+type cancelledBy struct{ rank rank }
+
+func (cancelledBy) Error() string { return ErrCancelled.Error() }
+func (cancelledBy) Unwrap() error { return ErrCancelled }
+
 // The codes of the rpc.Errors with which the gate refuses.
 const (
 	CodeInvalidPlan   = "invalid-plan"
 	CodeDenied        = "policy-denied"
 	CodeNeedsApproval = "needs-approval"
+	CodeUnsigned      = "needs-sign-off"
 	CodeStale         = "stale-state"
 	CodeKilled        = "killed"
 	CodePaused        = "paused"

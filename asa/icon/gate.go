@@ -197,6 +197,7 @@ const (
 	KindRead          eventlog.Kind = "gate.read"
 	KindReviewed      eventlog.Kind = "gate.reviewed"
 	KindRefused       eventlog.Kind = "gate.refused"
+	KindSignedOff     eventlog.Kind = "gate.signed-off"
 	KindGranted       eventlog.Kind = "gate.granted"
 	KindStepApplied   eventlog.Kind = "step.applied"
 	KindStepCommitted eventlog.Kind = "step.committed"

@@ -280,3 +280,33 @@ func TestARuleThatArrivesMidPlanStopsTheNextStep(t *testing.T) {
 		l.wantWrites("r1+1", "r1-1")
 	})
 }
+
+func TestEachDutyNeedsItsOwnRole(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.rule(func(q icon.Question) icon.Verdict {
+			return icon.Cautious{}.Decide(q).Strictest(icon.Verdict{Need: icon.Need{Duties: icon.Validation.Values()}})
+		})
+		task := l.task("r2", alice)
+		review, other := l.review(task, plan(add("r3", 1))), l.review(task, plan(add("r3", 2)))
+		j := l.start(review, l.approval(bob, review))
+		sign := func(role pki.Role, duty icon.Duty, digest string) error {
+			signer := pki.Identity{Name: "holder-of-" + string(role), Kind: pki.Person, Roles: []pki.Role{role}}
+			_, err := icon.OpSignOff.Call(l.Context(), l.client("r2", signer), icon.SignOff{Duty: duty, PlanDigest: digest})
+			return err
+		}
+		for _, duty := range icon.Validation.Values() {
+			for _, role := range pki.Duties() {
+				if role != pki.Role(duty) && !rpc.Is(sign(role, duty, review.Digest), rpc.Forbidden) {
+					l.Errorf("the %s role could %s", role, duty)
+				}
+			}
+			l.check(sign(pki.Role(duty), duty, other.Digest))
+			time.Sleep(5 * time.Minute)
+			l.wantWords(j.waitsFor(), fmt.Sprintf("tendril %s %s", duty, review.Digest))
+			l.wantWrites()
+			l.check(sign(pki.Role(duty), duty, review.Digest))
+		}
+		l.check(j.wait())
+		l.wantWrites("r3+1")
+	})
+}

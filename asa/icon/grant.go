@@ -48,15 +48,15 @@ func (g *Gate) prepare(ctx context.Context, from string, r prepareRequest) (t ti
 			g.markCutOffs(ctx, review.Steps) // the network may have lost a path since the review
 		}
 		err = g.turn.do(ctx, func() (err error) {
-			t, err = g.grant(ctx, review, r.Approvals)
+			t, err = g.grant(ctx, r)
 			return err
 		})
 	}
 	return t, g.refused(review.Task, "", err)
 }
 
-func (g *Gate) grant(ctx context.Context, review Review, approvals []rpc.Envelope) (ticket, error) {
-	task := review.Task
+func (g *Gate) grant(ctx context.Context, r prepareRequest) (ticket, error) {
+	review, approvals, task := r.Review, r.Approvals, r.Review.Task
 	if err := g.orders.hold(task, true); err != nil {
 		return ticket{}, err
 	}
@@ -73,7 +73,7 @@ func (g *Gate) grant(ctx context.Context, review Review, approvals []rpc.Envelop
 	if err := g.mayLock(wanted, consent); err != nil {
 		return ticket{}, err
 	}
-	if err := g.judge(ctx, gr, consent); err != nil {
+	if err := g.judge(ctx, gr, consent, r.SignOffs); err != nil {
 		return ticket{}, err
 	}
 	if gr.plan == nil {
@@ -128,7 +128,7 @@ func (gr *grant) did(d Diff) {
 }
 
 // judge puts the plan to this node's own policy, with this node's own diffs.
-func (g *Gate) judge(ctx context.Context, gr *grant, c consent) error {
+func (g *Gate) judge(ctx context.Context, gr *grant, c consent, signOffs []rpc.Envelope) error {
 	review := gr.review
 	q := Question{Review: &review, Approvers: c.approvers}
 	verdict := provenance(review.Task)
@@ -154,7 +154,7 @@ func (g *Gate) judge(ctx context.Context, gr *grant, c consent) error {
 	}
 	q.Point, q.Task, q.Acting = BeforePlan, review.Task, true
 	verdict = g.decide(q).Strictest(verdict)
-	return cmp.Or(verdict.refusal(BeforePlan), c.satisfies(verdict, review.Task, g.self))
+	return cmp.Or(verdict.refusal(BeforePlan), c.satisfies(verdict, review.Task, g.self), g.signedOff(review, verdict, signOffs))
 }
 
 // mayOverrule refuses a step that would alter what a higher rank has set and

@@ -342,3 +342,18 @@ func TestPlainWords(t *testing.T) {
 		l.wantWrites("r2+1", "r2+3", "r3+4")
 	})
 }
+
+func TestACancelUnderAPauseNeedsThePausersRank(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.rule(slowly)
+		low, high := l.launch(orchestrator, plan(add("r2", 1), add("r2", 2))), l.launch(alice, plan(add("r3", 3), add("r3", 4)))
+		l.order(alice, icon.Pause, onAll, icon.Completed)
+		low.cancel(icon.CancelledBy(orchestrator))
+		high.cancel(icon.CancelledBy(bob))
+		time.Sleep(5 * time.Minute)
+		l.wantWrites("r2+1", "r3+3", "r3-3")
+		l.order(alice, icon.Resume, onAll, icon.Completed)
+		l.wantWords(low.wait().Error(), "cancelled", "nothing of the plan remains")
+		l.wantWrites("r2+1", "r3+3", "r3-3", "r2-1")
+	})
+}

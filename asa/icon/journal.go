@@ -61,6 +61,8 @@ CREATE TABLE icon_involved (
 
 -- Plans that this node coordinates.
 CREATE TABLE icon_runs (digest TEXT PRIMARY KEY, body BLOB NOT NULL, time INTEGER NOT NULL);
+CREATE TABLE icon_signoffs (task TEXT NOT NULL, duty TEXT NOT NULL, proof BLOB NOT NULL, time INTEGER NOT NULL, PRIMARY KEY (task, duty));
+
 CREATE TABLE icon_orders (key TEXT PRIMARY KEY, body BLOB NOT NULL);
 CREATE TABLE icon_locks (body BLOB NOT NULL);
 CREATE TABLE icon_contact (lost INTEGER NOT NULL);
@@ -321,6 +323,7 @@ func (j journal) trim(ctx context.Context, now time.Time) error {
 			`DELETE FROM icon_plans WHERE digest IN (` + old + `)`,
 			`DELETE FROM icon_involved WHERE time < ?1 AND task NOT IN (SELECT task FROM icon_plans)`,
 			`DELETE FROM icon_runs WHERE time < ?1`,
+			`DELETE FROM icon_signoffs WHERE time < ?1`,
 		} {
 			if _, err := tx.Exec(statement, now.Add(-Retention).UnixNano()); err != nil {
 				return err

@@ -15,6 +15,6 @@ func Module() a2u.Module {
 	for _, command := range Pause.Values() {
 		m.Operations = append(m.Operations, a2u.DeclareUrgent(command.Op()))
 	}
-	m.Operations = append(m.Operations, a2u.DeclareUrgent(OpInterpret), a2u.Declare(OpLock), a2u.Declare(OpUnlock))
+	m.Operations = append(m.Operations, a2u.DeclareUrgent(OpInterpret), a2u.Declare(OpSignOff), a2u.Declare(OpLock), a2u.Declare(OpUnlock))
 	return m
 }

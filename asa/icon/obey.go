@@ -91,12 +91,15 @@ func (g *Gate) holdOn(o *order) *order {
 	})
 }
 
-func (g *Gate) active(o *order) []Activity {
-	engine := g.engine.Load()
-	if engine == nil {
-		return nil
+func (g *Gate) activities() []Activity {
+	if engine := g.engine.Load(); engine != nil {
+		return (*engine).Active()
 	}
-	return slices.DeleteFunc((*engine).Active(), func(a Activity) bool { return !o.concerns(a.Task) })
+	return nil
+}
+
+func (g *Gate) active(o *order) []Activity {
+	return slices.DeleteFunc(g.activities(), func(a Activity) bool { return !o.concerns(a.Task) })
 }
 
 // enforce does what an order in force still needs done. Only a correction would
@@ -246,11 +249,7 @@ func (g *Gate) reverseByOrder(ctx context.Context, _ string, r reverseRequest) (
 		if entries = slices.DeleteFunc(entries, func(e entry) bool { return !o.reaches(e) }); len(entries) == 0 {
 			return err
 		}
-		barred := func(e entry) error {
-			return g.orders.strictest(e.plan.Review.Task.targets(), func(hold *order) bool {
-				return rankOf(hold.By) > rankOf(o.By) && hold.sees(e.plan.Review.Task.Tenant)
-			}).refusal()
-		}
+		barred := func(e entry) error { return g.orders.above(rankOf(o.By), e.plan.Review.Task) }
 		for _, e := range entries {
 			if err := barred(e); err != nil {
 				return err

@@ -105,10 +105,13 @@ func (o *order) concerns(t Task) bool {
 
 func (o *order) sees(tenant string) bool { return o.By.Tenant == "" || o.By.Tenant == tenant }
 
-// lifts reports whether o is a resume that makes another order void (ICON CTL-12).
+// lifts reports whether o makes another order with the same target void: by
+// resuming (ICON CTL-12), or by ending the task for good.
 func (o *order) lifts(other *order) bool {
-	return o.Signed.Command == Resume && !other.final() && o.sees(other.By.Tenant) &&
-		rankOf(o.By) >= rankOf(other.By) && !other.Signed.Time.After(o.Signed.Time)
+	if other.final() || !o.sees(other.By.Tenant) || rankOf(o.By) < rankOf(other.By) {
+		return false
+	}
+	return o.final() || o.Signed.Command == Resume && !other.Signed.Time.After(o.Signed.Time)
 }
 
 func (o *order) String() string {
@@ -194,9 +197,20 @@ func (s *orders) add(o *order) (known *order, forgot string, err error) {
 	if !lifted && (o.mode() != Running || o.Signed.Command == Resume) {
 		s.live[o.target()] = append(slices.DeleteFunc(live, o.lifts), o)
 	}
+	s.signal()
+	return o, forgot, nil
+}
+
+func (s *orders) signal() {
 	close(s.changed)
 	s.changed = make(chan struct{})
-	return o, forgot, nil
+}
+
+// wake has whatever waits look again.
+func (s *orders) wake() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.signal()
 }
 
 func (s *orders) spent(o *order) bool {
@@ -230,7 +244,7 @@ func (s *orders) follow(o *order) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	for _, earlier := range s.live[o.target()] {
-		if o.mode() != Running && earlier.lifts(o) {
+		if o.mode() != Running && earlier.Signed.Command == Resume && earlier.lifts(o) {
 			o.Signed.Time = earlier.Signed.Time.Add(time.Nanosecond)
 		}
 	}
@@ -258,12 +272,21 @@ func (s *orders) strictest(targets []Target, applies func(*order) bool) (hold *o
 
 // holding returns the strictest order in force on a task, or nil.
 func (s *orders) holding(t Task, writing bool) *order {
-	return s.strictest(t.targets(), func(o *order) bool {
-		later := t.Created.After(o.Received)
-		// Whoever has stopped everything can still ask what is going on.
-		looking := !writing && t.Requester.Kind == pki.Person && (o.Order.All || o.Order.Touching != "")
-		return o.sees(t.Tenant) && (!later || !looking && o.Order.Context == "")
-	})
+	return s.strictest(t.targets(), func(o *order) bool { return o.binds(t, writing) })
+}
+
+// binds reports whether an order whose target picks a task does hold it.
+func (o *order) binds(t Task, writing bool) bool {
+	// Whoever has stopped everything can still ask what is going on, and a
+	// context that was undone is open for new work.
+	looking := !writing && t.Requester.Kind == pki.Person && (o.Order.All || o.Order.Touching != "")
+	exempt := t.Created.After(o.Received) && (looking || o.Order.Context != "")
+	return o.sees(t.Tenant) && !exempt
+}
+
+// above returns the error for an order on a task that came from a higher rank than r, or nil.
+func (s *orders) above(r rank, t Task) error {
+	return s.strictest(t.targets(), func(o *order) bool { return rankOf(o.By) > r && o.binds(t, true) }).refusal()
 }
 
 // hold returns the error for the strictest order in force on a task, or nil.

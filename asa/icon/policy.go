@@ -87,6 +87,8 @@ type Need struct {
 	NotRequester bool `json:"not-requester,omitzero"`
 	// Override says that approving overrides a limit or settles a conflict.
 	Override bool `json:"override,omitzero"`
+	// Duties are the further sign-offs that the plan waits for, once approved.
+	Duties []Duty `json:"duty,omitempty"`
 	// Chain, if set, names the only approvers, in the order in which they are asked.
 	Chain []Stage `json:"chain,omitempty"`
 }
@@ -110,6 +112,11 @@ func (v Verdict) Strictest(w Verdict) Verdict {
 	v.Need.People = v.Need.People || w.Need.People
 	v.Need.NotRequester = v.Need.NotRequester || w.Need.NotRequester
 	v.Need.Override = v.Need.Override || w.Need.Override
+	for _, duty := range w.Need.Duties {
+		if !slices.Contains(v.Need.Duties, duty) {
+			v.Need.Duties = append(slices.Clip(v.Need.Duties), duty)
+		}
+	}
 	if len(v.Need.Chain) == 0 {
 		v.Need.Chain = w.Need.Chain
 	}

@@ -50,6 +50,7 @@ type inspectReply struct {
 type prepareRequest struct {
 	Review    Review
 	Approvals []rpc.Envelope
+	SignOffs  []rpc.Envelope
 }
 
 // A ticket is a gate's leave to run a plan. Token is its lock's fencing token.
@@ -89,6 +90,7 @@ type checkRequest struct {
 type revertRequest struct {
 	Digest string
 	Steps  []string
+	Rank   rank // of whoever cancelled the plan; zero if it failed
 }
 
 type reversals struct{ Steps []Reversal }

@@ -1,6 +1,7 @@
 package icon
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -270,7 +271,8 @@ func (g *Gate) revert(ctx context.Context, from string, r revertRequest) (out re
 			return err
 		}
 		task := plan.Review.Task
-		if err := g.orders.hold(task, true); err != nil {
+		barred := func(entry) error { return cmp.Or(g.orders.killed(task), g.orders.above(r.Rank, task)) }
+		if err := barred(entry{}); err != nil {
 			return err
 		}
 		if task.Origin != from || !plan.ended.IsZero() {
@@ -291,7 +293,7 @@ func (g *Gate) revert(ctx context.Context, from string, r revertRequest) (out re
 		out.Steps, err = g.reverse(ctx, entries, reversal{
 			as: reverted, by: task.Agent.Name, why: "its plan did not complete",
 			passes: func(_ entry, l lock.Lock) bool { return l.ID == r.Digest || plan.approvedBy(l) },
-			barred: func(entry) error { return g.orders.hold(task, true) },
+			barred: barred,
 		})
 		return err
 	})

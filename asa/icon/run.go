@@ -38,7 +38,8 @@ func (c *Coordinator) Run(ctx context.Context, review Review, approvals []rpc.En
 		switch cause := context.Cause(ctx); {
 		case err == nil:
 		case errors.Is(cause, ErrCancelled):
-			r.record.Failure = refuse(codeCancelled, "%v", cause)
+			by, _ := errors.AsType[cancelledBy](cause)
+			r.record.Failure, r.record.CancelledBy = refuse(codeCancelled, "%v", cause), by.rank
 		case cause != nil:
 			return cause
 		case Code(err) == CodeNeedsApproval && !r.record.Begun:
@@ -78,9 +79,10 @@ type run struct {
 type runRecord struct {
 	Begun bool `json:"begun,omitzero"`
 	// Witnesses are the nodes that answered before the first risky step.
-	Witnesses []string   `json:"witness,omitempty"`
-	Failure   *rpc.Error `json:"failure,omitzero"`
-	Ended     bool       `json:"ended,omitzero"`
+	Witnesses   []string   `json:"witness,omitempty"`
+	Failure     *rpc.Error `json:"failure,omitzero"`
+	CancelledBy rank       `json:"cancelled-by,omitzero"`
+	Ended       bool       `json:"ended,omitzero"`
 }
 
 const codeCancelled = "cancelled"
@@ -145,10 +147,12 @@ func (r *run) wait(ctx context.Context, why error, changed <-chan struct{}, atLe
 		if r.gate.orders.hold(r.review.Task, true) != nil {
 			delay = time.Hour
 		}
+	case code == CodeUnsigned: // until the review is too old
+		r.waiting, delay = time.Now(), time.Minute
 	case time.Since(r.waiting) >= limit:
 		return refuse(code, "gave up after waiting %s: %v", limit, why)
 	}
-	if Code(why) != r.told && Code(why) != codeUnprepared && r.done < len(r.review.Steps) {
+	if (Code(why) != r.told || r.told == CodeUnsigned) && Code(why) != codeUnprepared && r.done < len(r.review.Steps) {
 		r.told = Code(why)
 		r.progress(StepResult{r.review.Steps[r.done].ID, StepWaiting, why.Error()})
 	}

@@ -12,12 +12,16 @@ import (
 func (r *run) prepare(ctx context.Context) (err error) {
 	g := r.gate
 	r.tickets = map[string]ticket{}
+	request := prepareRequest{Review: r.review, Approvals: r.approvals}
+	if request.SignOffs, err = g.journal.signOffs(ctx, r.review.Task.ID); err != nil {
+		return err
+	}
 	r.limits = g.decide(Question{Point: BeforePlan, Task: r.review.Task, Review: &r.review}).Limits
 	if err := r.seat(ctx, r.limits); err != nil {
 		return err
 	}
 	for _, node := range r.review.Task.Nodes { // sorted, so one of two rivals gets all that it needs
-		t, err := insist(ctx, opPrepare, r.client(node), prepareRequest{r.review, r.approvals}, 2*callTimeout)
+		t, err := insist(ctx, opPrepare, r.client(node), request, 2*callTimeout)
 		if err != nil {
 			return err
 		}

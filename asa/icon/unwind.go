@@ -45,7 +45,7 @@ func (r *run) unwind(ctx context.Context) error {
 	var left []string
 	away := map[string]bool{}
 	for steps := r.review.Steps[:r.tried]; len(steps) > 0; {
-		node, request := steps[len(steps)-1].Node, revertRequest{Digest: r.review.Digest}
+		node, request := steps[len(steps)-1].Node, revertRequest{Digest: r.review.Digest, Rank: r.record.CancelledBy}
 		for ; len(steps) > 0 && steps[len(steps)-1].Node == node && len(request.Steps) < maxReverse; steps = steps[:len(steps)-1] {
 			request.Steps = append(request.Steps, steps[len(steps)-1].ID)
 		}

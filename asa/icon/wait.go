@@ -43,7 +43,7 @@ func backoff(first time.Time) time.Duration {
 // transient reports whether err says "not yet" and not "no".
 func transient(err error) bool {
 	switch Code(err) {
-	case CodePaused, CodeIsolated, CodeLocked, CodeLimited, codeUnprepared:
+	case CodePaused, CodeIsolated, CodeLocked, CodeLimited, CodeUnsigned, codeUnprepared:
 		return true
 	}
 	return false

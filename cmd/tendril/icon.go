@@ -23,6 +23,8 @@ func (c *cli) iconCommands() []*cobra.Command {
 		c.orderCommand(icon.Isolate, "Cut an agent off from tools and peers", "tendril isolate --agent r1"),
 		c.cancelCommand(), c.redirectCommand(), c.correctCommand(), c.reportCommand(), c.sayCommand(),
 		c.lockCommand(), c.unlockCommand(),
+		c.signOffCommand(icon.Validation, "Vouch for a plan, where policy asks for that"),
+		c.signOffCommand(icon.Execution, "Release an approved plan to run, where policy asks for that"),
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 func Report(w io.Writer, order icon.Order, r icon.Report) {
 	colour := PaletteFor(w)
 	var holds []string
-	applied, undone := 0, 0
+	applied, undone, tasks := 0, 0, 0
 	for _, node := range r.Nodes {
 		for _, hold := range node.Status.Holds {
 			if !slices.Contains(holds, hold) { // most are on every node
@@ -26,6 +26,7 @@ func Report(w io.Writer, order icon.Order, r icon.Report) {
 		for _, line := range outcomeLines(colour, r.Command, node) {
 			fmt.Fprintf(w, "  %s  %s\n", Line(node.Node), line)
 		}
+		tasks += len(node.Tasks)
 		if node.Applied {
 			applied++
 		}
@@ -45,14 +46,18 @@ func Report(w io.Writer, order icon.Order, r icon.Report) {
 		fmt.Fprintf(w, "%s: %s found nothing left to undo.\n", colour.Green(string(r.Result)), what)
 	case r.Command == icon.Undo || order.Rollback:
 		fmt.Fprintf(w, "%s: %s took back %s.\n", colour.Green(string(r.Result)), what, count(undone, "change"))
+	case order.Task != "" && tasks == 0:
+		fmt.Fprintf(w, "%s: %s was applied, but the task was not running.\n", colour.Green(string(r.Result)), what)
+	case r.Command == icon.Correct:
+		fmt.Fprintf(w, "%s: %s will plan again.\n", colour.Green(string(r.Result)), count(tasks, "task"))
 	default:
-		fmt.Fprintf(w, "%s: %s was applied on %s, %s.\n", colour.Green(string(r.Result)), what, nodes, transition(r.Nodes[0].Before, r.Nodes[0].After))
+		fmt.Fprintf(w, "%s: %s was applied on %s, %s.\n", colour.Green(string(r.Result)), what, nodes, Line(transition(r.Nodes[0].Before, r.Nodes[0].After)))
 	}
 }
 
 func outcomeLines(colour Palette, command icon.Command, node icon.Outcome) (lines []string) {
 	for _, task := range node.Tasks {
-		lines = append(lines, Line(fmt.Sprintf("%s  %s, %s  %s", task.ID, task.State, transition(task.Before, task.After), task.Title)))
+		lines = append(lines, fmt.Sprintf("%s  %s  %s", Line(task.ID), Line(string(task.State)+", "+transition(task.Before, task.After)), Line(task.Title)))
 	}
 	for _, reversal := range node.Reversals {
 		for _, change := range reversal.Undone {
@@ -95,7 +100,7 @@ func statusLines(s icon.Status) (lines []string) {
 
 func transition(before, after icon.Mode) string {
 	if before == after {
-		return "still " + string(after)
+		return string(after)
 	}
 	return fmt.Sprintf("%s -> %s", before, after)
 }
