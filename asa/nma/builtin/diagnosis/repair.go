@@ -90,7 +90,7 @@ func (sc Scope) mendFlow(f Flow, now survey.View, steps []Step) ([]Step, Trip) {
 		for _, node := range sc.involved(f, trip) {
 			if !restored[node] {
 				restored[node] = true
-				more = append(more, sc.restore(v, node, f)...)
+				more = append(more, sc.restore(v, node, f, steps)...)
 			}
 		}
 		if len(more) == 0 {
@@ -120,16 +120,22 @@ func (sc Scope) involved(f Flow, trip Trip) []string {
 }
 
 // restore returns the steps that take a router back to when the flow worked.
-// If it never did, they only put back what has gone since the baseline.
-func (sc Scope) restore(v survey.View, node string, f Flow) (steps []Step) {
+// If it never did, they only put back what has gone since the baseline. They
+// leave alone what earlier steps have changed.
+func (sc Scope) restore(v survey.View, node string, f Flow, earlier []Step) (steps []Step) {
 	good := v.Baseline().Of(node)
 	if sc.good != nil {
 		good = sc.good.Of(node)
 	}
 	start := v.Of(node)
+	tried := map[string]bool{}
+	for _, s := range earlier {
+		if s.Node == node {
+			tried[s.Change.Key()] = true
+		}
+	}
 	// One step can make others needless, or needed: deleting an address takes
 	// routes with it. So each is chosen by comparing afresh.
-	tried := map[string]bool{}
 	for state := start; ; {
 		changes := slices.DeleteFunc(state.Compare(good), func(c linux.Change) bool {
 			return tried[c.Key()] || c.After == nil && sc.good == nil || !concerns(v, f, c) && (c.Before != nil || start.Find(c.Key()) == nil)

@@ -8,6 +8,9 @@ import (
 	"github.com/tendril/tendril/asa/tools/linux"
 )
 
+// defaultMetric6 is the metric that Linux gives an IPv6 route without one.
+const defaultMetric6 = 1024
+
 // An edge is a way from one router to the next.
 type edge struct {
 	near, far survey.Port
@@ -162,6 +165,9 @@ func steer(v survey.View, way []edge, p linux.Packet) (steps []Step) {
 		}
 		// A host route moves no other traffic.
 		route := linux.Route{Destination: host(p.To), Via: e.next, Link: e.near.Link}
+		if p.To.Is6() {
+			route.Metric = defaultMetric6
+		}
 		var replaced linux.Object
 		if r := routed(v, e.near.Node, p).Route; r != nil {
 			if route.Table = r.Table; r.Destination == route.Destination {
