@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/internal/show"
@@ -34,7 +36,6 @@ type story struct {
 	operator *rpc.Client
 	agent    *a2u.Client
 	task     a2u.Task
-	steps    *show.Story
 }
 
 func (s *story) tell(ctx context.Context) (err error) {
@@ -42,8 +43,8 @@ func (s *story) tell(ctx context.Context) (err error) {
 		return err
 	}
 	defer s.operator.Close()
-	s.agent, s.steps = a2u.NewClient(s.operator), show.NewStory(s.Out)
-	if err := play(ctx, s.introduce, s.breakRoute, s.ask); err != nil {
+	s.agent = a2u.NewClient(s.operator)
+	if err := play(ctx, s.introduce, s.breakRoute, s.ask, s.propose); err != nil {
 		return err
 	}
 	if !s.approved(ctx) {
@@ -96,22 +97,40 @@ func (s *story) ask(ctx context.Context) error {
 		return err
 	}
 	s.task = out.Task
-	if err := s.follow(ctx, a2u.AwaitingConfirmation); err != nil {
+	if err := s.settle(ctx, a2u.AwaitingConfirmation); err != nil {
 		return err
 	}
+	for line := range strings.Lines(s.task.Result.Summary) {
+		if evidence, ok := strings.CutPrefix(strings.TrimSpace(line), "- "); ok {
+			s.wrapped("  · ", evidence, s.colour.Dim)
+		} else {
+			s.wrapped("  ", line, s.colour.Yellow)
+		}
+	}
+	return nil
+}
+
+func (s *story) propose(ctx context.Context) error {
 	confirmation, err := s.agent.Confirmation(ctx, s.task.ConfirmationID)
 	if err != nil {
 		return err
 	}
-	return s.steps.Confirmation(confirmation)
+	var review icon.Review
+	if err := json.Unmarshal(confirmation.Context, &review); err != nil {
+		return err
+	}
+	s.say("It proposes a change, of %s risk. Nothing happens until you approve.", review.Risk())
+	for _, step := range review.Steps {
+		s.diff(step.Node, step.Changes)
+	}
+	return nil
 }
 
-// follow tells the task's steps until it settles, which must be in state want.
-func (s *story) follow(ctx context.Context, want a2u.TaskState) (err error) {
+// settle waits until the task ends or needs a person, which must be in state want.
+func (s *story) settle(ctx context.Context, want a2u.TaskState) (err error) {
 	if s.task, err = s.agent.Wait(ctx, s.task.ID); err != nil {
 		return err
 	}
-	s.steps.Steps(s.task)
 	if s.task.State != want {
 		return fmt.Errorf("the task is %s, not %s: %s", s.task.State, want, s.task.Result.Summary)
 	}
@@ -120,7 +139,7 @@ func (s *story) follow(ctx context.Context, want a2u.TaskState) (err error) {
 
 // approved asks the operator. Anything but a yes is a no.
 func (s *story) approved(ctx context.Context) bool {
-	fmt.Fprintf(s.Out, "\nNothing changes until you approve. %s ", s.colour.Bold("Approve? [y/N]"))
+	fmt.Fprintf(s.Out, "  %s ", s.colour.Bold("Approve? [y/N]"))
 	if s.Yes {
 		fmt.Fprintln(s.Out, "y")
 		return true
@@ -148,31 +167,32 @@ func (s *story) approved(ctx context.Context) bool {
 	return answer == "y" || answer == "yes"
 }
 
-func (s *story) resolve(ctx context.Context, action a2u.Action) error {
+func (s *story) resolve(ctx context.Context, action a2u.Action, narration string) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	s.say("%s", narration)
 	s.typed(near, fmt.Sprintf("tendril %s %s", action, s.task.ID))
 	_, err := s.agent.Resolve(ctx, a2u.ResolveInput{ConfirmationID: s.task.ConfirmationID, Action: action})
 	return err
 }
 
 func (s *story) reject(ctx context.Context) error {
-	if err := s.resolve(ctx, a2u.Reject); err != nil {
+	if err := s.resolve(ctx, a2u.Reject, "Without a yes, the network stays as it is."); err != nil {
 		return err
 	}
 	if err := s.ping(ctx, false); err != nil {
 		return err
 	}
-	s.say("Nothing was changed. To see the repair and its undo: %s", s.colour.Bold("tendril demo --yes"))
+	s.say("To see the repair and its undo: %s", s.colour.Bold("tendril demo --yes"))
 	return nil
 }
 
 func (s *story) approve(ctx context.Context) error {
-	if err := s.resolve(ctx, a2u.Approve); err != nil {
+	if err := s.resolve(ctx, a2u.Approve, "The gate on the faulty router notes how to undo it, applies it and checks it."); err != nil {
 		return err
 	}
-	if err := s.follow(ctx, a2u.Completed); err != nil {
+	if err := s.settle(ctx, a2u.Completed); err != nil {
 		return err
 	}
 	return s.ping(ctx, true)
@@ -181,12 +201,15 @@ func (s *story) approve(ctx context.Context) error {
 func (s *story) undo(ctx context.Context) error {
 	s.say("What an agent has done, you can undo.")
 	s.typed(near, "tendril undo --task "+s.task.ID)
-	order := icon.Order{Target: icon.Target{Task: s.task.ID}}
-	report, err := icon.Undo.Send(ctx, s.operator, order)
+	report, err := icon.Undo.Send(ctx, s.operator, icon.Order{Target: icon.Target{Task: s.task.ID}})
 	if err != nil {
 		return err
 	}
-	show.Report(s.Out, order, report)
+	for _, node := range report.Nodes {
+		for _, reversal := range node.Reversals {
+			s.diff(node.Node, reversal.Undone)
+		}
+	}
 	return s.ping(ctx, false)
 }
 
@@ -196,20 +219,13 @@ func (s *story) ping(ctx context.Context, works bool) error {
 	if err != nil {
 		return err
 	}
-	mark := s.colour.Red("✗")
+	mark := s.colour.Red("✗ no answer")
 	if result.Received > 0 {
-		mark = s.colour.Green("✓")
+		mark = s.colour.Green("✓ answered in " + time.Duration(result.RTTs[0]).Round(time.Microsecond).String())
 	}
-	s.typed(near, "ping "+far+"  "+mark+" "+show.Line(result.String()))
+	s.typed(near, "ping "+far+"  "+mark)
 	if (result.Received > 0) != works {
 		return fmt.Errorf("the ping does not bear the story out: %s", result)
 	}
 	return nil
-}
-
-func (s *story) say(format string, args ...any) { fmt.Fprintf(s.Out, "\n"+format+"\n", args...) }
-
-// typed shows the command that a person would type for what happens next.
-func (s *story) typed(node, command string) {
-	fmt.Fprintf(s.Out, "  %s %s\n", s.colour.Dim(node+"$"), command)
 }
