@@ -76,7 +76,7 @@ func (e *Engine) Abort(ctx context.Context, caller rpc.Caller, in a2u.AbortInput
 		return out, err
 	}
 	defer call.release()
-	err = e.order(ctx, in.TaskID, func(c *change) error {
+	err = e.order(ctx, in.TaskID, caller.Identity, func(c *change) error {
 		c.actor, c.request = caller.Name, call.request
 		c.abort(cmp.Or(in.Reason, "no reason given") + " (by " + caller.Name + ")")
 		return nil

@@ -2,6 +2,7 @@ package nma_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -147,7 +148,7 @@ func TestApprovalThatAGateDoubtsIsAskedForAgain(t *testing.T) {
 func TestAbortWaitsForTheUndo(t *testing.T) {
 	withPlan(t, onePerson, func(t *testing.T, r *rig, id string) {
 		r.gate.during = func(ctx context.Context) error {
-			if <-ctx.Done(); context.Cause(ctx) == icon.ErrCancelled { //nolint:errorlint // the cause itself
+			if <-ctx.Done(); errors.Is(context.Cause(ctx), icon.ErrCancelled) {
 				time.Sleep(time.Second)
 			}
 			return fmt.Errorf("%w; r3 kept a route", context.Cause(ctx))

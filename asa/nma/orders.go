@@ -14,6 +14,7 @@ import (
 // An order interrupts whatever a task is doing. Its change is made once that
 // work has stopped and the gate has undone what it had begun.
 type order struct {
+	cause  error // is or wraps icon.ErrCancelled
 	change func(*change) error
 	done   chan error
 }
@@ -29,7 +30,7 @@ type orders struct {
 	closed    bool
 }
 
-func (o *orders) give(change func(*change) error) <-chan error {
+func (o *orders) give(cause error, change func(*change) error) <-chan error {
 	done := make(chan error, 1)
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -37,9 +38,9 @@ func (o *orders) give(change func(*change) error) <-chan error {
 		done <- errEnded
 		return done
 	}
-	o.waiting = append(o.waiting, order{change, done})
+	o.waiting = append(o.waiting, order{cause, change, done})
 	if o.interrupt != nil {
-		o.interrupt(icon.ErrCancelled)
+		o.interrupt(cause)
 	}
 	return done
 }
@@ -50,7 +51,7 @@ func (o *orders) watch(parent context.Context) (context.Context, context.CancelC
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.interrupt = cancel; len(o.waiting) > 0 {
-		cancel(icon.ErrCancelled)
+		cancel(o.waiting[0].cause)
 	}
 	return ctx, cancel
 }
@@ -103,13 +104,13 @@ func (t *task) obey() error {
 }
 
 // order gives an order to a task and waits until it is carried out.
-func (e *Engine) order(ctx context.Context, id string, change func(*change) error) error {
+func (e *Engine) order(ctx context.Context, id string, by pki.Identity, change func(*change) error) error {
 	t := e.unfinished(id)
 	if t == nil {
 		return errEnded
 	}
 	select {
-	case err := <-t.orders.give(change):
+	case err := <-t.orders.give(icon.CancelledBy(by), change):
 		return err
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -132,7 +133,7 @@ func (e *Engine) Active() []icon.Activity {
 // Stop implements [icon.Engine].
 func (e *Engine) Stop(task, reason string) {
 	if t := e.unfinished(task); t != nil {
-		t.orders.give(func(c *change) error {
+		t.orders.give(icon.ErrCancelled, func(c *change) error {
 			c.abort(reason)
 			return nil
 		})
@@ -145,7 +146,7 @@ func (e *Engine) Correct(ctx context.Context, task string, by pki.Identity, corr
 	if t := e.unfinished(task); t != nil && len(correction.Steps) > 0 && t.latest.Load().Review == nil {
 		return noPlan // before its work is interrupted for nothing
 	}
-	err := e.order(ctx, task, func(c *change) error {
+	err := e.order(ctx, task, by, func(c *change) error {
 		if len(correction.Steps) > 0 && c.Review == nil {
 			return noPlan
 		}

@@ -6,8 +6,10 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -54,14 +56,27 @@ func proposes(context.Context, nma.Job) (nma.Outcome, error) {
 type scriptedGate struct {
 	need   icon.Need
 	screen func(string) error
+	pause  atomic.Bool                 // for an hour
 	during func(context.Context) error // what happens while a plan runs
 
 	mu  sync.Mutex
 	ran []string // the steps that were applied
 }
 
-func (*scriptedGate) Admit(icon.Task, a2u.Intent) error     { return nil }
-func (*scriptedGate) Wait(context.Context, icon.Task) error { return nil }
+func (*scriptedGate) Admit(icon.Task, a2u.Intent) error { return nil }
+
+func (g *scriptedGate) Wait(ctx context.Context, _ icon.Task) error {
+	if !g.pause.Load() {
+		return nil
+	}
+	select {
+	case <-time.After(time.Hour):
+		g.pause.Store(false)
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
 
 func (g *scriptedGate) Screen(_ icon.Task, text string) error {
 	if g.screen == nil {

@@ -232,3 +232,17 @@ func TestWatcherSpawnsAndTakesItsChildWithIt(t *testing.T) {
 		r.expect(waiting.Entries[0].ID, a2u.Aborted)
 	})
 }
+
+func TestLongPauseDoesNotTimeTheAgentOut(t *testing.T) {
+	var gate *scriptedGate
+	agent := func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
+		gate.pause.Store(true)
+		return nma.Outcome{}, gate.Wait(ctx, job.Task) // as a read would
+	}
+	inBubble(t, agent, nma.Settings{}, func(t *testing.T, r *rig) {
+		gate = r.gate
+		id := r.ask(alice, "links?").ID
+		time.Sleep(2 * time.Hour)
+		r.expect(id, a2u.Completed)
+	})
+}

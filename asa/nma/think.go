@@ -68,11 +68,9 @@ func (t *task) consult(ctx context.Context, r *record, supervised icon.Task) (Ou
 		return Outcome{}, err
 	}
 	defer leave()
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	limit := time.AfterFunc(e.cfg.ThinkTimeout, func() {
-		cancel(fmt.Errorf("the agent gave no answer within %s", e.cfg.ThinkTimeout))
-	})
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	limit := time.NewTimer(e.cfg.ThinkTimeout)
 	defer limit.Stop()
 
 	t.draft(ctx, func(c *change) { c.startOver(a2u.Analyzing) })
@@ -80,29 +78,48 @@ func (t *task) consult(ctx context.Context, r *record, supervised icon.Task) (Ou
 		Task: supervised, Intent: r.wanted(), Answers: r.Answers, Constraints: r.Constraints, Knowledge: r.Knowledge,
 		Desk: &desk{ctx: ctx, task: t, supervised: supervised, limit: limit, leave: leave},
 	}
-	type answer struct {
-		Outcome
-		err error
-	}
 	answered := make(chan answer, 1)
-	go func() {
-		defer func() {
-			if p := recover(); p != nil {
-				e.cfg.Logger.Error("the agent panicked", "task", t.id, "panic", p, "stack", string(debug.Stack()))
-				answered <- answer{err: fmt.Errorf("the agent crashed: see the log of %s", e.node)}
-			}
-		}()
-		outcome, err := e.cfg.Agent.Think(ctx, job)
-		answered <- answer{outcome, err}
-	}()
-	select {
-	case a := <-answered:
-		if ctx.Err() == nil {
+	go e.ask(ctx, job, answered)
+	for {
+		select {
+		case a := <-answered:
 			return a.Outcome, a.err
+		case <-ctx.Done():
+			return Outcome{}, context.Cause(ctx)
+		case <-limit.C:
+			if !e.paused(supervised) {
+				return Outcome{}, fmt.Errorf("the agent gave no answer within %s", e.cfg.ThinkTimeout)
+			}
+			// The gate holds the agent's reads, and the time is not the agent's to answer for.
+			if err := e.cfg.Gate.Wait(ctx, supervised); err != nil {
+				return Outcome{}, err
+			}
+			limit.Reset(e.cfg.ThinkTimeout)
 		}
-	case <-ctx.Done():
 	}
-	return Outcome{}, context.Cause(ctx)
+}
+
+type answer struct {
+	Outcome
+	err error
+}
+
+func (e *Engine) ask(ctx context.Context, job Job, answered chan<- answer) {
+	defer func() {
+		if p := recover(); p != nil {
+			e.cfg.Logger.Error("the agent panicked", "task", job.Task.ID, "panic", p, "stack", string(debug.Stack()))
+			answered <- answer{err: fmt.Errorf("the agent crashed: see the log of %s", e.node)}
+		}
+	}()
+	outcome, err := e.cfg.Agent.Think(ctx, job)
+	answered <- answer{outcome, err}
+}
+
+// paused reports whether the gate would make the task wait.
+func (e *Engine) paused(t icon.Task) bool {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	return e.cfg.Gate.Wait(ended, t) != nil
 }
 
 // vet refuses an outcome that no agent may give.

@@ -2,43 +2,155 @@ package textfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
 
-	"github.com/goccy/go-yaml"
+	"github.com/agnivade/levenshtein"
+	"github.com/go-json-experiment/json"
+	"go.yaml.in/yaml/v3"
 )
 
-// ReadYAML decodes the named file into v. An unknown or repeated key is an
-// error, and errors give the file and line.
+// ReadYAML decodes the named file into v, and leaves alone what the file does
+// not set. An unknown or repeated key is an error. Errors give file and line.
 func ReadYAML[T any](path string, limit int64, v *T) error {
 	text, err := ReadFile(path, limit)
 	if err != nil {
 		return err
 	}
-	return Locate(path, yaml.UnmarshalWithOptions(text, v, yaml.Strict()))
-}
-
-// Locate rewrites an error of the YAML library as "path:line: cause".
-func Locate(path string, err error) error {
-	if located, ok := errors.AsType[yaml.Error](err); ok && located.GetToken() != nil {
-		return fmt.Errorf("%s:%d: %s", path, located.GetToken().Position.Line, located.GetMessage())
+	document, err := parse(text)
+	if err != nil || document.IsZero() {
+		return locate(path, err)
 	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
+	return locate(path, errors.Join(unknownKeys(document.Content[0], reflect.TypeFor[T]()), document.Decode(v)))
 }
 
 // JSON returns a JSON or YAML object as JSON. JSON is left as it is, for its
 // reader to judge by the stricter rules.
 func JSON(path string, text []byte) ([]byte, error) {
-	trimmed := bytes.TrimSpace(text)
-	if len(trimmed) == 0 {
-		return nil, fmt.Errorf("%s is empty", path)
-	}
-	if trimmed[0] == '{' {
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) {
 		return text, nil
 	}
-	converted, err := yaml.YAMLToJSON(text)
-	return converted, Locate(path, err)
+	document, err := parse(text)
+	if err != nil {
+		return nil, locate(path, err)
+	}
+	if document.IsZero() {
+		return nil, fmt.Errorf("%s is empty", path)
+	}
+	keepDates(document)
+	var value any
+	if err := document.Decode(&value); err != nil {
+		return nil, locate(path, err)
+	}
+	converted, err := json.Marshal(value, json.Deterministic(true))
+	return converted, locate(path, err)
+}
+
+// parse returns a zero node for a text with no document.
+func parse(text []byte) (*yaml.Node, error) {
+	var first yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
+		var next yaml.Node
+		switch err := decoder.Decode(&next); {
+		case errors.Is(err, io.EOF):
+			return &first, nil
+		case err != nil:
+			return nil, err
+		case next.Content[0].Tag == "!!null": // a stray "---"
+		case first.IsZero():
+			first = next
+		default:
+			return nil, fmt.Errorf("line %d: a second document begins; give one in a file", next.Line)
+		}
+	}
+}
+
+// keepDates stops text that looks like a date from being rewritten as a time.
+func keepDates(n *yaml.Node) {
+	if n.Tag == "!!timestamp" {
+		n.Tag = "!!str"
+	}
+	for _, child := range n.Content {
+		keepDates(child)
+	}
+}
+
+// unknownKeys reports each key that t has no field for, with the likeliest that it has.
+func unknownKeys(n *yaml.Node, t reflect.Type) error {
+	var errs []error
+	switch kind := t.Kind(); {
+	case kind == reflect.Pointer:
+		return unknownKeys(n, t.Elem())
+	case kind == reflect.Slice && n.Kind == yaml.SequenceNode, kind == reflect.Map && n.Kind == yaml.MappingNode:
+		for _, child := range n.Content {
+			errs = append(errs, unknownKeys(child, t.Elem()))
+		}
+	case kind == reflect.Struct && n.Kind == yaml.MappingNode:
+		fields := keysOf(t)
+		for pair := range slices.Chunk(n.Content, 2) {
+			if key := pair[0]; fields[key.Value] != nil {
+				errs = append(errs, unknownKeys(pair[1], fields[key.Value]))
+			} else if key.Tag != "!!merge" {
+				errs = append(errs, fmt.Errorf("line %d: unknown setting %.60q; %s", key.Line, key.Value, suggest(key.Value, fields)))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// keysOf returns the type of each key of a struct, as the YAML library names them.
+func keysOf(t reflect.Type) map[string]reflect.Type {
+	keys := map[string]reflect.Type{}
+	for field := range t.Fields() {
+		switch name, options, _ := strings.Cut(field.Tag.Get("yaml"), ","); {
+		case strings.Contains(options, "inline"):
+			maps.Copy(keys, keysOf(field.Type))
+		case name != "-" && field.IsExported():
+			keys[cmp.Or(name, strings.ToLower(field.Name))] = field.Type
+		}
+	}
+	return keys
+}
+
+func suggest(key string, fields map[string]reflect.Type) string {
+	names := slices.Sorted(maps.Keys(fields))
+	near := func(name string) bool { return levenshtein.ComputeDistance(strings.ToLower(key), name) <= 2 }
+	if i := slices.IndexFunc(names, near); i >= 0 {
+		return fmt.Sprintf("did you mean %q?", names[i])
+	}
+	for _, section := range names {
+		if t := fields[section]; t.Kind() == reflect.Struct {
+			for name := range keysOf(t) {
+				if near(name) {
+					return fmt.Sprintf("did you mean %q under %q?", name, section)
+				}
+			}
+		}
+	}
+	return "the settings here are " + strings.Join(names, ", ")
+}
+
+// locate rewrites each "line N: cause" of an error as "path:N: cause".
+func locate(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	numbered := regexp.MustCompile(`^(?:yaml: |\s+)?line (\d+): (.*)`)
+	var located []error
+	for line := range strings.Lines(strings.ReplaceAll(err.Error(), "yaml: unmarshal errors:\n", "")) {
+		if m := numbered.FindStringSubmatch(line); m != nil {
+			located = append(located, fmt.Errorf("%s:%s: %s", path, m[1], m[2]))
+		} else {
+			located = append(located, fmt.Errorf("%s: %s", path, strings.TrimSpace(line)))
+		}
+	}
+	return errors.Join(located...)
 }
