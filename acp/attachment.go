@@ -82,10 +82,11 @@ func (n *Node) attach(ctx context.Context, list []media.Interface) {
 		a.standby = !ifc.Hardened && slices.ContainsFunc(list, func(other media.Interface) bool {
 			return other.Hardened && other.Index == ifc.Index
 		})
-		a.life, a.detach = context.WithCancelCause(ctx)
+		var attached context.Context
+		attached, a.detach = context.WithCancelCause(ctx)
 		n.attachments[ifc] = a
 		if ifc.Up && ifc.Address.IsValid() {
-			n.tasks.Go(a.run)
+			n.tasks.Go(func() { a.run(attached) })
 		}
 	}
 	n.noteChange()
@@ -95,23 +96,23 @@ func (n *Node) attach(ctx context.Context, list []media.Interface) {
 const standbyDelay = time.Second
 
 // run serves the interface, or keeps trying to.
-func (a *attachment) run() {
-	if a.standby && !pause(a.life, standbyDelay, nil) {
+func (a *attachment) run(ctx context.Context) {
+	if a.standby && !pause(ctx, standbyDelay, nil) {
 		return
 	}
 	for wait := 50 * time.Millisecond; ; wait = min(2*wait, 500*time.Millisecond) {
-		err := a.serve()
+		err := a.serve(ctx)
 		a.node.mu.Lock()
 		a.problem = err
 		a.node.mu.Unlock()
-		if !pause(a.life, wait, nil) {
+		if !pause(ctx, wait, nil) {
 			return
 		}
 	}
 }
 
-// serve returns an error at once, or nil when the attachment ends.
-func (a *attachment) serve() (err error) {
+// serve opens the port and uses it until it fails or ctx ends.
+func (a *attachment) serve(ctx context.Context) (err error) {
 	n := a.node
 	if a.port, err = n.media.Open(a.Interface, a.heard); err != nil {
 		return err
@@ -123,26 +124,29 @@ func (a *attachment) serve() (err error) {
 	if err != nil {
 		return err
 	}
+	var end context.CancelCauseFunc
+	a.life, end = context.WithCancelCause(ctx)
 	a.setOpen(true)
+	defer a.tasks.Wait()
+	defer end(errDetached)
+	defer a.setOpen(false)
 	if n.keyring != nil {
 		a.tasks.Go(a.keepAnnouncing)
 	}
 	for {
 		conn, err := listener.Accept(a.life)
 		if err != nil {
-			break
+			return err
 		}
 		a.tasks.Go(func() { a.answer(conn) })
 	}
-	a.setOpen(false)
-	a.tasks.Wait()
-	return nil
 }
 
 func (a *attachment) setOpen(open bool) {
 	a.node.mu.Lock()
 	defer a.node.mu.Unlock()
 	a.open, a.problem = open, nil
+	clear(a.neighbours)
 }
 
 // linkTLS lets any handshake finish. The membership check follows, before a

@@ -69,8 +69,8 @@ func (c *channel) add() (*neighbour, error) {
 	}
 	nb.identity = c.peer.Address
 	twin := n.twin(a, c.peer.Address)
-	if twin != nil && !a.Hardened {
-		return nil, errors.New("a hardened channel already joins these nodes")
+	if twin != nil && !a.Hardened || nb.redundant(at) {
+		return nil, errors.New("another channel already joins these nodes on this link")
 	}
 	for _, outdated := range []*channel{nb.channel, twin} {
 		if outdated != nil {
@@ -78,7 +78,7 @@ func (c *channel) add() (*neighbour, error) {
 		}
 	}
 	if nb.hangUp == nil {
-		nb.at = at
+		nb.moveTo(at)
 	}
 	nb.channel, nb.problem = c, nil
 	n.lastLink++

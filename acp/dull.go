@@ -83,6 +83,17 @@ func (a *attachment) announcement() []byte {
 	return m.Append(nil)
 }
 
+// owns reports, with the lock held, whether a port is this node's. It hears its
+// own when two of its interfaces are on one LAN.
+func (n *Node) owns(at netip.AddrPort) bool {
+	for _, a := range n.attachments {
+		if a.open && a.port.Addr() == at {
+			return true
+		}
+	}
+	return false
+}
+
 // solicitProxies asks join proxies to announce themselves now.
 func (a *attachment) solicitProxies() {
 	m := wire.Message{
@@ -101,7 +112,7 @@ func (a *attachment) heard(from netip.AddrPort, msg []byte) {
 	n := a.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if !a.open {
+	if !a.open || n.owns(from) {
 		return
 	}
 	if m.Type == wire.Discovery && m.Objective.Name == objectiveProxy && m.Objective.LoopCount == 1 && n.joins != nil {

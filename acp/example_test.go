@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
 
 	"github.com/tendril/tendril/acp"
 	"github.com/tendril/tendril/acp/media/memnet"
@@ -19,7 +18,7 @@ func Example() {
 	defer stop()
 	authority, err := pki.NewAuthority("example.net")
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 
 	network := memnet.New(1)
@@ -33,11 +32,11 @@ func Example() {
 
 		keyring, err := authority.IssueNode(name, i == 0)
 		if err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		node, err := acp.New(acp.Config{Keyring: keyring, Media: host, Interfaces: []string{"eth*"}})
 		if err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		go node.Run(ctx) //nolint:errcheck // it fails only on a real host
 		nodes = append(nodes, node)
@@ -45,14 +44,14 @@ func Example() {
 
 	out, err := nodes[0].Dial(ctx, nodes[2].Addr(), grasp.Normal)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Fprint(out, "hello")
 	out.Close()
 
 	in, err := nodes[2].Accept(ctx)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer in.Close()
 	text, _ := io.ReadAll(in)

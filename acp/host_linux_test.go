@@ -69,7 +69,7 @@ func (r *router) Open(ifc media.Interface, heard func(netip.AddrPort, []byte)) (
 func (r *router) sh(commands string) {
 	for command := range strings.SplitSeq(commands, ";") {
 		words := strings.Fields(command)
-		r.Net.Run(words[0], words[1:]...)
+		r.Run(words[0], words[1:]...)
 	}
 }
 
@@ -83,7 +83,7 @@ func TestHardenedACPOutlivesTheDataPlane(t *testing.T) {
 		r.Sysctl("net.ipv6.conf.all.disable_ipv6", "1")
 		r.sh("nft add table inet wall")
 		for _, hook := range []string{"prerouting", "input", "forward", "output", "postrouting"} {
-			r.Net.Run("nft", fmt.Sprintf("add chain inet wall %s { type filter hook %[1]s priority -500; policy drop; }", hook))
+			r.Run("nft", fmt.Sprintf("add chain inet wall %s { type filter hook %[1]s priority -500; policy drop; }", hook))
 		}
 	}
 	line[1].sh("ip link add br0 type bridge; ip link set eth1 master br0; ip link set br0 up")
@@ -135,7 +135,7 @@ func TestWireThatPassesOnlyIP(t *testing.T) {
 	a, b := l.router(hardened), l.router(hardened)
 	middle := bridge(t, a, b)
 	middle.sh("nft add table bridge only")
-	middle.Net.Run("nft", "add chain bridge only ipv6 { type filter hook forward priority 0; }; add rule bridge only ipv6 ether type != ip6 drop")
+	middle.Run("nft", "add chain bridge only ipv6 { type filter hook forward priority 0; }; add rule bridge only ipv6 ether type != ip6 drop")
 	middle.sh("ip link set br0 up")
 	l.reach()
 	a.wantFirstTrouble(t, "will not survive")
@@ -174,6 +174,23 @@ func TestInterfaceThatFlapsOrIsMadeAgain(t *testing.T) {
 				l.eventually("one channel is left", func() bool { return len(a.Links()) == 1 && len(b.Links()) == 1 })
 			}
 		})
+	}
+}
+
+func TestBridgeAndItsMemberBothInUse(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	line := l.routers(hardened, hardened)
+	// The bridge takes its member's MAC address.
+	line[0].sh("ip link add eth9 type bridge; ip link set eth2 master eth9; ip link set eth9 up")
+	line[1].sh("ip link add eth9 type bridge; ip link set eth1 master eth9; ip link set eth9 up")
+	time.Sleep(2 * time.Second)
+	l.reach()
+	for _, r := range line {
+		// Links are numbered in turn, so channels that displace each other run up the count.
+		if links := r.Links(); slices.Max(links) > 12 {
+			t.Errorf("%s has links %v", r.name, links)
+		}
 	}
 }
 
@@ -221,7 +238,7 @@ func TestDataPlaneIsUntouched(t *testing.T) {
 	a.Address("eth1", "10.0.0.1/24")
 	b.Address("eth1", "10.0.0.2/24")
 	configuration := func() string {
-		return a.Net.Run("ip", "-details", "-4", "address") + a.Net.Run("ip", "route", "show", "table", "all", "root", "0.0.0.0/0")
+		return a.Run("ip", "-details", "-4", "address") + a.Run("ip", "route", "show", "table", "all", "root", "0.0.0.0/0")
 	}
 	l.eventually("the link is up", func() bool { return strings.Contains(configuration(), "state UP") })
 	before := configuration()

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/quic-go/quic-go"
@@ -29,6 +30,7 @@ const (
 // lock guards it.
 type neighbour struct {
 	at       netip.AddrPort // the port number is new each time the neighbour attaches
+	former   []uint16       // ports that it had before
 	heard    time.Time
 	channel  *channel
 	problem  error              // why there is no channel
@@ -37,6 +39,23 @@ type neighbour struct {
 }
 
 func (nb *neighbour) stale() bool { return nb.channel == nil && time.Since(nb.heard) > announcementTTL }
+
+// moveTo records the neighbour's latest port.
+func (nb *neighbour) moveTo(at netip.AddrPort) {
+	const remembered = 8
+	if nb.at != at {
+		nb.stopDialling()
+		nb.former = append(nb.former[max(0, len(nb.former)-remembered):], nb.at.Port())
+		nb.at = at
+	}
+}
+
+// redundant reports whether at is a second port of a neighbour whose channel
+// works. A new port means a restart, but one seen before means that two of its
+// interfaces share an address, as a bridge or bond does with its members.
+func (nb *neighbour) redundant(at netip.AddrPort) bool {
+	return nb.channel != nil && !nb.channel.silent && at != nb.at && slices.Contains(nb.former, at.Port())
+}
 
 // neighbour finds or makes an entry, with the lock held. In a full table the
 // entry that has been quiet longest gives way, unless all have channels.
@@ -77,13 +96,10 @@ func (nb *neighbour) stopDialling() {
 // never ends a channel: only a newly authenticated one does that.
 func (a *attachment) met(at netip.AddrPort) {
 	nb, ok := a.neighbour(at.Addr())
-	if !ok {
+	if !ok || nb.redundant(at) {
 		return
 	}
-	if nb.at != at {
-		nb.stopDialling()
-		nb.at = at
-	}
+	nb.moveTo(at)
 	if a.port.Addr().Compare(at) > 0 {
 		if !a.connected(nb) {
 			a.announce.raise() // so that it can dial
@@ -165,7 +181,9 @@ func (a *attachment) answer(conn *quic.Conn) {
 	defer a.node.mu.Unlock()
 	if nb, ok := a.neighbour(addrPort(conn.RemoteAddr()).Addr()); ok {
 		a.failed(nb, err)
-		a.announce.raise()
+		if nb.channel == nil {
+			a.announce.raise()
+		}
 	}
 }
 
@@ -198,7 +216,7 @@ func (a *attachment) serveChannel(conn *quic.Conn, routingStream func(context.Co
 func (a *attachment) greet(conn *quic.Conn, routingStream func(context.Context) (*quic.Stream, error)) (*channel, error) {
 	timeout := time.AfterFunc(greetTimeout, func() { hangUp(conn, errNoAnswer) })
 	defer timeout.Stop()
-	routing, streamErr := routingStream(conn.Context())
+	routing, streamErr := routingStream(context.Background()) // it ends with the connection
 	m, err := a.node.admit(conn)
 	switch {
 	case err != nil:
@@ -206,7 +224,7 @@ func (a *attachment) greet(conn *quic.Conn, routingStream func(context.Context) 
 	case m.peer.Address == a.node.self.Address:
 		return nil, errOwnAddress
 	case streamErr != nil:
-		return nil, context.Cause(conn.Context())
+		return nil, streamErr
 	}
 	greeting := []byte{0}
 	if _, err := routing.Write(greeting); err != nil {

@@ -80,6 +80,17 @@ func TestSharedLANAndParallelLinks(t *testing.T) {
 	})
 }
 
+func TestTwoInterfacesOnOneLANAreNoClone(t *testing.T) {
+	inMemory(t, func(t *testing.T, l *lab) {
+		a, b := l.add(), l.add()
+		a.host.Plug("eth9", l.connect(a, b))
+		time.Sleep(time.Minute)
+		if a.wantFirstTrouble(t); len(a.Links()) != 2 {
+			t.Errorf("links: %v", a.Links())
+		}
+	})
+}
+
 func TestOnlyNamedInterfacesAreUsed(t *testing.T) {
 	inMemory(t, func(t *testing.T, l *lab) {
 		a, b := l.add(), l.enrol()

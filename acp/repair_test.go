@@ -71,7 +71,7 @@ func TestIdleNodeNoticesASilentParent(t *testing.T) {
 }
 
 func TestBulkDataIsIntactThroughFlapsAndLoss(t *testing.T) {
-	inMemory(t, func(t *testing.T, l *lab) {
+	inMemory(t, func(_ *testing.T, l *lab) {
 		wires := l.ring(5)
 		poor := memnet.Conditions{Loss: 0.02, Delay: 2 * time.Millisecond}
 		for _, w := range wires {

@@ -205,7 +205,10 @@ func (s *session) open(ctx context.Context, timeout time.Duration) (*stream, err
 		return nil, err
 	}
 	if last := s.answered.Load(); last != nil && time.Since(*last) < answerFresh {
-		return s.wrap(raw), greet(raw, greetOnly)
+		if err := greet(raw, greetOnly); err != nil {
+			return nil, err
+		}
+		return s.wrap(raw), nil
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errNoAnswer)
 	defer cancel()

@@ -2,7 +2,6 @@ package media_test
 
 import (
 	"fmt"
-	"log"
 
 	"github.com/tendril/tendril/acp/media"
 	"github.com/tendril/tendril/acp/media/memnet"
@@ -18,7 +17,7 @@ func Example() {
 		interfaces, _ := host.Interfaces(func(name string) bool { return name == "eth1" })
 		port, err := host.Open(interfaces[0], nil)
 		if err != nil {
-			log.Fatal(err)
+			panic(err)
 		}
 		return port
 	}
@@ -27,7 +26,7 @@ func Example() {
 	defer b.Close()
 
 	if err := a.Send([]byte("hello"), b.Addr()); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	buf := make([]byte, media.MaxDatagram)
 	n, from, _ := b.Receive(buf)

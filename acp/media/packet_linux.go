@@ -4,8 +4,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"os"
+	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,7 +23,36 @@ func openPacket(ifc Interface, heard func(netip.AddrPort, []byte)) (Port, error)
 		unix.Close(fd)
 		return nil, fmt.Errorf("bind a packet socket: %w", err)
 	}
-	return newFramePort(os.NewFile(uintptr(fd), ifc.Name), ifc.Address, heard), nil
+	file := os.NewFile(uintptr(fd), ifc.Name)
+	raw, _ := file.SyscallConn() // it fails only on a nil file
+	return newFramePort(packetSocket{file, raw}, ifc.Address, heard), nil
+}
+
+// A packetSocket makes raw system calls, which is safe as they never block. An
+// ordinary one wakes the runtime's monitor thread, and on a quiet node that costs
+// more than all the rest of handling a frame.
+type packetSocket struct {
+	io.Closer
+	raw syscall.RawConn
+}
+
+func (s packetSocket) Read(b []byte) (int, error)  { return rawCall(s.raw.Read, unix.SYS_READ, b) }
+func (s packetSocket) Write(b []byte) (int, error) { return rawCall(s.raw.Write, unix.SYS_WRITE, b) }
+
+func rawCall(whenReady func(func(fd uintptr) bool) error, call uintptr, b []byte) (int, error) {
+	var n uintptr
+	var errno syscall.Errno
+	err := whenReady(func(fd uintptr) bool {
+		n, _, errno = unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)))
+		return errno != unix.EAGAIN
+	})
+	if err == nil && errno != 0 {
+		err = errno
+	}
+	if err != nil {
+		return 0, err
+	}
+	return int(n), nil
 }
 
 // bindPacket taps every frame and filters for ours. A socket bound to our

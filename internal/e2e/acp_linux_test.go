@@ -1,8 +1,6 @@
-// These tests drive the control plane through real daemons and the command line.
-package acp_test
+package e2e_test
 
 import (
-	"context"
 	"errors"
 	"regexp"
 	"slices"
@@ -20,31 +18,27 @@ import (
 	"github.com/tendril/tendril/testnet/topology"
 )
 
-func TestMain(m *testing.M) { e2e.Main(m) }
-
-type lab struct {
+// An acpLab is a lab whose daemons a test can stop and signal.
+type acpLab struct {
 	*testnet.Namespaces
 	t *testing.T
 }
 
-func up(t *testing.T, shape string) lab {
+func newACPLab(t *testing.T, shape string) acpLab {
 	t.Parallel()
+	l := acpLab{t: t}
 	plan, err := topology.Load(shape)
-	if err != nil {
-		t.Fatal(err)
-	}
-	namespaces, err := testnet.Up(t.Context(), plan, testnet.Options{Binary: e2e.Binary(t)})
+	l.check(err)
+	l.Namespaces, err = testnet.Up(t.Context(), plan, testnet.Options{Binary: e2e.Binary(t)})
 	if errors.Is(err, testnet.ErrUnsupported) {
 		need.Missing(t, "network namespaces")
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { namespaces.Close() })
-	return lab{namespaces, t}
+	l.check(err)
+	t.Cleanup(func() { l.Close() })
+	return l
 }
 
-func (l lab) check(err error) {
+func (l acpLab) check(err error) {
 	l.t.Helper()
 	if err != nil {
 		l.t.Fatal(err)
@@ -52,24 +46,22 @@ func (l lab) check(err error) {
 }
 
 // expect repeats a shell command in a node until its output has all the patterns.
-func (l lab) expect(node, command string, patterns ...string) string {
+func (l acpLab) expect(node, command string, patterns ...string) string {
 	l.t.Helper()
-	ctx, cancel := context.WithTimeout(l.t.Context(), time.Minute)
-	defer cancel()
-	for last := ""; ; time.Sleep(50 * time.Millisecond) {
-		out, err := l.Output(ctx, node, "sh", "-c", "("+command+") 2>&1; echo exit $?")
-		if err != nil {
-			l.t.Fatalf("%s in %s: %v; want %q in\n%s", command, node, err, patterns, last)
-		}
-		last = out
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) {
+		out, err := l.Output(l.t.Context(), node, "sh", "-c", "("+command+") 2>&1; echo exit $?")
+		l.check(err)
 		if !slices.ContainsFunc(patterns, func(p string) bool { return !regexp.MustCompile(p).MatchString(out) }) {
 			return out
+		}
+		if time.Now().After(deadline) {
+			l.t.Fatalf("%s in %s: want %q in\n%s", command, node, patterns, out)
 		}
 	}
 }
 
 func TestStatusPeersAndDoctor(t *testing.T) {
-	l := up(t, "line:3")
+	l := newACPLab(t, "line:3")
 	l.expect("r2", "tendril status", `node +r2`, `supervisor +r1`, `hardened +yes`, `all else through r1`, `eth2 +r3 +[\d.]+ ms +up`, "exit 0")
 	l.expect("r3", "tendril peers", `r1 \(supervisor\) +fd\S+ +[\d.]+ ms +via r2 on eth1`, "exit 0")
 	l.expect("r3", "tendril doctor", "ok +supervisor", "Nothing has failed", "exit 0")
@@ -90,20 +82,8 @@ func TestStatusPeersAndDoctor(t *testing.T) {
 	l.expect("r3", "tendril doctor", "failed +node: .*tendril run", "exit 1")
 }
 
-func TestNodeIsReachedThroughWipedRouters(t *testing.T) {
-	need.Program(t, "ip")
-	need.Program(t, "nft")
-	l := up(t, "line:4")
-	for _, node := range []string{"r1", "r2", "r3", "r4"} {
-		l.expect(node, `set -e; ip address flush up; ip route flush table all; ip -6 route flush table all
-			nft 'add table inet wall; add chain inet wall in { type filter hook prerouting priority 0; policy drop; }'`, "exit 0")
-		l.check(l.Configure(t.Context(), node, "sysctl net.ipv6.conf.all.disable_ipv6=1"))
-	}
-	l.expect("r1", "tendril doctor --node r4", "certificate: r4", "Nothing has failed")
-}
-
-func TestSuspendAndResume(t *testing.T) {
-	l := up(t, "ring:5")
+func TestSuspendedNodeIsRoutedRoundAndComesBack(t *testing.T) {
+	l := newACPLab(t, "ring:5")
 	l.expect("r1", "tendril peers", `r3 .* via r2`)
 	l.check(l.Signal(t.Context(), "r2", syscall.SIGSTOP))
 	l.expect("r1", "tendril peers", `r3 .* via r5`, `r2 .* unreachable`)
