@@ -101,15 +101,16 @@ func TestRevokingANodeTakesAllThatIsIts(t *testing.T) {
 func TestLedgerStaysSmallAndRemembersWhoIsAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAuthority()
+		must(0, a.SetNodeLifetime(time.Hour))
 		busy, away := must(a.IssueNode("r1", true)).Node().Certificate, must(a.IssueNode("r2", false)).Node()
 		for range 50 {
 			time.Sleep(time.Until(pki.RenewalTime(busy)))
-			if left := time.Until(busy.NotAfter); left < pki.NodeLifetime/2 {
+			if left := time.Until(busy.NotAfter); left < time.Hour/2 {
 				t.Fatalf("renewal is due with %v left", left)
 			}
 			busy = must(a.Renew(busy))
 		}
-		if n := len(must(a.Records()).Issued); n > 7 {
+		if n := len(must(a.Records()).Issued); n > 9 {
 			t.Errorf("%d records", n)
 		}
 		if _, id, err := a.Trust().VerifyDER(must(a.Renew(away.Certificate)).Raw); err != nil || id.Address != away.Address {

@@ -53,8 +53,8 @@ func (r *Records) nodeLifetime() time.Duration {
 // latest, by which one that was away is renewed, every authorisation, and every
 // revocation, which a clock that was wrongly ahead must not undo.
 func (r *Records) prune(now time.Time) {
-	const retention = 30 * 24 * time.Hour
 	stale := func(record Record) bool {
+		retention := min(record.Expires.Sub(record.Issued), 30*24*time.Hour) // short lives make many records
 		return now.Sub(record.Expires) > retention && record.AllDuties == "" && record.Revoked.IsZero()
 	}
 	if !slices.ContainsFunc(r.Issued, stale) {
