@@ -32,7 +32,7 @@ A flag wins over its environment variable, and both win over the config file.`,
 	flags.StringVar(&given.API.NETCONF, "netconf", "", "also serve NETCONF over SSH at this `address`")
 	flags.StringVar(&given.API.YANGDir, "yang-dir", "", "serve the IETF's YANG modules from this `directory`")
 	flags.StringVar(&given.GRASP.Socket, "grasp-socket", "", "serve outside GRASP agents at this `path`, or \"none\" (default: beside the state directory)")
-	flags.StringSliceVar(&given.Membership.Expose, "expose", nil, "let 'tendril dial' reach this `port`, or HOST:PORT (repeatable)")
+	flags.StringArrayVar(&given.Membership.Expose, "expose", nil, "let 'tendril dial' reach this `port`, or PORT=ADDRESS:PORT, PORT=unix:PATH or PORT=exec:COMMAND (repeatable)")
 	flags.StringVar(&file, "config", "", "read settings from this YAML `file`")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "log at this `level` and above: debug, info, warn or error")
 	fromEnvironment(flags, "listen", "interface", "plain", "netconf", "yang-dir", "grasp-socket", "expose", "config", "log-level")
