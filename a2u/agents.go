@@ -50,7 +50,7 @@ func RegisterAgents(mux *rpc.Mux, peers *rpc.Peers) {
 			asking.Go(func() error {
 				askCtx, cancel := context.WithTimeout(ctx, askTimeout)
 				defer cancel()
-				capabilities, err := NewClient(peers.Client(node)).Capabilities(askCtx)
+				capabilities, err := NewClient(peers.Client(node).As(peers.Keyring().Agent)).Capabilities(askCtx)
 				agents[i] = Agent{Node: node, Local: node == peers.Self(), Capabilities: capabilities}
 				if err != nil {
 					agents[i].Error = err.Error()
