@@ -75,7 +75,7 @@ func newRig(t *testing.T) *rig {
 	}
 	r := &rig{T: t, path: socketPath(t)}
 	var inACP, onPlain *grasp.Engine
-	inACP, r.acp = pair(neighbour.Certificate)
+	inACP, r.acp = pair(neighbour.Node().Certificate)
 	onPlain, r.plain = pair(nil)
 
 	listener, err := local.Listen(r.path)
