@@ -66,7 +66,8 @@ func (n *Node) serveGRASPPipe(server *local.Server) {
 		if err != nil {
 			return nil, err
 		}
-		go server.ServeConn(ctx, far) // ends with the pipe
+		// It ends when the pipe closes near, and first passes on what was written before.
+		go server.ServeConn(context.WithoutCancel(ctx), far)
 		return near, nil
 	})
 }

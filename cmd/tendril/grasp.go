@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
+	"net"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,6 +14,7 @@ import (
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/internal/cborjson"
 	"github.com/tendril/tendril/rendezvous/local"
+	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 func (c *cli) graspCommands() []*cobra.Command {
@@ -66,10 +67,21 @@ func (c *cli) graspClient(socket string) (*local.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return local.NewClientVia(func(ctx context.Context) (io.ReadWriteCloser, error) {
-		return asa.GRASPPipe.Call(ctx, client, struct{}{})
+	return local.NewClientVia(func(ctx context.Context) (net.Conn, error) {
+		stream, err := asa.GRASPPipe.Call(ctx, client, struct{}{})
+		return pipeConn{stream}, err
 	}), nil
 }
+
+// A pipeConn lets a pipe carry a channel. A channel sets a deadline only when
+// its context has ended, which here is the end of the command.
+type pipeConn struct{ *rpc.Stream }
+
+func (p pipeConn) SetDeadline(time.Time) error      { return p.Close() }
+func (p pipeConn) SetReadDeadline(time.Time) error  { return p.Close() }
+func (p pipeConn) SetWriteDeadline(time.Time) error { return p.Close() }
+func (pipeConn) LocalAddr() net.Addr                { return new(net.UnixAddr) }
+func (pipeConn) RemoteAddr() net.Addr               { return new(net.UnixAddr) }
 
 // requestFlags are the flags of a command that finds a responder and asks it.
 type requestFlags struct {

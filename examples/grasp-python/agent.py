@@ -26,7 +26,7 @@ def call(**request):
     state = os.environ.get("TENDRIL_STATE_DIR")
     default = os.path.abspath(state) + ".grasp.sock" if state else "/run/tendril/grasp.sock"
     with socket.socket(socket.AF_UNIX) as sock:
-        sock.connect(os.environ.get("TENDRIL_GRASP_SOCKET", default))
+        sock.connect(os.environ.get("TENDRIL_GRASP_SOCKET") or default)
         stream = sock.makefile("rwb")  # keeps the socket open
     send(stream, request)
     event = cbor2.load(stream)

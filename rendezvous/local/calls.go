@@ -227,7 +227,7 @@ func (a *agent) join(ctx context.Context, on network, channel *rendezvous.Channe
 
 // splice copies both ways and passes on each half-close, until both directions
 // have ended or either side is gone. It closes both.
-func splice(near net.Conn, far io.ReadWriteCloser) {
+func splice(near, far net.Conn) {
 	var copies sync.WaitGroup
 	defer copies.Wait()
 	defer near.Close()

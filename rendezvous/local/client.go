@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"iter"
 	"net"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/grasp/wire"
-	"github.com/tendril/tendril/internal/socketpair"
 	"github.com/tendril/tendril/rendezvous"
 )
 
@@ -23,14 +21,14 @@ import (
 // [grasp.Engine], whose methods these follow. It connects when it needs to,
 // and is safe for concurrent use.
 type Client struct {
-	dial    func(context.Context) (io.ReadWriteCloser, error)
+	dial    func(context.Context) (net.Conn, error)
 	idle    chan *conn
 	network string
 }
 
 // NewClient returns a client of the socket at path, such as [DefaultPath].
 func NewClient(path string) *Client {
-	return NewClientVia(func(ctx context.Context) (io.ReadWriteCloser, error) {
+	return NewClientVia(func(ctx context.Context) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, "unix", path)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
 			return nil, fmt.Errorf("no node listens at %s: start one with `tendril run`, or set TENDRIL_GRASP_SOCKET", path)
@@ -41,7 +39,7 @@ func NewClient(path string) *Client {
 
 // NewClientVia returns a client that reaches [Server.ServeConn] some other
 // way. What dial returns must have a CloseWrite method.
-func NewClientVia(dial func(context.Context) (io.ReadWriteCloser, error)) *Client {
+func NewClientVia(dial func(context.Context) (net.Conn, error)) *Client {
 	return &Client{dial: dial, idle: make(chan *conn, 16)}
 }
 
@@ -77,18 +75,9 @@ func (c *Client) begin(ctx context.Context, r request) (*conn, error) {
 		conn.Close() // the node has restarted since
 	default:
 	}
-	stream, err := c.dial(ctx)
+	socket, err := c.dial(ctx)
 	if err != nil {
 		return nil, err
-	}
-	socket, ok := stream.(net.Conn)
-	if !ok { // a channel needs deadlines
-		near, far, err := socketpair.New()
-		if err != nil {
-			return nil, errors.Join(err, stream.Close())
-		}
-		go splice(far, stream) // ends with socket
-		socket = near
 	}
 	conn := &conn{rendezvous.NewChannel(socket, maxMessageSize)}
 	if err := conn.Send(ctx, &r); err != nil {

@@ -84,7 +84,7 @@ func TestPlainAndTheACPStayApart(t *testing.T) {
 	for _, p := range []*process{
 		inside.tendril("grasp sync outside:1"), inside.tendril("grasp sync flood:outside"),
 		outside.tendril("grasp sync inside:1"), outside.tendril("grasp sync flood:inside"), outside.tendril("grasp sync border:2"),
-		outside.tendril("grasp discover --plain-only " + rendezvous.Own + "member"),
+		outside.tendril("grasp discover --plain-only " + rendezvous.Own + "rpc"),
 	} {
 		p.exits(1, "no responder found")
 	}
