@@ -16,12 +16,13 @@ import (
 const (
 	// How long a channel may be quiet before it is probed.
 	busyQuiet   = 100 * time.Millisecond // while it carries packets
-	parentQuiet = 400 * time.Millisecond // if it leads to the root
+	parentQuiet = 650 * time.Millisecond // if it leads to the root
 	idleQuiet   = 2 * time.Second
 
-	probePeriod = 80 * time.Millisecond
-	// patience is how long probes may go unanswered on a short wire and an idle machine.
-	patience = 5 * probePeriod
+	probePeriod       = 80 * time.Millisecond
+	silentProbePeriod = 200 * time.Millisecond
+	// patience is how many probes in a row may go unanswered.
+	patience = 5
 	// channelTimeout is how long a channel may be silent before it is closed.
 	channelTimeout = 8 * time.Second
 )
@@ -31,7 +32,7 @@ func (c *channel) watchLiveness() {
 	for {
 		before := c.packetsHeard()
 		quiet, early := c.quietAllowed()
-		if !lag.pause(c, quiet, early) {
+		if !lag.pause(c, min(quiet+4*c.slowness(&lag), idleQuiet), early) {
 			return
 		}
 		if woken := early != nil && c.busy.Load(); woken || c.packetsHeard() != before {
@@ -66,22 +67,29 @@ func (c *channel) markBusy() {
 	}
 }
 
+// slowness is how long an answer may honestly take. Waiting for a CPU here is a
+// sign that the neighbour may be kept waiting too. Every interval grows with
+// it, so that probes never add to an overload.
+func (c *channel) slowness(lag *lagMeter) time.Duration {
+	return c.ConnectionStats().SmoothedRTT + lag.worst()
+}
+
 // probeUntilHeard reports false if the channel closes first.
 func (c *channel) probeUntilHeard(lag *lagMeter) bool {
 	before := c.packetsHeard()
-	for waited := time.Duration(0); c.packetsHeard() == before; waited += probePeriod {
-		if waited > 0 {
-			lag.yield()
-		}
-		// Time that this process spent waiting for a CPU does not count, and is
-		// a sign that the neighbour may be kept waiting too.
-		if waited >= patience+(2*c.ConnectionStats().SmoothedRTT+4*lag.worst()).Truncate(probePeriod) {
+	for sent := 0; c.packetsHeard() == before; sent++ {
+		period := probePeriod
+		if sent >= patience {
 			c.setSilent(true)
+			period = silentProbePeriod
 		}
 		// QUIC acknowledges an empty frame, and that is the answer.
 		_ = c.lanes[urgentLane].write(make([]byte, frameHeader))
-		if !lag.pause(c, probePeriod, nil) {
+		if !lag.pause(c, period+c.slowness(lag), nil) {
 			return false
+		}
+		if c.packetsHeard() == before {
+			lag.yield()
 		}
 	}
 	c.setSilent(false)
