@@ -30,7 +30,8 @@ type Process struct {
 type program struct {
 	Args, Env []string
 	Dir       string
-	Terminal  bool
+	Terminal  bool // standard input becomes its controlling terminal
+	Crowded   bool // it shares the CPUs with many others
 }
 
 // Exec runs a command in a node and returns its exit code as a shell would: 128
@@ -56,7 +57,7 @@ func (n *Namespaces) Exec(ctx context.Context, node string, p Process) (code int
 	if terminal {
 		defer restore()
 	}
-	req := request{Op: opExec, Node: node, Program: program{p.Args, p.Env, p.Dir, terminal}}
+	req := request{Op: opExec, Node: node, Program: program{Args: p.Args, Env: p.Env, Dir: p.Dir, Terminal: terminal}}
 	err = n.call(ctx, func(holder *line) error {
 		if err := holder.send(req, p.Stdin, p.Stdout, p.Stderr); err != nil {
 			return err

@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 )
 
@@ -96,22 +97,13 @@ func (r *routers) bringUp(ctx context.Context, progress func(Progress) error) (*
 	if err != nil {
 		return nil, err
 	}
-	if err := r.build(ctx, progress); err != nil {
+	var preparing errgroup.Group
+	preparing.Go(func() error { return r.wire(progress) })
+	preparing.Go(func() error { return provision(r.Dir, r.Plan) })
+	if err := preparing.Wait(); err != nil {
 		return nil, err
 	}
-	if err := provision(r.Dir, r.Plan); err != nil {
-		return nil, err
-	}
-	names := r.Plan.Routers()
-	for i, name := range names {
-		if err := r.start(ctx, name); err != nil {
-			return nil, fmt.Errorf("start %s: %w", name, err)
-		}
-		if err := progress(Progress{"starting", i + 1, len(names)}); err != nil {
-			return nil, err
-		}
-	}
-	return listener, nil
+	return listener, r.boot(ctx, progress)
 }
 
 func (r *routers) mount() error {

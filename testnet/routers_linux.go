@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -37,6 +38,9 @@ type router struct {
 	daemon *child
 }
 
+// nodesPerCPU is how many daemons run as they would on machines of their own.
+const nodesPerCPU = 16
+
 // A new namespace copies the host's IPv4 settings, so those that matter are set.
 var routerSysctls = [][2]string{
 	{linux.Forwarding4, "1"},
@@ -45,7 +49,8 @@ var routerSysctls = [][2]string{
 	{"net.ipv4.ping_group_range", "0 0"},
 }
 
-func (r *routers) build(ctx context.Context, progress func(Progress) error) (err error) {
+// wire makes the namespaces and links.
+func (r *routers) wire(progress func(Progress) error) (err error) {
 	if r.middle, err = namespace.Current(); err != nil {
 		return err
 	}
@@ -63,22 +68,32 @@ func (r *routers) build(ctx context.Context, progress func(Progress) error) (err
 			return err
 		}
 	}
-	var problems []error
+	return nil
+}
+
+// boot configures each node and starts its daemon. After a line has failed it
+// starts no more, but goes on to find the other lines that do.
+func (r *routers) boot(ctx context.Context, progress func(Progress) error) (problems error) {
 	for i, n := range r.Plan.Nodes {
 		if err := r.finishNode(n); err != nil {
 			return fmt.Errorf("%s: %w", n.Name, err)
 		}
-		problems = append(problems, r.withKernel(n.Name, func(kernel linux.Kernel) (err error) {
+		problems = errors.Join(problems, r.withKernel(n.Name, func(kernel linux.Kernel) (err error) {
 			for _, c := range n.Setup {
 				err = errors.Join(err, r.setUp(ctx, n.Name, kernel, c))
 			}
 			return err
 		}))
-		if err := progress(Progress{"configuring", i + 1, len(r.Plan.Nodes)}); err != nil {
+		if problems == nil && !n.Bridge {
+			if err := r.start(ctx, n.Name); err != nil {
+				return fmt.Errorf("start %s: %w", n.Name, err)
+			}
+		}
+		if err := progress(Progress{"starting", i + 1, len(r.Plan.Nodes)}); err != nil {
 			return err
 		}
 	}
-	return errors.Join(problems...)
+	return problems
 }
 
 // silence keeps a namespace that only carries frames from sending any.
@@ -252,6 +267,9 @@ func (r *routers) start(_ context.Context, node string) (err error) {
 	}
 	defer output.Close()
 	daemon := program{Args: args, Env: r.environment(node, os.Environ()), Dir: "/"}
+	if daemon.Crowded = len(r.Plan.Nodes) > nodesPerCPU*runtime.NumCPU(); daemon.Crowded {
+		daemon.Env = append(daemon.Env, "GOMAXPROCS=1") // one set earlier wins
+	}
 	r.nodes[node].daemon, err = r.children.start(r.nodes[node].net, node, daemon, os.Stdin.Fd(), output.Fd(), output.Fd())
 	return err
 }
