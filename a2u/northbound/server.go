@@ -64,6 +64,9 @@ type Session struct {
 	// XML is whether the client wrote its request in XML rather than JSON.
 	XML bool
 
+	// JSONOnly promises that the reply to an RPC will be written as JSON.
+	JSONOnly bool
+
 	// Origin is "https://host" as a RESTCONF client wrote it. The addresses
 	// given to the client start with it. It is empty for NETCONF.
 	Origin string
@@ -106,7 +109,8 @@ type Operation struct {
 
 // A Reply is the result of an RPC.
 type Reply struct {
-	// Output is nil if the RPC has none.
+	// Output is nil if the RPC has none. If the session has [Session.JSONOnly]
+	// set, it may be anydata that holds the output's JSON.
 	Output *yang.Node
 
 	// Subscription is set if the RPC made one. NETCONF starts it after the reply.
@@ -129,11 +133,16 @@ func (s *Server) Operation(module, name string) *Operation {
 func (s *Server) muxOperation(op a2u.Operation) *Operation {
 	module, name := yang.SplitName(op.Name, "")
 	output := yang.Of(module, "output", op.Output)
+	verbatim := &yang.Schema{Module: module, Name: "output", Kind: yang.Anydata}
 	return &Operation{
 		Module: module, Name: name, Urgent: op.Urgent, Input: yang.Of(module, "input", op.Input),
 		Invoke: func(ctx context.Context, session Session, input *yang.Node) (reply Reply, err error) {
 			data, err := s.config.Mux.InvokeJSON(ctx, session.Caller, op.Name, input.AppendContent(nil))
-			if err == nil && len(output.Children) > 0 {
+			switch {
+			case err != nil, len(output.Children) == 0:
+			case session.JSONOnly && module == a2u.DraftModule: // its types are already in wire form
+				reply.Output = &yang.Node{Schema: verbatim, Value: string(data)}
+			default:
 				reply.Output, err = output.Load(data)
 			}
 			return reply, err

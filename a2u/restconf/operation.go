@@ -29,6 +29,7 @@ func (x *exchange) invoke(op *northbound.Operation) error {
 	if err != nil {
 		return err
 	}
+	x.session.JSONOnly = x.format == formatJSON
 	reply, err := op.Invoke(x.r.Context(), x.session, input)
 	if err != nil {
 		return err

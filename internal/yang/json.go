@@ -46,7 +46,7 @@ func (s *Schema) Wraps(data []byte) bool {
 
 // Load reads JSON that this program wrote from the type behind s.
 func (s *Schema) Load(data []byte) (*Node, error) {
-	p := parser{dec: jsontext.NewDecoder(bytes.NewBuffer(data))}
+	p := parser{dec: jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))} // looking for them is costly
 	n, err := p.document(s)
 	return n, err.orNil()
 }
