@@ -52,21 +52,23 @@ func actionsOf(args []string) (actions []icon.Action, added linux.Object) {
 	if len(args) < 4 {
 		return nil, nil
 	}
-	object, verb, w := args[1], args[2], &words{rest: args[3:]}
+	// A verb may be cut short.
+	is := func(object, verb string) bool { return object == args[1] && strings.HasPrefix(verb, args[2]) }
+	w := &words{rest: args[3:]}
 	switch {
-	case object == "link" && strings.HasPrefix("set", verb):
+	case is("link", "set"):
 		actions = w.link()
-	case object == "address" && strings.HasPrefix("add", verb):
+	case is("address", "add"):
 		added = w.address()
 		actions = append(actions, linux.Put(added))
-	case object == "address" && strings.HasPrefix("delete", verb):
+	case is("address", "delete"):
 		actions = append(actions, linux.Delete(w.address()))
-	case object == "route" && strings.HasPrefix("add", verb):
+	case is("route", "add"):
 		route := w.route(ipv6)
 		actions, added = append(actions, linux.AddRoute(route)), route
-	case object == "route" && strings.HasPrefix("replace", verb):
+	case is("route", "replace"):
 		actions = append(actions, linux.Put(w.route(ipv6)))
-	case object == "route" && strings.HasPrefix("delete", verb):
+	case is("route", "delete"):
 		actions = append(actions, linux.Delete(w.route(ipv6)))
 	}
 	if w.bad {

@@ -88,5 +88,5 @@ func (l LinkState) fault() string {
 	if l.Down {
 		return "set down"
 	}
-	return l.Condition.String()
+	return l.String()
 }

@@ -30,22 +30,29 @@ func (l *Lab) ready(ctx context.Context, names []string, progress func(Progress)
 		}
 		progress(Progress{"booting", i + 1, len(names)})
 	}
-	return l.converge(ctx, progress)
+	if err := l.converge(ctx, progress); err != nil {
+		return err
+	}
+	return l.checkRunning(ctx, names...)
 }
 
 func (l *Lab) awaitServing(ctx context.Context, node string) error {
 	return poll(ctx, func() (_ int, waiting, err error) {
-		if _, waiting = l.status(ctx, node); waiting == nil {
-			return 0, nil, nil
-		}
-		state, err := l.State(ctx)
-		for _, n := range state.Nodes {
-			if n.Name == node && n.Stopped != "" {
-				err = fmt.Errorf("%s did not start: %s", node, n.Stopped)
-			}
+		if _, waiting = l.status(ctx, node); waiting != nil {
+			err = l.checkRunning(ctx, node)
 		}
 		return 0, waiting, err
 	})
+}
+
+func (l *Lab) checkRunning(ctx context.Context, names ...string) error {
+	state, err := l.State(ctx)
+	for _, n := range state.Nodes {
+		if n.Stopped != "" && slices.Contains(names, n.Name) {
+			return fmt.Errorf("%s did not start: %s", n.Name, n.Stopped)
+		}
+	}
+	return err
 }
 
 func (l *Lab) converge(ctx context.Context, progress func(Progress)) error {

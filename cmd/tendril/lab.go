@@ -119,7 +119,13 @@ func (l *labCLI) up() *cobra.Command {
 			return l.printState(ctx, lab, nil)
 		}
 		fmt.Fprintf(l.out, "Lab %s is up after %.1f s: %s.\n", opts.Name, time.Since(start).Seconds(), plan.Size())
-		fmt.Fprintf(l.out, "  tendril lab exec %s -- tendril peers\n  tendril lab show\n  tendril lab down\n", plan.Routers()[0])
+		prefix := "  tendril lab "
+		if _, err := testnet.Open(""); err != nil {
+			prefix += "--name " + opts.Name + " " // it is not the only one
+		}
+		for _, next := range []string{"exec " + plan.Routers()[0] + " -- tendril peers", "show", "down"} {
+			fmt.Fprintln(l.out, prefix+next)
+		}
 		return nil
 	})
 }

@@ -8,7 +8,9 @@
 package topology
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/netip"
 	"slices"
 	"strings"
@@ -46,7 +48,7 @@ type Node struct {
 // Address returns the first address that the node's setup adds, if any.
 func (n Node) Address() netip.Addr {
 	for _, c := range n.Setup {
-		if i := slices.Index(c.Args, "address"); i > 0 && i+2 < len(c.Args) && strings.HasPrefix("add", c.Args[i+1]) {
+		if i := slices.Index(c.Args, "address"); i > 0 && i+2 < len(c.Args) && strings.HasPrefix(c.Args[i+1], "a") {
 			text, _, _ := strings.Cut(c.Args[i+2], "/")
 			if addr, err := netip.ParseAddr(text); err == nil {
 				return addr
@@ -85,7 +87,11 @@ func Load(source string) (*Topology, error) {
 	if shape, _, ok := strings.Cut(source, ":"); ok && slices.Contains(shapes, strings.ToLower(shape)) {
 		return Generate(source)
 	}
-	return ReadFile(source)
+	t, err := ReadFile(source)
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("%w; name a containerlab file, or a shape: ring:N, line:N, grid:WxH or clos:SxL", err)
+	}
+	return t, err
 }
 
 // Check returns an error if a topology that was made by hand cannot be built.
