@@ -20,9 +20,10 @@ type channel struct {
 	attachment *attachment
 	routing    *quic.Stream
 	lanes      [lanes]laneWriter
-	toRoute    signal      // the router has something to say
-	busy       atomic.Bool // overlay packets have passed since liveness last looked
-	woken      signal      // busy has been set
+	toRoute    signal       // the router has something to say
+	delivered  atomic.Int32 // overlay packets received since liveness last looked
+	resting    atomic.Bool  // liveness wants to be woken when a packet is sent
+	woken      signal
 	link       grasp.Link
 	since      time.Time
 	silent     bool // guarded by the node's lock

@@ -15,9 +15,12 @@ import (
 
 const (
 	// How long a channel may be quiet before it is probed.
-	busyQuiet   = 100 * time.Millisecond // while it carries packets
+	busyQuiet   = 100 * time.Millisecond // after sending, or when a flow stops
 	parentQuiet = 650 * time.Millisecond // if it leads to the root
 	idleQuiet   = 2 * time.Second
+
+	// flowPackets tells a flow from a lone request, whose end needs no probe.
+	flowPackets = 6
 
 	probePeriod       = 80 * time.Millisecond
 	silentProbePeriod = 200 * time.Millisecond
@@ -29,40 +32,41 @@ const (
 
 func (c *channel) watchLiveness() {
 	var lag lagMeter
-	for {
+	for prompted := false; c.Context().Err() == nil; {
 		before := c.packetsHeard()
-		quiet, early := c.quietAllowed()
-		if !lag.pause(c, min(quiet+4*c.slowness(&lag), idleQuiet), early) {
-			return
-		}
-		if woken := early != nil && c.busy.Load(); woken || c.packetsHeard() != before {
+		if flowing := c.delivered.Swap(0) >= flowPackets; flowing || prompted {
+			lag.pause(c, min(busyQuiet+4*c.slowness(&lag), idleQuiet), nil)
+			prompted = false
+		} else if prompted = c.rest(&lag); prompted {
 			continue
 		}
-		if !c.probeUntilHeard(&lag) {
-			return
+		if c.packetsHeard() == before {
+			c.probeUntilHeard(&lag)
 		}
 	}
 }
 
-// quietAllowed also returns the signal that cuts a long wait short.
-func (c *channel) quietAllowed() (time.Duration, signal) {
+// rest waits on an idle channel, and reports whether a packet sent cut it short.
+func (c *channel) rest(lag *lagMeter) (prompted bool) {
+	quiet := idleQuiet
+	c.node.mu.Lock()
+	if parent, ok := c.node.router.Parent(); ok && parent == rpl.Link(c.link) {
+		quiet = min(parentQuiet+4*c.slowness(lag), idleQuiet)
+	}
+	c.node.mu.Unlock()
+	c.resting.Store(true)
+	lag.pause(c, quiet, c.woken)
+	prompted = !c.resting.Swap(false)
 	select {
-	case <-c.woken:
+	case <-c.woken: // raised just as the time ran out
 	default:
 	}
-	if c.busy.Swap(false) {
-		return busyQuiet, nil
-	}
-	c.node.mu.Lock()
-	defer c.node.mu.Unlock()
-	if parent, ok := c.node.router.Parent(); ok && parent == rpl.Link(c.link) {
-		return parentQuiet, c.woken
-	}
-	return idleQuiet, c.woken
+	return prompted
 }
 
-func (c *channel) markBusy() {
-	if !c.busy.Load() && !c.busy.Swap(true) {
+// expectAnswer is called for each packet sent.
+func (c *channel) expectAnswer() {
+	if c.resting.Load() && c.resting.Swap(false) {
 		c.woken.raise()
 	}
 }
@@ -74,8 +78,7 @@ func (c *channel) slowness(lag *lagMeter) time.Duration {
 	return c.ConnectionStats().SmoothedRTT + lag.worst()
 }
 
-// probeUntilHeard reports false if the channel closes first.
-func (c *channel) probeUntilHeard(lag *lagMeter) bool {
+func (c *channel) probeUntilHeard(lag *lagMeter) {
 	before := c.packetsHeard()
 	for sent := 0; c.packetsHeard() == before; sent++ {
 		period := probePeriod
@@ -86,14 +89,13 @@ func (c *channel) probeUntilHeard(lag *lagMeter) bool {
 		// QUIC acknowledges an empty frame, and that is the answer.
 		_ = c.lanes[urgentLane].write(make([]byte, frameHeader))
 		if !lag.pause(c, period+c.slowness(lag), nil) {
-			return false
+			return
 		}
 		if c.packetsHeard() == before {
 			lag.yield()
 		}
 	}
 	c.setSilent(false)
-	return true
 }
 
 func (c *channel) packetsHeard() uint64 { return c.ConnectionStats().PacketsReceived }

@@ -35,7 +35,7 @@ func (n *Node) forward(batch []byte, l lane, from *channel) {
 			start = end
 		}
 		if valid && from != nil {
-			from.markBusy()
+			from.delivered.Add(1)
 		}
 		if local {
 			n.deliver(p)
@@ -59,7 +59,7 @@ func (n *Node) route(run []byte, to netip.Addr, l lane, from *channel) {
 		return
 	}
 	n.mu.Unlock()
-	next.markBusy()
+	next.expectAnswer()
 	_ = next.lanes[l].write(run)
 }
 

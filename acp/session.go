@@ -24,7 +24,7 @@ const (
 
 	// A session with no open streams is left to time out.
 	sessionTimeout   = 30 * time.Second
-	sessionKeepAlive = sessionTimeout / 4
+	sessionKeepAlive = sessionTimeout / 4 // with nothing heard for this long
 
 	// If a session takes this long to open a stream, it may be deep in QUIC's
 	// back-off from an outage that is over, and a new one is quicker.
@@ -190,8 +190,11 @@ func (s *session) serve() {
 	var keepAlive sync.WaitGroup
 	defer keepAlive.Wait()
 	keepAlive.Go(func() {
+		var last uint64
 		for pause(s.Context(), sessionKeepAlive, nil) {
-			if s.streams.Load() > 0 {
+			if heard := s.ConnectionStats().PacketsReceived; heard != last {
+				last = heard
+			} else if s.streams.Load() > 0 {
 				s.sendOneWay(streamKeepAlive, make([]byte, greetingSize))
 			}
 		}
