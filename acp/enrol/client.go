@@ -37,19 +37,22 @@ type client struct {
 
 // verifyRegistrar runs before anything is sent: every member, the proxy too,
 // has a certificate from the same CA (RFC 7030 §3.6.1).
-func verifyRegistrar(trust *pki.Trust, chain []*x509.Certificate) error {
+func verifyRegistrar(trust *pki.Trust, chain []*x509.Certificate) (pki.Identity, error) {
 	id, err := trust.VerifyMember(chain)
 	if err == nil && !pki.IsRegistrar(chain[0]) {
 		err = fmt.Errorf("%s answered, which is not the domain's registrar", id.Name)
 	}
-	return err
+	return id, err
 }
 
 // Renew returns new credentials for a node and its agent, with the same keys.
 // It works with a certificate that has expired, through a [Proxy].
 func Renew(ctx context.Context, dial Dialer, keyring *pki.Keyring) (node, agent pki.Credential, err error) {
 	old := keyring.Node()
-	c := client{dial: dial, node: &old, verify: func(chain []*x509.Certificate) error { return verifyRegistrar(keyring.Trust(), chain) }}
+	c := client{dial: dial, node: &old, verify: func(chain []*x509.Certificate) error {
+		_, err := verifyRegistrar(keyring.Trust(), chain)
+		return err
+	}}
 	if node, err = c.certify(ctx, pathReenrol, old.Name, old.Key); err == nil {
 		agent, err = c.certify(ctx, pathForAgent, keyring.Agent().Name, keyring.Agent().Key)
 	}

@@ -95,12 +95,12 @@ func (d domain) invite(node string) enrol.Token {
 	return must(enrol.Invite(d.Authority, node, "operator", time.Now().Add(time.Hour)))
 }
 
-func join(ctx context.Context, token enrol.Token, key crypto.Signer, proxies ...*socket) (keyring *pki.Keyring, err error) {
+func join(ctx context.Context, token enrol.Token, key crypto.Signer, proxies ...*socket) (got enrol.Enrolment, err error) {
 	err = enrol.Through(slices.Values(proxies), func(dial enrol.Dialer) (err error) {
-		keyring, err = enrol.Join(ctx, dial, token, "new", key)
+		got, err = enrol.Join(ctx, dial, token, "new", key)
 		return err
 	})
-	return keyring, err
+	return got, err
 }
 
 func TestTokenWorksOnce(t *testing.T) {

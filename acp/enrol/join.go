@@ -66,41 +66,50 @@ func Through[P Proxy](proxies iter.Seq[P], try func(Dialer) error) error {
 	return errors.Join(failures...)
 }
 
+// An Enrolment is what a new node has got, and from whom.
+type Enrolment struct {
+	*pki.Keyring
+	Registrar pki.Member
+}
+
 // Join enrols a new node, which asks for a name and is given it unless the
 // invitation has one. Store the key first: only the same key can use the token
 // again if the answer is lost.
-func Join(ctx context.Context, dial Dialer, token Token, name string, key crypto.Signer) (*pki.Keyring, error) {
+func Join(ctx context.Context, dial Dialer, token Token, name string, key crypto.Signer) (Enrolment, error) {
 	c := client{dial: dial}
 	offered, err := c.do(ctx, http.MethodGet, pathCACerts, nil)
 	if err != nil {
-		return nil, err
+		return Enrolment{}, err
 	}
 	i := slices.IndexFunc(offered, func(cert *x509.Certificate) bool { return sha256.Sum256(cert.Raw) == token.pin })
 	if i < 0 {
-		return nil, fmt.Errorf("the token is for another domain than that of %q", offered[0].Subject.CommonName)
+		return Enrolment{}, fmt.Errorf("the token is for another domain than that of %q", offered[0].Subject.CommonName)
 	}
 
 	var trust *pki.Trust
+	var registrar pki.Member
 	c.password = token.password()
 	c.verify = func(chain []*x509.Certificate) error {
 		if trust == nil {
 			trust = pki.NewTrust(pki.DomainOf(chain[0]), offered[i])
 		}
-		return verifyRegistrar(trust, chain)
+		id, err := verifyRegistrar(trust, chain)
+		registrar = id.Member(pki.Serial(chain[0]))
+		return err
 	}
 	node, err := c.certify(ctx, pathEnrol, name, key)
 	if err != nil {
-		return nil, err
+		return Enrolment{}, err
 	}
 
 	agentKey, err := pki.NewKey()
 	if err != nil {
-		return nil, err
+		return Enrolment{}, err
 	}
 	c.password, c.node = "", &node
 	agent, err := c.certify(ctx, pathForAgent, pki.AgentOf(node.Name).Name, agentKey)
 	if err != nil {
-		return nil, err
+		return Enrolment{}, err
 	}
-	return pki.NewKeyring(trust, node, agent), nil
+	return Enrolment{pki.NewKeyring(trust, node, agent), registrar}, nil
 }

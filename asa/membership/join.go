@@ -48,9 +48,9 @@ func (p Pledge) Join(ctx context.Context, token enrol.Token) (*statedir.Dir, err
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan error, 1)
 	go func() { stopped <- link.Run(running) }()
-	var keyring *pki.Keyring
+	var enrolment enrol.Enrolment
 	err = enrol.Through(link.Proxies(ctx), func(dial enrol.Dialer) (err error) {
-		keyring, err = enrol.Join(ctx, dial, token, p.Name, key)
+		enrolment, err = enrol.Join(ctx, dial, token, p.Name, key)
 		if err != nil && p.Failed != nil && ctx.Err() == nil && !errors.Is(err, enrol.ErrRefused) {
 			p.Failed(err)
 		}
@@ -63,7 +63,7 @@ func (p Pledge) Join(ctx context.Context, token enrol.Token) (*statedir.Dir, err
 	if runErr := <-stopped; err != nil {
 		return nil, errors.Join(err, runErr)
 	}
-	if _, err := statedir.Create(p.StateDir, keyring); err != nil {
+	if _, err := statedir.Create(p.StateDir, enrolment.Keyring, enrolment.Registrar); err != nil {
 		return nil, err
 	}
 	return dir, os.Remove(dir.File(joinKeyFile))

@@ -53,7 +53,9 @@ func TestJoinSaysWhatIsWrongAndCanBeTriedAgain(t *testing.T) {
 		must(0, d.join(n, token))
 		wantError(t, d.join(n, token), "already holds a node")
 
-		d.start(n)
+		if d.start(n); !slices.Equal(n.Peers.Known(), []string{"new", "r1"}) {
+			t.Errorf("it starts out knowing %v", n.Peers.Known())
+		}
 		d.await(10*time.Second, "the new node answers", func() bool { return d.reaches(d.nodes[0], "new") })
 		wantError(t, d.join(d.plugIn(), token), "already been used, by new")
 		if got := must(d.nodes[2].Peers.Nodes(t.Context())); !slices.Equal(got, []string{"new", "r1", "r2", "r3"}) {

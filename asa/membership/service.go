@@ -10,14 +10,11 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
-	"io/fs"
 	"log/slog"
 	"net"
-	"os"
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tendril/tendril/acp"
@@ -32,7 +29,6 @@ import (
 
 const (
 	objectiveEST = rendezvous.Own + "est"
-	membersFile  = "members.json"
 	// round is how often a node looks at the wall clock, since timers stand still while a machine sleeps.
 	round = 15 * time.Second
 )
@@ -55,7 +51,7 @@ type Service struct {
 	gossip    *gossip
 	authority *pki.Authority       // nil except on the supervisor,
 	est       *rendezvous.Listener // and so is this
-	saved     []rpc.Member
+	saved     []pki.Member
 }
 
 // New registers the node's operations and objectives. Call [Service.Run] next.
@@ -125,7 +121,7 @@ func (s *Service) welcome(_ context.Context, cert *x509.Certificate) {
 	if err != nil {
 		return
 	}
-	s.c.Peers.Remember(rpc.Member{Name: id.Name, Address: id.Address, Serial: pki.Serial(cert)})
+	s.c.Peers.Remember(id.Member(pki.Serial(cert)))
 	s.c.Logger.Info("a node has joined", "name", id.Name, "address", id.Address)
 	s.audit(EventJoined, id.Name, id.Name, id)
 }
@@ -148,28 +144,16 @@ func (s *Service) readLedger() error {
 	if err != nil {
 		return err
 	}
-	s.c.Peers.Remember(membersIn(records)...)
+	s.c.Peers.Remember(records.Members()...)
 	if records.Revocations == nil {
 		return nil
 	}
 	return s.adopt(records.Revocations)
 }
 
-func (s *Service) roster() ([]rpc.Member, error) {
+func (s *Service) roster() ([]pki.Member, error) {
 	records, err := s.authority.Records()
-	return membersIn(records), err
-}
-
-// membersIn lists each node once, by its latest certificate.
-func membersIn(records pki.Records) (members []rpc.Member) {
-	listed := map[string]bool{}
-	for _, r := range slices.Backward(records.Issued) {
-		if r.Kind == pki.Node && r.Revoked.IsZero() && !listed[r.Name] {
-			listed[r.Name] = true
-			members = append(members, rpc.Member{Name: r.Name, Address: r.Address, Serial: r.Serial, Supervisor: r.Has(pki.Supervisor)})
-		}
-	}
-	return members
+	return records.Members(), err
 }
 
 // keepHouse runs each round, and once more as the node stops.
@@ -190,18 +174,12 @@ func (s *Service) keepHouse(ctx context.Context) {
 
 // recallMembers lets a domain-wide order name the nodes that are away, even after a restart.
 func (s *Service) recallMembers() {
-	s.saved = s.c.Peers.Members()
-	text, err := os.ReadFile(s.c.Dir.File(membersFile))
-	var members []rpc.Member
-	if err == nil {
-		err = json.Unmarshal(text, &members)
-	}
-	if err == nil {
-		s.c.Peers.Remember(members...)
-		s.saved = s.c.Peers.Members()
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	members, err := s.c.Dir.Members()
+	if err != nil {
 		s.c.Logger.Warn("the list of members will be learnt again", "error", err)
 	}
+	s.c.Peers.Remember(members...)
+	s.saved = s.c.Peers.Members()
 }
 
 func (s *Service) saveMembers() error {
@@ -209,11 +187,7 @@ func (s *Service) saveMembers() error {
 	if slices.Equal(members, s.saved) {
 		return nil
 	}
-	text, err := json.Marshal(members)
-	if err != nil {
-		return err
-	}
-	if err := s.c.Dir.WriteFile(membersFile, text); err != nil {
+	if err := s.c.Dir.SaveMembers(members); err != nil {
 		return err
 	}
 	s.saved = members

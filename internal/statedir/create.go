@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/tendril/tendril/acp/pki"
 )
 
@@ -24,7 +26,8 @@ func Init(path string, authority *pki.Authority, node string) (*Dir, error) {
 type Member struct{ Path, Name string }
 
 // Provision makes a new domain for a lab. The first member is the supervisor,
-// and each is given the operator's credential. Nothing is flushed to disk.
+// and each is given the operator's credential and knows all the others. Nothing
+// is flushed to disk.
 func Provision(domain string, members []Member) error {
 	authority, err := pki.NewAuthority(domain)
 	if err != nil {
@@ -44,8 +47,11 @@ func Provision(domain string, members []Member) error {
 }
 
 // Create makes the directory of a node that has enrolled.
-func Create(path string, keyring *pki.Keyring) (*Dir, error) {
-	return keyringFiles(keyring).create(path, (*Dir).WriteFile)
+func Create(path string, keyring *pki.Keyring, supervisor pki.Member) (*Dir, error) {
+	files := keyringFiles(keyring)
+	text, err := json.Marshal([]pki.Member{supervisor})
+	files.add(membersFile, text, err)
+	return files.create(path, (*Dir).WriteFile)
 }
 
 // Prepare makes an empty directory for a node if there is none, and fails if
@@ -109,6 +115,10 @@ func found(authority *pki.Authority, members []Member) ([]*fileSet, error) {
 	sets[0].add("ca.key", key, err)
 	text, err := encodeLedger(records)
 	sets[0].add(ledgerFile, text, err)
+	text, err = json.Marshal(records.Members())
+	for _, set := range sets[1:] {
+		set.add(membersFile, text, err)
+	}
 	return sets, nil
 }
 

@@ -6,6 +6,7 @@
 //	node.pem, node.key          proof of membership
 //	agent.pem, agent.key        the built-in agent's credential
 //	revoked.crl                 the latest revocation list, in DER
+//	members.json                the other nodes, as far as known
 //	operator.pem, operator.key  what commands sign with by default
 //	ca.key, ledger.json         on the supervisor: the CA and what it has issued
 //	tendril.db                  tasks, journal and event log

@@ -118,6 +118,10 @@ func TestProvisionedNodesShareOneLedger(t *testing.T) {
 		t.Errorf("r2: %v", err)
 	}
 
+	if known := must(r2.Members()); len(known) != 2 || known[1].Name != "r1" || !known[1].Supervisor {
+		t.Errorf("r2 knows %+v", known)
+	}
+
 	var writers sync.WaitGroup
 	for i := range 10 {
 		writers.Go(func() { must(must(r1.Authority()).IssueNode(fmt.Sprint("n", i), false)) })

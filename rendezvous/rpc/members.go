@@ -30,16 +30,7 @@ const (
 var errNotFound = errors.New("no such node answers: check the name, and the links with `tendril peers`")
 
 // A Member is a node of the domain and where to find it.
-type Member struct {
-	Name       string     `json:"name"`
-	Address    netip.Addr `json:"address"`
-	Serial     string     `json:"serial"` // of a certificate, whose revocation ends the membership
-	Supervisor bool       `json:"supervisor,omitzero"`
-}
-
-func memberOf(id pki.Identity, cert *x509.Certificate) Member {
-	return Member{Name: id.Name, Address: id.Address, Serial: pki.Serial(cert), Supervisor: id.Has(pki.Supervisor)}
-}
+type Member = pki.Member
 
 // opRoster lists the members that the supervisor has enrolled.
 const opRoster = Op[struct{}, []Member]("tendril-rpc:roster")
@@ -71,8 +62,11 @@ func (p *Peers) Remember(members ...Member) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, m := range members {
-		if !p.Keyring().Trust().IsRevoked(m.Serial) {
-			p.members[m.Name] = m
+		if p.Keyring().Trust().IsRevoked(m.Serial) {
+			continue
+		}
+		if p.members[m.Name] = m; m.Supervisor {
+			p.supervisor = m.Name
 		}
 	}
 }
@@ -82,7 +76,9 @@ func (p *Peers) Remember(members ...Member) {
 func (p *Peers) Members() []Member {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	maps.DeleteFunc(p.members, func(name string, m Member) bool { return name != p.Self() && p.Keyring().Trust().IsRevoked(m.Serial) })
+	maps.DeleteFunc(p.members, func(name string, m Member) bool {
+		return name != p.Self() && p.Keyring().Trust().IsRevoked(m.Serial)
+	})
 	return slices.SortedFunc(maps.Values(p.members), func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
 }
 
@@ -105,11 +101,13 @@ func (p *Peers) member(name string) (Member, bool) {
 // Supervisor returns the supervisor's name. Once known, it is returned at
 // once, whether or not that node can be reached.
 func (p *Peers) Supervisor(ctx context.Context) (string, error) {
-	supervises := func(m Member) bool { return m.Supervisor }
-	members := p.Members()
-	if i := slices.IndexFunc(members, supervises); i >= 0 {
-		return members[i].Name, nil
+	p.mu.Lock()
+	known := p.supervisor
+	p.mu.Unlock()
+	if known != "" {
+		return known, nil
 	}
+	supervises := func(m Member) bool { return m.Supervisor }
 	channel, member, err := p.search(ctx, objectiveSupervisor, rendezvous.Objective{Name: objectiveRPC}, supervises)
 	if err != nil {
 		return "", unreachable(ctx, route{node: "the supervisor"}, err)
@@ -218,7 +216,7 @@ func (p *Peers) meet(channel *rendezvous.Channel) (Member, error) {
 	if err != nil {
 		return Member{}, err
 	}
-	member := memberOf(id, cert)
+	member := id.Member(pki.Serial(cert))
 	p.Remember(member)
 	return member, nil
 }

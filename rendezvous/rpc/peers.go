@@ -30,9 +30,10 @@ type Peers struct {
 	listener *rendezvous.Listener
 	adverts  []*grasp.Registration
 
-	mu      sync.Mutex
-	members map[string]Member
-	roster  func() ([]Member, error)
+	mu         sync.Mutex
+	members    map[string]Member
+	supervisor string
+	roster     func() ([]Member, error)
 }
 
 // NewPeers makes the server discoverable, and lets its clients reach other
@@ -56,7 +57,7 @@ func NewPeers(engine *grasp.Engine, server *Server) (_ *Peers, err error) {
 		}
 		p.adverts = append(p.adverts, advert)
 	}
-	p.Remember(memberOf(self.Identity, self.Certificate))
+	p.Remember(self.Member(pki.Serial(self.Certificate)))
 
 	handleRelay(server.mux, p.dialRoute)
 	opRoster.Handle(server.mux, p.serveRoster)

@@ -171,7 +171,7 @@ func TestNodesIncludeThoseAwayUntilRevoked(t *testing.T) {
 func TestRosterListsNodesNeverSeen(t *testing.T) {
 	inDomain(t, three, func(t *testing.T, d *rpctest.Domain) {
 		d.Cut(d.Links[1])
-		d.Nodes[0].SetRoster(func() ([]rpc.Member, error) { return d.Nodes[2].Members(), nil })
+		d.Nodes[0].SetRoster(func() ([]pki.Member, error) { return d.Nodes[2].Members(), nil })
 		start := time.Now()
 		if got := must(d.Nodes[1].Nodes(t.Context())); !slices.Equal(got, three) || time.Since(start) > 0 {
 			t.Errorf("got %v after %v", got, time.Since(start))
