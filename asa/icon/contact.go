@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
@@ -27,6 +28,7 @@ type heartbeat struct{ Orders []string }
 
 type heartbeatReply struct {
 	PolicyVersion uint64
+	Members       int32
 	Missed        []signedOrder
 	Wanted        []string // what the supervisor has missed
 }
@@ -35,6 +37,7 @@ type heartbeatReply struct {
 type contact struct {
 	supervises bool
 	calling    mutex
+	members    atomic.Int32 // of the domain, as the supervisor counts them
 
 	mu       sync.Mutex
 	answered time.Time // or when the node started
@@ -57,11 +60,15 @@ func (g *Gate) loadContact(ctx context.Context) error {
 func (c *contact) lostAt(s Settings) time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.lostAtLocked(s)
+}
+
+func (c *contact) lostAtLocked(s Settings) time.Time {
 	deadline := c.answered.Add(s.SupervisorTimeout)
 	switch {
 	case c.supervises:
 		return time.Time{}
-	case c.lost.IsZero() && time.Now().After(deadline):
+	case c.lost.IsZero() && c.failing && time.Now().After(deadline):
 		return deadline
 	}
 	return c.lost
@@ -69,10 +76,9 @@ func (c *contact) lostAt(s Settings) time.Time {
 
 // isLost also holds for a node that has yet to catch up.
 func (c *contact) isLost(s Settings) bool {
-	lost := !c.lostAt(s).IsZero()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return lost || !c.current && !c.supervises
+	return !c.lostAtLocked(s).IsZero() || !c.current && !c.supervises
 }
 
 // permits applies the fallback mode to a write.
@@ -91,21 +97,26 @@ func (g *Gate) keepContact(ctx context.Context) {
 	if g.contact.supervises {
 		return
 	}
-	for last := time.Now(); ; last = time.Now() {
-		// The jitter keeps the nodes of a domain from calling all at once. The wait
-		// is in slices, since policy may shorten the timeout.
-		share := 0.25 + rand.Float64()/8
-		for {
-			left := time.Duration(share*float64(g.settings().SupervisorTimeout)) - time.Since(last)
-			if sleep(ctx, min(left, time.Second)) != nil {
-				return
-			}
-			if left <= time.Second {
-				break
-			}
+	// The first beat falls anywhere in the period, so that the nodes of a domain
+	// do not all call at once.
+	for last, share := time.Now(), rand.Float64(); ; {
+		period := g.beatPeriod()
+		left := time.Duration(share*float64(period)) - time.Since(last)
+		if left <= 0 {
+			g.catchUp(ctx, true)
+			last, share, left = time.Now(), 0.75+rand.Float64()/4, time.Millisecond
 		}
-		g.catchUp(ctx, true)
+		if sleep(ctx, min(left, max(period/10, time.Second))) != nil { // in slices, since policy may shorten the period
+			return
+		}
 	}
+}
+
+// beatPeriod grows with the domain beyond 25 nodes, so that the supervisor's load
+// does not. Safety does not rest on it: a node that is about to write asks anyway.
+func (g *Gate) beatPeriod() time.Duration {
+	members := max(25, len(g.config.Peers.Known()), int(g.contact.members.Load()))
+	return g.settings().SupervisorTimeout * time.Duration(members) / 75
 }
 
 // catchUp exchanges news with the supervisor, if it can be reached. Unless
@@ -146,6 +157,7 @@ func (g *Gate) exchange(ctx context.Context, behind bool) (answered bool, err er
 	if err != nil {
 		return false, err
 	}
+	g.contact.members.Store(reply.Members)
 	if g.config.CatchUp != nil && (behind || reply.PolicyVersion != g.settings().Version) {
 		err = g.config.CatchUp(ctx, supervisor)
 	}
@@ -165,9 +177,9 @@ func (g *Gate) exchange(ctx context.Context, behind bool) (answered bool, err er
 
 func (g *Gate) noteContact(answered bool, err error) {
 	c := &g.contact
-	lost := g.contact.lostAt(g.settings())
 	c.mu.Lock()
 	c.tried, c.failing = time.Now(), err != nil
+	lost := c.lostAtLocked(g.settings())
 	if answered {
 		c.current = err == nil
 	}
@@ -198,7 +210,7 @@ func (g *Gate) heartbeat(_ context.Context, _ string, beat heartbeat) (reply hea
 	if !g.contact.supervises {
 		return reply, rpc.Errorf(rpc.Conflict, "%s is not a supervisor", g.self)
 	}
-	reply.PolicyVersion = g.settings().Version
+	reply.PolicyVersion, reply.Members = g.settings().Version, int32(len(g.config.Peers.Known()))
 	for _, o := range g.orders.standing() {
 		if !slices.Contains(beat.Orders, o.key()) {
 			reply.Missed = append(reply.Missed, o.Signed)

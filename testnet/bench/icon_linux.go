@@ -107,7 +107,7 @@ func withIconLab(ctx context.Context, b *Bench, hops int, measure func(iconLab) 
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	node.Go(func() {
-		if _, err := l.Output(ctx, l.last, "env", roleVariable+"=icon-node", executable(), l.StateDir(l.last)); ctx.Err() == nil {
+		if _, err := l.Output(ctx, l.last, "env", roleVariable+"=icon-node", executable()); ctx.Err() == nil {
 			b.Notef("%s ended: %v", l.last, err)
 		}
 	})

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"os"
 	"sync/atomic"
 	"time"
 
@@ -31,7 +32,7 @@ const (
 )
 
 // iconNode is a whole node with a scripted agent, and a port that swallows data.
-func iconNode(ctx context.Context, args []string) error {
+func iconNode(ctx context.Context, _ []string) error {
 	sink, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", iconSinkPort))
 	if err != nil {
 		return err
@@ -44,7 +45,7 @@ func iconNode(ctx context.Context, args []string) error {
 	}()
 	agent := new(iconAgent)
 	node, err := asa.Start(ctx, asa.Config{
-		StateDir: args[0], ACP: asa.ACPConfig{Interfaces: []string{"eth*"}},
+		StateDir: os.Getenv("TENDRIL_STATE_DIR"), ACP: asa.ACPConfig{Interfaces: []string{"eth*"}},
 		Membership: asa.MembershipConfig{Expose: []string{fmt.Sprint(iconSinkPort)}}, Agent: asa.AgentConfig{Agent: agent},
 		Tasks: nma.Settings{Concurrency: 1}, // so that one task spins at a time
 	})
