@@ -19,7 +19,7 @@ type result struct {
 	then    func()
 }
 
-func (s *session) call(ctx context.Context, request *yang.Element) (result, error) {
+func (s *session) call(ctx context.Context, request *yang.Element) (_ result, err error) {
 	if request.Space != baseNamespace || request.Name != "rpc" || len(request.Elements) != 1 {
 		return result{}, refuse(yang.Malformed, "a request is <rpc xmlns=%q> around one operation", baseNamespace)
 	}
@@ -31,13 +31,11 @@ func (s *session) call(ctx context.Context, request *yang.Element) (result, erro
 	if module, ok := yang.ModuleOf(e.Space); ok {
 		op = s.server.API.Operation(module, e.Name)
 	}
-	if op == nil || !op.Urgent {
-		done, err := s.server.API.Admit(ctx, s.Caller)
-		if err != nil {
-			return result{}, err
-		}
-		defer done()
+	done, err := s.server.API.Admit(ctx, s.Caller, op != nil && op.Urgent)
+	if err != nil {
+		return result{}, err
 	}
+	defer func() { done(err) }()
 	if op != nil {
 		return s.invoke(ctx, op, e)
 	}

@@ -11,11 +11,10 @@ import (
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
+// The bounds on a list that is read whole. A greater one is read in pages.
 const (
-	// maxEntries bounds a list that is read whole. Longer ones are read in pages.
-	maxEntries = 20_000
-	// maxBulkReads bounds how many such reads are built at once.
-	maxBulkReads = 2
+	maxEntries   = 20_000
+	maxListBytes = 64 << 20
 )
 
 // A model holds the schemas of the datastore and of the notifications.
@@ -148,6 +147,7 @@ type reading struct {
 	caller rpc.Caller
 	scope  Scope
 	nodes  []*yang.Node
+	bytes  int
 	err    error
 }
 
@@ -156,10 +156,13 @@ func (r *reading) add(schema *yang.Schema, value any, err error) {
 	if r.err != nil || rpc.Is(err, rpc.NotFound) {
 		return
 	}
+	var n *yang.Node
+	if err == nil {
+		n, err = schema.Build(value)
+	}
 	if r.err = err; err == nil {
-		var n *yang.Node
-		n, r.err = schema.Build(value)
-		r.nodes = append(r.nodes, n)
+		_, bytes := n.Size()
+		r.nodes, r.bytes = append(r.nodes, n), r.bytes+bytes
 	}
 }
 
@@ -175,18 +178,18 @@ func readList[T any](ctx context.Context, r *reading, list *yang.Schema,
 		}
 		return
 	}
-	select {
-	case r.server.bulk <- struct{}{}:
-		defer func() { <-r.server.bulk }()
-	case <-ctx.Done():
-		r.err = ctx.Err()
+	done, err := r.server.shares.bulk(ctx, r.caller.Name)
+	if err != nil {
+		r.err = err
+		return
 	}
-	first := len(r.nodes)
+	defer done()
+	first, firstByte := len(r.nodes), r.bytes
 	pages := func(ctx context.Context, p a2u.Page) (a2u.List[T], error) { return page(ctx, r.caller, p) }
 	for entry, err := range a2u.All(ctx, pages, a2u.Page{Limit: a2u.MaxPageSize}) {
-		if len(r.nodes)-first == maxEntries {
-			err = Refuse(http.StatusBadRequest, yang.TooBig,
-				"the list %s has over %d entries; read it in pages with tendril-a2u:list-%[1]ss", list.Name, maxEntries)
+		if len(r.nodes)-first == maxEntries || r.bytes-firstByte > maxListBytes {
+			err = Refuse(http.StatusBadRequest, yang.TooBig, "the list %s is over %d entries or %d MiB; read it in pages with tendril-a2u:list-%[1]ss",
+				list.Name, maxEntries, maxListBytes>>20)
 		}
 		if r.add(list, entry, err); r.err != nil {
 			return

@@ -54,7 +54,6 @@ type Server struct {
 	operations    []*Operation
 	shares        *shares
 	subscriptions subscriptions
-	bulk          chan struct{} // a place for each read of a whole list
 }
 
 // A Session is a client, as its protocol knows it.
@@ -84,10 +83,7 @@ func New(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{
-		config: config, library: library, shares: newShares(cmp.Or(config.Rate, DefaultRate)),
-		bulk: make(chan struct{}, maxBulkReads),
-	}
+	s := &Server{config: config, library: library, shares: newShares(cmp.Or(config.Rate, DefaultRate))}
 	for _, m := range config.Modules {
 		for _, op := range m.Operations {
 			s.operations = append(s.operations, s.muxOperation(op))

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -21,6 +22,8 @@ const (
 	company = 5 * time.Second
 	// maxOpen bounds the requests of one identity that are being served.
 	maxOpen = 256
+	// maxBulk bounds the whole lists that are being read.
+	maxBulk = 2
 	// brake delays a refusal, so that a flood of retries costs little.
 	brake = 50 * time.Millisecond
 )
@@ -29,6 +32,9 @@ const (
 // alone may use the whole server, since holding it back would help nobody.
 type shares struct {
 	rate float64
+
+	readers *semaphore.Weighted // of whole lists
+	turns   sync.Map            // for each name, a *semaphore.Weighted of one
 
 	mu     sync.Mutex
 	byName map[string]*share // those present, or with a request open
@@ -42,12 +48,25 @@ type share struct {
 }
 
 func newShares(perSecond float64) *shares {
-	return &shares{rate: perSecond, byName: map[string]*share{}}
+	return &shares{rate: perSecond, readers: semaphore.NewWeighted(maxBulk), byName: map[string]*share{}}
 }
 
 // Admit counts a request against its caller's share, or refuses it. The
-// transport calls done when it has answered.
-func (s *Server) Admit(ctx context.Context, caller rpc.Caller) (done func(), err error) {
+// transport calls done with the outcome, before it reports a failure.
+//
+// An urgent request is always let in. It counts only if it fails, so that it
+// is no way to flood the server.
+func (s *Server) Admit(ctx context.Context, caller rpc.Caller, urgent bool) (done func(error), err error) {
+	if urgent {
+		return func(outcome error) {
+			if outcome == nil {
+				return
+			}
+			if done, err := s.Admit(ctx, caller, false); err == nil {
+				done(outcome)
+			}
+		}, nil
+	}
 	if done, ok := s.shares.take(caller.Name, time.Now()); ok {
 		return done, nil
 	}
@@ -61,7 +80,24 @@ func (s *Server) Admit(ctx context.Context, caller rpc.Caller) (done func(), err
 	return nil, e
 }
 
-func (s *shares) take(name string, now time.Time) (done func(), ok bool) {
+// bulk waits for a turn to read a whole list. Each identity has one place in the queue.
+func (s *shares) bulk(ctx context.Context, name string) (done func(), err error) {
+	stored, _ := s.turns.LoadOrStore(name, semaphore.NewWeighted(1))
+	turn := stored.(*semaphore.Weighted)
+	if err := turn.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	if err := s.readers.Acquire(ctx, 1); err != nil {
+		turn.Release(1)
+		return nil, err
+	}
+	return func() {
+		s.readers.Release(1)
+		turn.Release(1)
+	}, nil
+}
+
+func (s *shares) take(name string, now time.Time) (done func(error), ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sweep(now)
@@ -75,7 +111,7 @@ func (s *shares) take(name string, now time.Time) (done func(), ok bool) {
 		return nil, false
 	}
 	own.open++
-	return func() {
+	return func(error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		own.open--

@@ -63,26 +63,24 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (x *exchange) serve() error {
+func (x *exchange) serve() (err error) {
 	unacceptable := x.negotiate()
 	if err := x.authenticate(); err != nil {
 		return err
 	}
 	path, rawQuery := target(x.r)
-	res, err := x.route(path)
-	if !res.urgent {
-		done, err := x.api.Admit(x.r.Context(), x.session.Caller)
-		if err != nil {
-			return err
-		}
-		if res.lasting {
-			done()
-		} else {
-			defer done()
-		}
-	}
+	res, missing := x.route(path)
+	done, err := x.api.Admit(x.r.Context(), x.session.Caller, res.urgent)
 	if err != nil {
 		return err
+	}
+	if res.lasting {
+		done(nil)
+	} else {
+		defer func() { done(err) }()
+	}
+	if missing != nil {
+		return missing
 	}
 	if proceed, err := x.checkMethod(res); !proceed {
 		return err

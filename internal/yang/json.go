@@ -48,7 +48,10 @@ func (s *Schema) Wraps(data []byte) bool {
 func (s *Schema) Load(data []byte) (*Node, error) {
 	p := parser{dec: jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))} // looking for them is costly
 	n, err := p.document(s)
-	return n, err.orNil()
+	if err != nil { // not an *Error, which would blame the client
+		return nil, errors.New(s.Name + " does not fit its schema: " + err.Error())
+	}
+	return n, nil
 }
 
 // Build returns the tree of v, which has the type behind s.

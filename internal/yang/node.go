@@ -58,6 +58,16 @@ func (n *Node) KeyValues() []string {
 	return values
 }
 
+// Size returns how many nodes the tree has, and the bytes of their values.
+func (n *Node) Size() (nodes, bytes int) {
+	nodes, bytes = 1, len(n.Value)
+	for _, c := range n.Nodes {
+		moreNodes, moreBytes := c.Size()
+		nodes, bytes = nodes+moreNodes, bytes+moreBytes
+	}
+	return nodes, bytes
+}
+
 func (n *Node) find(s *Schema) *Node {
 	for _, c := range n.Nodes {
 		if c.Schema == s {

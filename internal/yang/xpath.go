@@ -71,20 +71,13 @@ func evaluate(expr *xpath.Expr, root *Node) (chosen selection, err error) {
 			chosen, err = nil, errorf(InvalidValue, "the XPath expression cannot be evaluated: %v", p)
 		}
 	}()
-	moves := baseMoves + movesPerNode*root.size()
+	nodes, _ := root.Size()
+	moves := baseMoves + movesPerNode*nodes
 	chosen = selection{}
 	for it := expr.Select(&cursor{at: &place{node: root}, moves: &moves}); it.MoveNext(); {
 		chosen[it.Current().(*cursor).at.node] = true
 	}
 	return chosen, nil
-}
-
-func (n *Node) size() int {
-	size := 1
-	for _, c := range n.Nodes {
-		size += c.size()
-	}
-	return size
 }
 
 // downwardPath matches /top/child[key='value']/… in which no predicate or
