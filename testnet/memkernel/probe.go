@@ -120,7 +120,7 @@ func (k *Kernel) send(p linux.Packet) journey {
 			return j
 		}
 		p.From, p.In = j.decision.Source, in.Link
-		j.at, j.in, j.took = in.Kernel, in.Link, j.took+hopTime+out.wire.delay
+		j.at, j.in, j.took = in.Kernel, in.Link, j.took+hopTime+out.wire.delay+time.Duration(out.qdisc().Delay)
 	}
 	j.expired = true
 	return j
@@ -136,7 +136,7 @@ func (p *port) transmit(next netip.Addr, size int) *port {
 	p.counters.TxPackets++
 	p.counters.TxBytes += bytes
 	to := p.resolve(next)
-	if to == nil || p.wire.network.chance.Float64() < p.wire.loss {
+	if to == nil || p.wire.network.chance.Float64() < 1-(1-p.wire.loss)*(1-p.qdisc().Loss/100) {
 		return nil
 	}
 	if size > to.link().MTU+mtuSlack {
@@ -146,6 +146,12 @@ func (p *port) transmit(next netip.Addr, size int) *port {
 	to.counters.RxPackets++
 	to.counters.RxBytes += bytes
 	return to
+}
+
+// qdisc returns the port's queueing discipline, or the zero one.
+func (p *port) qdisc() linux.Qdisc {
+	q, _ := p.Kernel.state.Find(linux.Qdisc{Link: p.Link}.Key()).(linux.Qdisc)
+	return q
 }
 
 // resolve finds a neighbour's port, and keeps the neighbour cache.

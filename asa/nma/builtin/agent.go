@@ -100,26 +100,23 @@ func (a *Agent) survey(ctx context.Context, task icon.Task) *survey.Survey {
 // rosterWait is how long a name is sought in the roster before the neighbours are asked.
 const rosterWait = 500 * time.Millisecond
 
-// understand reads a job. It looks for more nodes only if a name is unknown.
+// understand reads a job. It looks for more nodes only if a word could be the
+// name of one.
 func (a *Agent) understand(ctx context.Context, job nma.Job, s *survey.Survey) (intent.Request, error) {
 	nodes := a.domain.Known()
 	request, err := read(job, nodes)
-	for _, more := range []func() []string{
-		func() []string {
-			ctx, cancel := context.WithTimeout(ctx, rosterWait)
-			defer cancel()
-			names, _ := a.domain.Nodes(ctx) // the neighbours may know
-			return names
-		},
-		func() []string { return append(namesOf(s.All()), s.Silent()...) },
-	} {
-		if q, ok := errors.AsType[*intent.Question](err); !ok || q.Unknown == "" {
-			break
-		}
-		nodes = slices.Compact(slices.Sorted(slices.Values(slices.Concat(nodes, more()))))
-		request, err = read(job, nodes)
+	q, _ := errors.AsType[*intent.Question](err)
+	words := job.Intent.NaturalLanguage
+	if (q == nil || q.Unknown == "") && (words == nil || intent.Familiar(strings.Join(append([]string{words.Text}, job.Answers...), "\n"), nodes)) {
+		return request, err
 	}
-	return request, err
+	limited, cancel := context.WithTimeout(ctx, rosterWait)
+	defer cancel()
+	more, err := a.domain.Nodes(limited)
+	if err != nil || limited.Err() != nil {
+		more = append(namesOf(s.All()), s.Silent()...)
+	}
+	return read(job, slices.Compact(slices.Sorted(slices.Values(slices.Concat(nodes, more)))))
 }
 
 func read(job nma.Job, nodes []string) (r intent.Request, err error) {

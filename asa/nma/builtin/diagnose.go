@@ -79,7 +79,7 @@ func verdict(r diagnosis.Report, t intent.Traffic, shown int) string {
 	subject := fmt.Sprintf("%s reaches %s", flow.From, flow.Destination())
 	switch {
 	case len(r.Broken) == 0 && t.To.IsZero():
-		subject = fmt.Sprintf("All %s that should work do", count(len(r.Flows), "flow"))
+		subject = fmt.Sprintf("Traffic gets through (%s checked)", count(len(r.Flows), "flow"))
 	case len(r.Broken) == 0:
 		subject += fmt.Sprintf(" (%s, %s)", r.Trips[shown].There, probe)
 	case t.To.IsZero():

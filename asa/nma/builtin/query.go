@@ -52,10 +52,15 @@ func query(s *survey.Survey, view intent.View) (nma.Outcome, error) {
 			lines = append(lines, r.Name+" does not answer")
 		} else {
 			for _, topic := range view.Topics {
-				lines = append(lines, section(r.Name, topic, node.list(r, topic, view))...)
+				if items := node.list(r, topic, view); len(items) > 0 || len(routers) == 1 || topic == intent.Topology {
+					lines = append(lines, section(r.Name, topic, items)...)
+				}
 			}
 		}
 		listing.Nodes = append(listing.Nodes, node)
+	}
+	if len(lines) == 0 {
+		lines = section(count(len(routers), "node")+",", view.Topics[0], nil)
 	}
 	if len(lines) > maxLines {
 		lines = append(lines[:maxLines], fmt.Sprintf("… and %d more lines, which are in the task's data", len(lines)-maxLines))

@@ -12,7 +12,6 @@ import (
 
 	"github.com/a2aproject/a2a-go/v2/a2a"
 	"github.com/a2aproject/a2a-go/v2/a2aclient"
-	"github.com/a2aproject/a2a-go/v2/a2aclient/agentcard"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -29,17 +28,14 @@ const (
 	maxReply = rpc.MaxMessage
 )
 
-// A Client reaches the agents of other nodes. It is safe for concurrent use.
-type Client struct {
-	peers      *rpc.Peers
-	credential func() pki.Credential
-	transport  *http.Transport
+// A client reaches the agents of other nodes. The host in its URLs is a node's name.
+type client struct {
+	peers     *rpc.Peers
+	transport *http.Transport
 }
 
-// NewClient returns a client that shows the given credential, such as the
-// keyring's Agent. The caller closes it.
-func NewClient(peers *rpc.Peers, credential func() pki.Credential) *Client {
-	c := &Client{peers: peers, credential: credential}
+func newClient(peers *rpc.Peers) *client {
+	c := &client{peers: peers}
 	c.transport = &http.Transport{
 		DialTLSContext: c.dial, ForceAttemptHTTP2: true, IdleConnTimeout: idleTimeout,
 		// A node that has restarted knows nothing of the old connection, and says nothing.
@@ -47,16 +43,6 @@ func NewClient(peers *rpc.Peers, credential func() pki.Credential) *Client {
 	}
 	return c
 }
-
-// Close closes the connections that are not in use.
-func (c *Client) Close() error {
-	c.transport.CloseIdleConnections()
-	return nil
-}
-
-// HTTP returns an HTTP client for which a URL's host is the name of a node, as
-// in https://r3/a2a. An a2a-go client takes it as it is.
-func (c *Client) HTTP() *http.Client { return &http.Client{Transport: bounded{c.transport}} }
 
 // bounded limits the size of each reply.
 type bounded struct{ http.RoundTripper }
@@ -69,7 +55,7 @@ func (b bounded) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-func (c *Client) dial(ctx context.Context, _, address string) (net.Conn, error) {
+func (c *client) dial(ctx context.Context, _, address string) (net.Conn, error) {
 	node, _, err := net.SplitHostPort(address)
 	if err != nil {
 		return nil, err
@@ -83,9 +69,11 @@ func (c *Client) dial(ctx context.Context, _, address string) (net.Conn, error) 
 	conn := tls.Client(channel.Conn(), &tls.Config{
 		MinVersion: tls.VersionTLS13, NextProtos: []string{"h2"},
 		// The ACP's own encryption is beneath, so the cheapest exchange will do.
-		CurvePreferences:     []tls.CurveID{tls.X25519},
-		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return new(c.credential().TLS()), nil },
-		InsecureSkipVerify:   true, //nolint:gosec // VerifyConnection does the whole check
+		CurvePreferences: []tls.CurveID{tls.X25519},
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return new(c.peers.Keyring().Agent().TLS()), nil
+		},
+		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection does the whole check
 		VerifyConnection: func(state tls.ConnectionState) error {
 			id, err := c.peers.Keyring().Trust().VerifyMember(state.PeerCertificates)
 			if err == nil && id.Name != node {
@@ -101,14 +89,9 @@ func (c *Client) dial(ctx context.Context, _, address string) (net.Conn, error) 
 	return conn, nil
 }
 
-// Card fetches the card of a node's agent.
-func (c *Client) Card(ctx context.Context, node string) (*a2a.AgentCard, error) {
-	return agentcard.NewResolver(c.HTTP()).Resolve(ctx, "https://"+node)
-}
-
-// Read asks a node's agent to read its router for a task. It also returns that
+// read asks a node's agent to read its router for a task. It also returns that
 // node's neighbours.
-func (c *Client) Read(ctx context.Context, task icon.Task, node string, a icon.Action) (jsontext.Value, []survey.Adjacency, error) {
+func (c *client) read(ctx context.Context, task icon.Task, node string, a icon.Action) (jsontext.Value, []survey.Adjacency, error) {
 	if err := pki.CheckName(node); err != nil {
 		return nil, nil, err
 	}
@@ -120,7 +103,7 @@ func (c *Client) Read(ctx context.Context, task icon.Task, node string, a icon.A
 	defer cancel()
 	agent, err := a2aclient.NewFromEndpoints(ctx,
 		[]*a2a.AgentInterface{a2a.NewAgentInterface("https://"+node+Path, a2a.TransportProtocolJSONRPC)},
-		a2aclient.WithDefaultsDisabled(), a2aclient.WithJSONRPCTransport(c.HTTP()))
+		a2aclient.WithDefaultsDisabled(), a2aclient.WithJSONRPCTransport(&http.Client{Transport: bounded{c.transport}}))
 	if err != nil {
 		return nil, nil, err
 	}

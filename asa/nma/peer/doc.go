@@ -7,7 +7,7 @@
 // channels found by GRASP. Being in the ACP grants nothing, so the channel
 // carries TLS, in which the asking agent shows its own certificate.
 //
-// A [Client] is a node's side of that. Its agent reads other routers with the
+// A [Domain] is a node's side of that. Its agent reads other routers with the
 // extension [ReadExtension], which is answered by a message and opens no task.
 //
 // Push notifications and extended cards are not served.

@@ -20,7 +20,7 @@ type Domain struct {
 	*rpc.Peers
 	gate   *icon.Gate
 	acp    *acp.Node
-	client *Client
+	client *client
 
 	mu       sync.Mutex
 	stale    <-chan struct{} // closed once adjacent is out of date
@@ -29,13 +29,13 @@ type Domain struct {
 
 // NewDomain returns the domain of a node. Call [Domain.Run] next.
 func NewDomain(peers *rpc.Peers, gate *icon.Gate, node *acp.Node) *Domain {
-	return &Domain{Peers: peers, gate: gate, acp: node, client: NewClient(peers, peers.Keyring().Agent)}
+	return &Domain{Peers: peers, gate: gate, acp: node, client: newClient(peers)}
 }
 
 // Run keeps note of the node's neighbours until ctx ends, so that a link that
 // has gone down is still known to lead where it did.
 func (d *Domain) Run(ctx context.Context) error {
-	defer d.client.Close()
+	defer d.client.transport.CloseIdleConnections()
 	for {
 		_, stale := d.neighbours()
 		select {
@@ -58,7 +58,7 @@ func (d *Domain) Read(ctx context.Context, task icon.Task, node string, a icon.A
 	if err := d.gate.Consult(ctx, task); err != nil {
 		return nil, nil, err
 	}
-	return d.client.Read(ctx, task, node, a)
+	return d.client.read(ctx, task, node, a)
 }
 
 // ReadOwn is Read for this node.

@@ -102,6 +102,13 @@ func Diagnose(s *survey.Survey, scope Scope) Report {
 	if len(r.Broken) > 0 {
 		r.propose(v, scope)
 	}
+	for _, node := range scope.silent {
+		if len(r.Steps) > 0 || slices.ContainsFunc(r.Faults, func(f Fault) bool { return f.Node == node }) {
+			r.note("%s does not answer on the control plane, so I could not examine it.", node)
+		} else {
+			r.addFault(Fault{Node: node, Cause: node + " does not answer on the control plane"})
+		}
+	}
 	r.observe(v)
 	return r
 }
@@ -148,14 +155,20 @@ func (r *Report) propose(v survey.View, scope Scope) {
 			continue
 		}
 		fault := step.fault
-		if step.Restores {
+		// The step may take the place of an object that a needless step would have removed.
+		displaced := v.Of(step.Node).Find(step.Change.Key())
+		if step.Change.Before == nil && displaced != nil {
+			step.Change.Before, fault = displaced, Fault{}
+		}
+		if fault.Cause == "" {
 			fault = Fault{Node: step.Node, Cause: causeOf(v, step)}
-		} else {
+		}
+		if !step.Restores {
 			r.Confidence = min(r.Confidence, inferred)
 		}
 		// What the packet meets if everything but this is repaired.
 		rest := slices.DeleteFunc(slices.Clone(steps), func(other Step) bool {
-			return other.Node == step.Node && other.Change.Key() == step.Change.Key() || !step.Restores && other.fault.Cause == fault.Cause || entails(step, other)
+			return other.Node == step.Node && other.Change.Key() == step.Change.Key() || !step.Restores && other.fault.Cause == step.fault.Cause || entails(step, other)
 		})
 		without, _ := apply(v, rest)
 		if j := slices.IndexFunc(mended, func(f Flow) bool { return !f.works(without) }); j >= 0 {
@@ -180,6 +193,8 @@ func (r *Report) propose(v survey.View, scope Scope) {
 	after, _ := apply(v, steps)
 	r.Mended, r.Unmended, r.Repaired = mended, len(beyond), r.Flows[r.Broken[0]].Trip(after)
 	r.check(v, after)
+	met := r.Repaired.There.Nodes()
+	slices.SortStableFunc(r.Faults, func(a, b Fault) int { return slices.Index(met, a.Node) - slices.Index(met, b.Node) })
 }
 
 func (r *Report) addFault(f Fault) {

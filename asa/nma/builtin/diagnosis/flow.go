@@ -164,11 +164,13 @@ func (f *Flow) expect(v survey.View) bool {
 		return false
 	}
 	tried := *f
-	if tried.exit = exitOf(there); there.Last().Local {
-		// An address that has moved belongs where it is now.
-		if _, still := v.Now().Of(there.Last().Node).Owner(f.To); still || f.owner == "" && !moved(v, f.To) {
-			tried.owner = there.Last().Node
-		}
+	tried.exit, tried.owner = exitOf(there), there.Last().Node
+	// An address that has moved belongs where it is now.
+	if _, still := v.Now().Of(tried.owner).Owner(f.To); !still {
+		tried.owner = ownerOf(v.Survey, f.To)
+	}
+	if there.Last().Local && tried.owner != there.Last().Node {
+		return false
 	}
 	tried.Avoid, tried.Via = nil, nil
 	if !tried.works(v) {
@@ -178,7 +180,9 @@ func (f *Flow) expect(v survey.View) bool {
 	return true
 }
 
-// moved reports whether some router has an address now.
-func moved(v survey.View, addr netip.Addr) bool {
-	return v.Find(func(r *survey.Router) bool { _, ok := r.Now.Owner(addr); return ok }) != nil
+func ownerOf(s *survey.Survey, addr netip.Addr) string {
+	if r := s.Owner(addr); r != nil {
+		return r.Name
+	}
+	return ""
 }

@@ -36,9 +36,7 @@ func CheckGoal(s *survey.Survey, plan icon.Plan) error {
 			return fmt.Errorf("the goal starts at %s, which cannot be read: %w", f.From, r.Err)
 		}
 		if !f.expect(s.Baseline()) {
-			if owner := s.Owner(f.To); owner != nil {
-				f.owner = owner.Name
-			}
+			f.owner = ownerOf(s, f.To)
 		}
 		if trip := f.Trip(after); trip.stop() != nil {
 			return fmt.Errorf("after the plan %s would not reach %s as asked: %s", f.From, f.To, trip)

@@ -25,7 +25,7 @@ func mend(v survey.View, f Flow, trip Trip) []Step {
 	if target == "" {
 		return nil
 	}
-	way := cheapest(v, leg.Hops[0].Node, target, leg.Packet.To, f.Avoid, via, fewestChanges(v, leg.Packet))
+	way := cheapest(v, leg.Hops[0].Node, target, leg.Packet.To, f.Avoid, via, fewestChanges(v, leg))
 	steps := steer(v, way, leg.Packet)
 	for i := range steps {
 		steps[i].fault = Fault{Node: leg.Stop.Node, Cause: leg.Stop.Text}

@@ -31,7 +31,7 @@ type Comparison struct {
 
 // Compare pings across every link and finds the best path for the scope's traffic.
 func Compare(s *survey.Survey, scope Scope) (Comparison, error) {
-	v, f := s.Now(), scope.Flows[0]
+	v, f := s.Now().Lenient(), scope.Flows[0]
 	free := f
 	free.Avoid, free.Via = nil, nil
 	trip := free.Trip(v)

@@ -1,7 +1,6 @@
 package diagnosis
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"sync"
@@ -140,8 +139,10 @@ func locate(v survey.View, trip Trip, size int) (_ survey.View, found bool) {
 			continue
 		case m.Received > 0:
 			v = v.Condemn(h.Out(), fmt.Sprintf("loses packets (%d of %d pings across it)", m.Sent-m.Received, m.Sent))
+		case h.Far.Node == "":
+			v = v.Condemn(h.Out(), "leads to a neighbour that does not answer pings")
 		case h.Far.Link == "":
-			v = v.Condemn(h.Out(), fmt.Sprintf("leads to a dead node: %s answers neither pings nor on the control plane", cmp.Or(h.Far.Node, "the next hop")))
+			v = v.Condemn(h.Far, "is dead or cut off: it answers neither pings nor on the control plane")
 		default:
 			v = v.Condemn(h.Out(), "has carrier but loses every packet")
 		}

@@ -69,12 +69,16 @@ func addressOn(v survey.View, near, far survey.Port, to netip.Addr) (next netip.
 }
 
 // fewestChanges prices an edge by the changes that a packet needs to take it, then by distance.
-func fewestChanges(v survey.View, p linux.Packet) func(edge) float64 {
-	const change = 1000
+// Of two changes, the one on the router that loses the packet is the likelier repair.
+func fewestChanges(v survey.View, leg survey.Path) func(edge) float64 {
+	const change, elsewhere = 1000, 100
 	return func(e edge) float64 {
 		cost := 1.0
-		if !takes(v, e, p) {
+		if !takes(v, e, leg.Packet) {
 			cost += change
+			if e.near.Node != leg.Last().Node {
+				cost += elsewhere
+			}
 		}
 		if v.Carries(e.near, e.far) != nil {
 			cost += 2 * change // someone may have meant it to be down

@@ -31,6 +31,8 @@ type Scope struct {
 	good *survey.View
 	// notes tell of flows that were left out.
 	notes []string
+	// silent names the nodes of a whole network that cannot be read.
+	silent []string
 }
 
 // ScopeOf works out what is meant by traffic between nodes. A node has several
@@ -56,13 +58,14 @@ func ScopeOf(s *survey.Survey, t intent.Traffic) (Scope, error) {
 		return scope, errors.New("no two nodes have reached each other, so there is nothing to compare with; name a source and a destination")
 	case len(scope.Flows) == 0:
 		scope = Scope{Flows: candidates[:1]}
-		if owner := s.Owner(scope.Flows[0].To); owner != nil {
-			scope.Flows[0].owner = owner.Name
-		}
+		scope.Flows[0].owner = ownerOf(s, scope.Flows[0].To)
 	case !t.To.IsZero() && !t.From.Addr.IsValid() && scope.Flows[0].Packet.From.IsValid():
 		f := scope.Flows[0]
 		scope.notes = append(scope.notes, fmt.Sprintf("This is about traffic from %s. From the address that %s picks by itself, %s was never reachable; name that address as the source to have it routed.",
 			f.Packet.From, f.From, f.To))
+	}
+	if t.To.IsZero() {
+		scope.silent = s.Silent()
 	}
 	if t.Port == 0 && scope.good != nil {
 		scope.Flows = append(scope.Flows, working(filtered(s, scope.Flows), *scope.good)...)
@@ -127,6 +130,9 @@ func candidatesOf(s *survey.Survey, t intent.Traffic) ([]Flow, error) {
 		for _, r := range all {
 			targets = append(targets, targetsOf(r, t.Family)...)
 		}
+		if len(s.Silent()) > 0 {
+			targets = append(targets, unseen(s, t.Family)...)
+		}
 		if t.From.IsZero() && len(all) <= maxMesh {
 			sources = all
 		}
@@ -185,6 +191,21 @@ func targetsOf(r *survey.Router, family int) (flows []Flow) {
 	}
 	for _, addr := range addrs[:min(len(addrs), maxAddresses)] {
 		flows = append(flows, Flow{Packet: linux.Packet{To: addr}, owner: r.Name})
+	}
+	return flows
+}
+
+// unseen returns a flow to each host that some router should have a route to,
+// and that is none of the routers that can be read.
+func unseen(s *survey.Survey, family int) (flows []Flow) {
+	for _, r := range s.All() {
+		for _, route := range r.Baseline.Routes {
+			to := route.Destination.Addr()
+			listed := slices.ContainsFunc(flows, func(f Flow) bool { return f.To == to })
+			if route.Destination.IsSingleIP() && !listed && len(flows) < maxMesh && (family == 0 || to.Is4() == (family == 4)) && s.Owner(to) == nil {
+				flows = append(flows, Flow{Packet: linux.Packet{To: to}})
+			}
+		}
 	}
 	return flows
 }

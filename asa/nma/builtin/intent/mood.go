@@ -43,7 +43,7 @@ func moodOf(s sentence) (mood, error) {
 		m.question = m.question || clause.asksAt(len(clause)-1)
 		if i := clause.negation(); i >= 0 {
 			if !s.has(diagnose, asks) || !clause[i:].has(repair) {
-				return m, ask("I do not act on a negation (%q). What should I do? %s", clause[i].text, examples)
+				return m, ask("I do not act on a negation. What should I do? %s", examples)
 			}
 			m.readOnly = true // "find out why, but do not fix it"
 			continue

@@ -36,6 +36,12 @@ func FromWords(text string, answers, nodes []string) (Request, error) {
 	return request, err
 }
 
+// Familiar reports whether every word of a text is in the lexicon or names one
+// of the nodes, so that knowing more nodes could not change its meaning.
+func Familiar(text string, nodes []string) bool {
+	return len(text) > MaxText || !scan(text, nodes).has(unknown)
+}
+
 func ask(format string, args ...any) error {
 	return &Question{Text: fmt.Sprintf(format, args...), slot: stop}
 }

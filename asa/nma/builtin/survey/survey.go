@@ -91,7 +91,7 @@ func ask[T any](s *Survey, node string, q linux.Query[T]) (T, []Adjacency, error
 
 // Request starts to read the routers that have not been asked yet.
 func (s *Survey) Request(names ...string) {
-	query := linux.ReadState(s.toward...)
+	toward := s.toward
 	for _, name := range names {
 		if _, asked := s.routers[name]; asked {
 			continue
@@ -99,7 +99,10 @@ func (s *Survey) Request(names ...string) {
 		s.routers[name] = nil
 		s.readers.Go(func() {
 			r := &Router{Name: name}
-			r.State, r.Adjacent, r.Err = ask(s, name, query)
+			r.State, r.Adjacent, r.Err = ask(s, name, linux.ReadState())
+			if r.Truncated && len(toward) > 0 {
+				r.State, r.Adjacent, r.Err = ask(s, name, linux.ReadState(toward...))
+			}
 			r.Baseline = r.State.Baseline()
 			select {
 			case s.arrived <- r:
@@ -198,8 +201,8 @@ func has(s linux.Snapshot, addr netip.Addr) bool {
 	return ok
 }
 
-// Focus says that only the routes to these addresses matter from now on. A
-// router whose table was too large to read whole is read again.
+// Focus names the addresses that matter. Of a table that is too large to read
+// whole, the routes to them are read.
 func (s *Survey) Focus(addrs ...netip.Addr) {
 	s.toward = addrs
 	maps.DeleteFunc(s.routers, func(_ string, r *Router) bool { return r != nil && r.Truncated })

@@ -15,6 +15,7 @@ import (
 type View struct {
 	*Survey
 	past    bool
+	lenient bool
 	when    time.Time // zero is the baseline
 	patched map[string]linux.Snapshot
 	bad     map[Port]string // what probes found wrong with a port's wire
@@ -24,12 +25,12 @@ type View struct {
 func (s *Survey) Now() View { return View{Survey: s} }
 
 // Baseline returns the network as it is meant to be, with every wire sound.
-func (s *Survey) Baseline() View { return View{Survey: s, past: true} }
+func (s *Survey) Baseline() View { return View{Survey: s, past: true, lenient: true} }
 
 // Before returns the network just before a time, as far back as the routers'
 // records of changes go.
 func (s *Survey) Before(t time.Time) View {
-	return View{Survey: s, past: true, when: t, patched: map[string]linux.Snapshot{}}
+	return View{Survey: s, past: true, lenient: true, when: t, patched: map[string]linux.Snapshot{}}
 }
 
 // Of returns the state of one router.
@@ -64,7 +65,14 @@ func (v View) After(node string, a icon.Action) (View, error) {
 	return v, nil
 }
 
-// Condemn returns the view with the wire from a port known to be bad.
+// Lenient returns the view in which a link that has become slower or narrower stops nothing.
+func (v View) Lenient() View {
+	v.lenient = true
+	return v
+}
+
+// Condemn returns the view with the wire from a port known to be bad, or with
+// every wire to a node if the port has no link.
 func (v View) Condemn(p Port, evidence string) View {
 	v.bad = with(v.bad, p, evidence)
 	return v

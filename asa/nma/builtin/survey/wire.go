@@ -92,6 +92,9 @@ func (v View) Carries(near, far Port) *Stop {
 	case unplugged, known && !actual.Link(far).Carrier && actual.Link(far).Up && actual.Link(near).Up:
 		return &Stop{Kind: BadWire, Port: near, Far: far, Text: wire + " has no carrier"}
 	}
+	if evidence := v.bad[Port{Node: far.Node}]; evidence != "" {
+		return &Stop{Kind: BadWire, Port: Port{Node: far.Node}, Text: far.Node + " " + evidence}
+	}
 	if evidence := cmp.Or(v.bad[near], v.bad[far]); evidence != "" {
 		return &Stop{Kind: BadWire, Port: near, Far: far, Text: wire + " " + evidence}
 	}
@@ -129,7 +132,7 @@ func (v View) degraded(near, far Port, p linux.Packet) *Stop {
 	if q, ok := v.Qdisc(near); ok {
 		was, _ := v.Baseline().Qdisc(near)
 		slower := q.Rate > 0 && (was.Rate == 0 || q.Rate < was.Rate)
-		if q.Loss >= 100 || !v.past && (q.Loss > was.Loss || q.Delay > was.Delay || slower) {
+		if q.Loss >= 100 || !v.lenient && (q.Loss > was.Loss || q.Delay > was.Delay || slower) {
 			return &Stop{Kind: Impaired, Port: near, Object: q, Text: fmt.Sprintf("%s queues it in %s", near.Node, q)}
 		}
 	}
@@ -138,7 +141,7 @@ func (v View) degraded(near, far Port, p linux.Packet) *Stop {
 			continue
 		}
 		mtu, was := v.Link(end).MTU, v.Baseline().Link(end).MTU
-		if p.Size > mtu || mtu < was && !v.past {
+		if p.Size > mtu || mtu < was && !v.lenient {
 			return &Stop{Kind: Narrow, Port: end, Size: max(was, p.Size), Text: fmt.Sprintf("%s passes no packet over %d bytes", end, mtu)}
 		}
 	}
