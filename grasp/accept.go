@@ -62,7 +62,8 @@ func (e *Engine) serveSession(s *session, place *list.Element) (next *session) {
 // is closed at once (RFC 8990 §2.8.6).
 func (e *Engine) serveRequest(s *session, m wire.Message, size int) {
 	ticket := ticket{id: m.Session, peer: s.peer.Addr(), kind: m.Type}
-	if !e.sessions.admit(ticket, ticket.peer == addrPortOf(s.stream.LocalAddr()).Addr()) {
+	fromSelf := func() bool { return ticket.peer == addrPortOf(s.stream.LocalAddr()).Addr() }
+	if !e.sessions.admit(ticket, false) && (!fromSelf() || !e.sessions.admit(ticket, true)) {
 		e.log.Debug("refused a GRASP request: its id is active, or there are too many", "from", s.peer)
 		return
 	}
@@ -72,7 +73,7 @@ func (e *Engine) serveRequest(s *session, m wire.Message, size int) {
 		return
 	}
 	r := e.services.find(m.Objective.Name)
-	if r == nil || size > r.service.maxSize() {
+	if r == nil || size > r.service.maxSize() || s.reused && r.service.OwnStream {
 		return
 	}
 	switch {

@@ -112,12 +112,12 @@ func (r *recent[K, V]) age(now time.Time) {
 // A queue carries items from the engine, which never waits, to one reader.
 // It takes memory only while the reader is behind; when full it drops items.
 type queue[T any] struct {
-	ready    chan struct{} // holds a token if there may be items
-	capacity int
+	ready chan struct{} // holds a token if there may be items
 
-	mu      sync.Mutex
-	items   []T
-	overrun bool
+	mu       sync.Mutex
+	capacity int
+	items    []T
+	overrun  bool
 }
 
 func newQueue[T any](capacity int) *queue[T] {
@@ -136,6 +136,13 @@ func (q *queue[T]) push(item T) {
 	case q.ready <- struct{}{}:
 	default:
 	}
+}
+
+// close drops the items, and all that come later.
+func (q *queue[T]) close() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.items, q.capacity = nil, 0
 }
 
 // take empties the queue, and reports whether anything was dropped.

@@ -46,9 +46,9 @@ type Objective struct {
 	// Class is the class of the streams that this side dials.
 	Class Class
 
-	// OwnStream gives each session that this side starts a new stream, which
-	// [Negotiation.Detach] needs. Otherwise, sessions with a busy Tendril peer
-	// follow each other on one stream.
+	// OwnStream gives each session a new stream, which [Negotiation.Detach]
+	// needs. Otherwise, sessions with a busy Tendril peer follow each other on
+	// one stream.
 	OwnStream bool
 
 	// MaxSize is the longest unicast message. Zero means 2,048 bytes, and more

@@ -96,6 +96,7 @@ func (e *Engine) handleResponse(from neighbour, m wire.Message) {
 		return
 	}
 	found, news := d.learn(asked.name, from, &m, now)
+	rapid := s != nil && s.rapid == wire.FlagSynchronization
 	d.mu.Unlock()
 
 	switch {
@@ -104,7 +105,7 @@ func (e *Engine) handleResponse(from neighbour, m wire.Message) {
 		e.passBack(asked.from, m, news, now)
 	case s != nil:
 		var value Value
-		if s.rapid == wire.FlagSynchronization && m.Objective.Name == s.name && !isNull(m.Objective.Value) {
+		if rapid && m.Objective.Name == s.name && !isNull(m.Objective.Value) {
 			value = m.Objective.Value
 		}
 		for _, f := range found {
@@ -169,6 +170,7 @@ func (e *Engine) respond(to neighbour, m wire.Message) {
 // serveDiscovery answers a unicast discovery on its own stream.
 func (e *Engine) serveDiscovery(s *session, m wire.Message) {
 	responses := newQueue[[]byte](256)
+	defer responses.close() // the way back outlasts the stream
 	wait := time.Duration(0)
 	r := e.services.find(m.Objective.Name)
 	if e.handleDiscovery(neighbour{link: e.linkOf(s.stream), addr: s.peer, direct: responses}, m) || r != nil && r.service.Rapid {

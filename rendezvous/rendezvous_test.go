@@ -188,6 +188,27 @@ func TestManyChannelsInARowCarryOnlyTheirItems(t *testing.T) {
 	})
 }
 
+// An outside agent writes what it likes on a channel, and could otherwise
+// follow one request with another for one of the node's own objectives.
+func TestChannelNeedsANewStream(t *testing.T) {
+	inPair(t, func(p *pair) {
+		p.listen(chat)
+		_, err := p.server.Register(grasp.Service{Objective: grasp.Objective{Name: "EX1"}, Negotiate: func(_ context.Context, n *grasp.Negotiation) { _ = n.Accept() }})
+		p.want(err, nil)
+		stream, err := p.nodes[0].Dial(p.Context(), p.server.Addr(), grasp.Normal)
+		p.want(err, nil)
+		request := func(name string) wire.Message {
+			return wire.Message{Type: wire.RequestNegotiation, Objective: wire.Objective{Name: name, Flags: 3, LoopCount: 6}}
+		}
+		_, _ = stream.Write(request(chat.Name).Append(wire.Message{}.Append(request("EX1").Append(nil))))
+		want := wire.Message{}.Append(wire.Message{Type: wire.End, Accept: true}.Append(nil))
+		_ = stream.SetDeadline(time.Now().Add(time.Second))
+		if got, err := io.ReadAll(stream); err != nil || !bytes.Equal(got, want) {
+			p.Errorf("read %x, %v; want %x and the end", got, err, want)
+		}
+	})
+}
+
 func TestByteStream(t *testing.T) {
 	inPair(t, func(p *pair) {
 		l := p.listen(chat).Net()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -14,7 +15,6 @@ import (
 
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/grasp/wire"
-	"github.com/tendril/tendril/internal/socketpair"
 )
 
 // A Network is GRASP on bare interfaces. It is a [grasp.BareNetwork], with one
@@ -170,13 +170,14 @@ func (n *Network) Dial(ctx context.Context, to netip.AddrPort, _ grasp.Class) (g
 
 // dialSelf works whatever state the interfaces are in.
 func (n *Network) dialSelf(ctx context.Context, at netip.AddrPort) (grasp.Stream, error) {
-	near, far, err := socketpair.New()
+	fds, err := syscall.Socketpair(syscall.AF_UNIX, socketFlags, 0)
 	if err != nil {
-		return nil, err
+		return nil, os.NewSyscallError("socketpair", err)
 	}
+	near, far := newStream(fds[0], 0, at), newStream(fds[1], 0, at)
 	select {
-	case n.streams <- newStream(far, 0, at, at):
-		return newStream(near, 0, at, at), nil
+	case n.streams <- far:
+		return near, nil
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-n.life.Done():

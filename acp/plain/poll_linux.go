@@ -1,9 +1,11 @@
 package plain
 
 import (
+	"errors"
 	"io"
-	"os"
+	"net"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,62 +22,49 @@ const (
 // polling lets one stream of the process poll at a time.
 var polling atomic.Bool
 
-// A poller is one Read, and what the stream has learnt from those before it.
+// A poller learns from a stream's reads whether polling pays.
 type poller struct {
-	buf  []byte
-	n    int
-	err  error
-	rest int // reads to go without polling
-	back int // what rest becomes after a failure
+	rest    int // reads to go without polling
+	backoff int // what rest became after the last failure
 }
 
-// Read implements io.Reader.
-func (s *stream) Read(p []byte) (int, error) {
-	s.reading.Lock()
-	defer s.reading.Unlock()
-	if s.poller.rest > 0 {
-		s.poller.rest--
-	} else if len(p) > 0 && s.spoke.Swap(false) && polling.CompareAndSwap(false, true) {
-		s.poller.buf = p
-		err := s.raw.Read(s.poller.poll)
-		polling.Store(false)
-		if s.poller.buf = nil; err != nil {
-			return 0, err
-		} else if s.poller.err != unix.EAGAIN { //nolint:errorlint // straight from the system call
-			return s.poller.result()
-		}
+// read reports whether it has read, or the caller must wait in the usual way.
+func (p *poller) read(socket syscall.RawConn, buf []byte) (n int, ok bool, err error) {
+	if p.rest > 0 {
+		p.rest--
+		return 0, false, nil
 	}
-	return s.conn.Read(p)
+	if !polling.CompareAndSwap(false, true) {
+		return 0, false, nil
+	}
+	defer polling.Store(false)
+	failed := socket.Read(func(fd uintptr) bool {
+		n, err = p.poll(int(fd), buf)
+		return true
+	})
+	switch {
+	case failed != nil, errors.Is(err, unix.EAGAIN):
+		return 0, false, nil
+	case err != nil:
+		return 0, true, &net.OpError{Op: "read", Net: "tcp", Err: err}
+	case n == 0:
+		return 0, true, io.EOF
+	}
+	return n, true, nil
 }
 
-// Write implements io.Writer. Only a stream that has spoken expects an answer.
-func (s *stream) Write(p []byte) (int, error) {
-	s.spoke.Store(true)
-	return s.conn.Write(p)
-}
-
-func (p *poller) poll(fd uintptr) (done bool) {
+func (p *poller) poll(fd int, buf []byte) (n int, err error) {
 	for start := time.Now(); ; {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // the peer may be on this core
-		p.n, p.err = unix.Read(int(fd), p.buf)
+		n, err = unix.Read(fd, buf)
 		switch {
 		case time.Since(start) > pollFor: // also if another program took the core
-			p.back = min(2*p.back+1, longestRest)
-			p.rest = p.back
-			return true
-		case p.err != unix.EAGAIN: //nolint:errorlint // straight from the system call
-			p.back /= 2
-			return true
+			p.backoff = min(2*p.backoff+1, longestRest)
+			p.rest = p.backoff
+			return n, err
+		case !errors.Is(err, unix.EAGAIN):
+			p.backoff /= 2
+			return n, err
 		}
 	}
-}
-
-func (p *poller) result() (int, error) {
-	switch {
-	case p.err != nil:
-		return 0, os.NewSyscallError("read", p.err)
-	case p.n == 0:
-		return 0, io.EOF
-	}
-	return p.n, nil
 }

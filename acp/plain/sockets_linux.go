@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"syscall"
 	"time"
 
@@ -44,13 +45,13 @@ func (n *Network) listen(l link) (_ *sockets, err error) {
 		}
 	}()
 
-	listener, err := listenTCP(l.index, n.port)
+	listener, port, err := listenTCP(l.index, n.port)
 	if err != nil {
 		return nil, err
 	}
 	opened = append(opened, listener)
 	if n.port == 0 {
-		n.port = listener.Addr().(*net.TCPAddr).AddrPort().Port()
+		n.port = port
 	}
 	receiver, err := listenUDP(l.index, wire.Port, &unix.IPv6Mreq{Multiaddr: s.group.Addr, Interface: uint32(l.index)})
 	if err != nil {
@@ -75,34 +76,28 @@ func (n *Network) listen(l link) (_ *sockets, err error) {
 // onInterface confines a socket to an interface before it is bound, and then
 // sets whatever else it needs.
 func onInterface(index int, setUp func(fd int) error) *net.ListenConfig {
-	config := &net.ListenConfig{KeepAlive: -1, Control: func(_, _ string, c syscall.RawConn) (err error) {
-		return errors.Join(c.Control(func(fd uintptr) {
+	config := &net.ListenConfig{Control: func(_, _ string, c syscall.RawConn) (err error) {
+		failed := c.Control(func(fd uintptr) {
 			err = errors.Join(unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, index), setUp(int(fd)))
-		}), err)
+		})
+		return errors.Join(failed, err)
 	}}
 	config.SetMultipathTCP(false)
 	return config
 }
 
-func listenTCP(index int, port uint16) (*net.TCPListener, error) {
+// listenTCP returns the listening socket and its port.
+func listenTCP(index int, port uint16) (*os.File, uint16, error) {
 	l, err := onInterface(index, func(fd int) error {
 		// The dialler speaks first, so the listener need not wake before it has.
-		return errors.Join(keepAlive(fd), unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_DEFER_ACCEPT, 1))
+		return errors.Join(tune(fd), unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_DEFER_ACCEPT, 1))
 	}).Listen(context.Background(), "tcp", fmt.Sprintf("[::]:%d", port))
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	return l.(*net.TCPListener), nil
-}
-
-// keepAlive makes a connection to a dead peer fail within a minute. Those that
-// a listener accepts inherit it.
-func keepAlive(fd int) error {
-	return errors.Join(
-		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1),
-		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 15),
-		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 5),
-	)
+	defer l.Close()
+	file, err := l.(*net.TCPListener).File()
+	return file, l.Addr().(*net.TCPAddr).AddrPort().Port(), err
 }
 
 func listenUDP(index int, port uint16, group *unix.IPv6Mreq) (*net.UDPConn, error) {
@@ -125,7 +120,8 @@ func listenUDP(index int, port uint16, group *unix.IPv6Mreq) (*net.UDPConn, erro
 // multicast fails instead of waiting when the socket's buffer is full.
 func (s *sockets) multicast(msg []byte) (err error) {
 	group := s.group
-	return errors.Join(s.sender.Control(func(fd uintptr) { err = unix.Sendto(int(fd), msg, 0, &group) }), err)
+	failed := s.sender.Control(func(fd uintptr) { err = unix.Sendto(int(fd), msg, 0, &group) })
+	return errors.Join(failed, err)
 }
 
 func (n *Network) receive(ctx context.Context, l link, conn *net.UDPConn) {
@@ -143,33 +139,27 @@ func (n *Network) receive(ctx context.Context, l link, conn *net.UDPConn) {
 	}
 }
 
-func (n *Network) accept(ctx context.Context, l link, listener *net.TCPListener) {
+func (n *Network) accept(ctx context.Context, l link, listener *os.File) {
+	raw, _ := listener.SyscallConn() // fails only for a nil file
 	for ctx.Err() == nil {
-		conn, err := listener.AcceptTCP()
-		if err != nil { // closed, or short of descriptors for a moment
-			select {
-			case <-time.After(50 * time.Millisecond):
-			case <-ctx.Done():
-			}
+		var fd int
+		var from unix.Sockaddr
+		var err error
+		closed := raw.Read(func(listening uintptr) bool {
+			fd, from, err = unix.Accept4(int(listening), socketFlags&^unix.SOCK_STREAM)
+			return !errors.Is(err, unix.EAGAIN)
+		})
+		if closed != nil {
+			return
+		} else if err != nil {
+			time.Sleep(10 * time.Millisecond) // short of descriptors for a moment
 			continue
 		}
-		s := newStream(conn, l.id, addrOf(conn.LocalAddr(), l.name), addrOf(conn.RemoteAddr(), l.name))
+		s := newStream(fd, l.id, onLink(addrPortOf(from), l.name))
 		select {
 		case n.streams <- s:
 		case <-ctx.Done():
 			s.Close()
 		}
 	}
-}
-
-func addrOf(a net.Addr, zone string) netip.AddrPort { return onLink(a.(*net.TCPAddr).AddrPort(), zone) }
-
-// onLink writes an address as this package does: IPv4 unmapped, and a
-// link-local one with the interface's name.
-func onLink(a netip.AddrPort, zone string) netip.AddrPort {
-	addr := a.Addr().Unmap()
-	if isLinkLocal(addr) {
-		addr = addr.WithZone(zone)
-	}
-	return netip.AddrPortFrom(addr, a.Port())
 }

@@ -1,52 +1,159 @@
 package plain
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
+	"errors"
+	"fmt"
 	"net"
 	"net/netip"
-	"strconv"
+	"os"
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/internal/interrupt"
 )
 
-type conn interface {
-	net.Conn
-	syscall.Conn
-	CloseWrite() error
-}
+// socketFlags make a socket that os.NewFile puts on the runtime's poller.
+const socketFlags = unix.SOCK_STREAM | unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
 
+// A stream is a connected socket. It is not a net.TCPConn, whose making takes
+// twice the system calls: in GRASP that is most of what a session costs.
 type stream struct {
-	conn
-	link          grasp.Link
-	local, remote netip.AddrPort
+	file   *os.File
+	raw    syscall.RawConn
+	link   grasp.Link
+	remote netip.AddrPort
 
-	raw     syscall.RawConn
 	spoke   atomic.Bool // since the last read
 	reading sync.Mutex
 	poller  poller
 }
 
-func newStream(c conn, l grasp.Link, local, remote netip.AddrPort) *stream {
-	raw, _ := c.SyscallConn() // fails only for a nil connection
-	return &stream{conn: c, raw: raw, link: l, local: local, remote: remote}
+func newStream(fd int, l grasp.Link, remote netip.AddrPort) *stream {
+	s := &stream{file: os.NewFile(uintptr(fd), "TCP connection"), link: l, remote: remote}
+	s.raw, _ = s.file.SyscallConn() // fails only for a nil file
+	return s
 }
 
-func (s *stream) Peer() *x509.Certificate { return nil }
-func (s *stream) LocalAddr() net.Addr     { return net.TCPAddrFromAddrPort(s.local) }
-func (s *stream) RemoteAddr() net.Addr    { return net.TCPAddrFromAddrPort(s.remote) }
+// tune sends each message at once, and makes a connection to a dead peer fail
+// within a minute. The connections that a listener accepts inherit this.
+func tune(fd int) error {
+	return errors.Join(
+		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),
+		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 15),
+		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 5),
+		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1),
+	)
+}
 
 func dial(ctx context.Context, on *link, to netip.AddrPort) (grasp.Stream, error) {
-	target := to
-	if isLinkLocal(to.Addr()) { // by number, since Go remembers a name's for a minute
-		target = netip.AddrPortFrom(to.Addr().WithZone(strconv.Itoa(on.index)), to.Port())
+	family, addr := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: to.Addr().As16(), Port: int(to.Port()), ZoneId: uint32(on.index)})
+	if to.Addr().Is4() {
+		family, addr = unix.AF_INET, &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}
 	}
-	c, err := new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, target)
+	fd, err := unix.Socket(family, socketFlags, 0)
 	if err != nil {
-		return nil, err
+		return nil, os.NewSyscallError("socket", err)
 	}
-	return newStream(c, on.id, addrOf(c.LocalAddr(), on.name), onLink(to, on.name)), nil
+	if err = tune(fd); err == nil {
+		err = unix.Connect(fd, addr)
+	}
+	s := newStream(fd, on.id, onLink(to, on.name))
+	if errors.Is(err, unix.EINPROGRESS) {
+		err = interrupt.Do(ctx, s.SetWriteDeadline, func() (err error) {
+			// Connecting again says how the first attempt stands.
+			failed := s.raw.Write(func(fd uintptr) bool {
+				err = unix.Connect(int(fd), addr)
+				return !errors.Is(err, unix.EALREADY)
+			})
+			return cmp.Or(failed, err)
+		})
+	}
+	if err != nil {
+		s.Close()
+		return nil, fmt.Errorf("connect: %w", err)
+	}
+	return s, nil
+}
+
+// Read implements io.Reader.
+func (s *stream) Read(p []byte) (int, error) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	// Only a stream that has spoken expects an answer.
+	if len(p) > 0 && s.spoke.Swap(false) {
+		if n, ok, err := s.poller.read(s.raw, p); ok {
+			return n, err
+		}
+	}
+	n, err := s.file.Read(p)
+	return n, netError(err)
+}
+
+// Write implements io.Writer.
+func (s *stream) Write(p []byte) (int, error) {
+	s.spoke.Store(true)
+	n, err := s.file.Write(p)
+	return n, netError(err)
+}
+
+// netError returns what a net.Conn would.
+func netError(err error) error {
+	failure, ok := errors.AsType[*os.PathError](err)
+	switch {
+	case !ok:
+		return err
+	case errors.Is(err, os.ErrClosed):
+		return net.ErrClosed
+	}
+	return &net.OpError{Op: failure.Op, Net: "tcp", Err: failure.Err}
+}
+
+func (s *stream) CloseWrite() (err error) {
+	failed := s.raw.Control(func(fd uintptr) { err = unix.Shutdown(int(fd), unix.SHUT_WR) })
+	return cmp.Or(failed, err)
+}
+
+func (s *stream) LocalAddr() net.Addr {
+	local := s.remote // of a stream to this node itself
+	_ = s.raw.Control(func(fd uintptr) {
+		if addr, err := unix.Getsockname(int(fd)); err == nil && s.link != 0 {
+			local = onLink(addrPortOf(addr), s.remote.Addr().Zone())
+		}
+	})
+	return net.TCPAddrFromAddrPort(local)
+}
+
+func (s *stream) RemoteAddr() net.Addr               { return net.TCPAddrFromAddrPort(s.remote) }
+func (s *stream) Peer() *x509.Certificate            { return nil }
+func (s *stream) Close() error                       { return netError(s.file.Close()) }
+func (s *stream) SetDeadline(t time.Time) error      { return s.file.SetDeadline(t) }
+func (s *stream) SetReadDeadline(t time.Time) error  { return s.file.SetReadDeadline(t) }
+func (s *stream) SetWriteDeadline(t time.Time) error { return s.file.SetWriteDeadline(t) }
+
+func addrPortOf(addr unix.Sockaddr) netip.AddrPort {
+	switch addr := addr.(type) {
+	case *unix.SockaddrInet6:
+		return netip.AddrPortFrom(netip.AddrFrom16(addr.Addr), uint16(addr.Port))
+	case *unix.SockaddrInet4:
+		return netip.AddrPortFrom(netip.AddrFrom4(addr.Addr), uint16(addr.Port))
+	}
+	return netip.AddrPort{}
+}
+
+// onLink writes an address as this package does: IPv4 unmapped, and a
+// link-local one with the interface's name.
+func onLink(a netip.AddrPort, zone string) netip.AddrPort {
+	addr := a.Addr().Unmap()
+	if isLinkLocal(addr) {
+		addr = addr.WithZone(zone)
+	}
+	return netip.AddrPortFrom(addr, a.Port())
 }

@@ -36,7 +36,9 @@ func newGRASPLab(ctx context.Context, b *Bench, size int) *graspLab {
 		if node, l.err = namespace.New(); l.err != nil {
 			break
 		}
-		if l.nodes = append(l.nodes, node); i > 0 {
+		// Thousands of connections a second would use up the ports.
+		l.err = node.Sysctl("net.ipv4.tcp_tw_reuse", "1")
+		if l.nodes = append(l.nodes, node); i > 0 && l.err == nil {
 			left, right := namespace.End{Net: l.nodes[i-1], Name: "eth1"}, namespace.End{Net: node, Name: "eth0"}
 			l.err = errors.Join(namespace.Veth(left, right), addAddress(left, fmt.Sprintf("fd00:%d::1/64", i)), addAddress(right, fmt.Sprintf("fd00:%d::2/64", i)))
 		}

@@ -54,6 +54,7 @@ func (l *graspLab) oneClient() {
 		{name: "100-byte echoes", job: graspJob{Do: "echo", Seconds: 1, Size: 100}, target: 2},
 		{name: "8 MB echoes", job: graspJob{Do: "echo", Seconds: 1, Size: 8_000_000}, target: 10},
 		{name: "rendezvous set-up", job: graspJob{Do: "setup", Seconds: 1}, target: 2},
+		{name: "sync, a connection for each", job: graspJob{Do: "sync", Seconds: 1, Fresh: true}},
 	}, func(w *work) bool { return !l.bench.Wants(w.name+onAPI, w.name+onSocket) })
 	if len(all) == 0 {
 		return
@@ -72,7 +73,9 @@ func (l *graspLab) oneClient() {
 		l.report(Row{Name: w.name + onAPI, Tendril: w.api, Peer: w.graspy, Unit: "/s", Target: w.target})
 	}
 	for _, w := range all {
-		l.report(Row{Name: w.name + onSocket, Tendril: w.socket, Peer: w.graspy, Unit: "/s"})
+		if !w.job.Fresh { // the socket has no such setting
+			l.report(Row{Name: w.name + onSocket, Tendril: w.socket, Peer: w.graspy, Unit: "/s"})
+		}
 	}
 }
 

@@ -29,6 +29,7 @@ type graspJob struct {
 	Clients int     `json:"clients"`
 	Size    int     `json:"size"`
 	Rate    float64 `json:"rate"`
+	Fresh   bool    `json:"fresh"` // a new connection for each request, as with any other peer
 }
 
 // The objectives that graspy_peer.py serves too.
@@ -105,7 +106,7 @@ func (w *graspWorker) run(ctx context.Context, job graspJob) (float64, error) {
 	case "serve":
 		return 0, w.serve(ctx)
 	case "sync":
-		return repeat(func() error { return w.synchronize(ctx) })
+		return repeat(func() error { return w.synchronize(ctx, job.Fresh) })
 	case "negotiate":
 		return repeat(func() error { return w.negotiate(ctx) })
 	case "setup":
@@ -144,12 +145,14 @@ func (w *graspWorker) run(ctx context.Context, job graspJob) (float64, error) {
 	return float64(w.arrivals.Load()), nil
 }
 
-func (w *graspWorker) synchronize(ctx context.Context) (err error) {
+func (w *graspWorker) synchronize(ctx context.Context, fresh bool) (err error) {
 	var value grasp.Value
 	if w.daemon != nil {
 		value, err = w.daemon.Synchronize(ctx, graspSync, grasp.Locator{})
 	} else {
-		value, err = w.engine.Synchronize(ctx, graspSync, grasp.Locator{})
+		o := graspSync
+		o.OwnStream = fresh
+		value, err = w.engine.Synchronize(ctx, o, grasp.Locator{})
 	}
 	var text string
 	if err == nil && (value.Decode(&text) != nil || text != "hello") {
