@@ -202,7 +202,7 @@ func TestBeingInTheACPGrantsNothing(t *testing.T) {
 		if text, err := read(keyring.Agent(), "r3", "set-link"); !strings.Contains(text, `"refusal"`) {
 			t.Errorf("a change sent as a read: %s, %v", text, err)
 		}
-		stranger := must(must(pki.NewAuthority("example.net")).Issue(pki.AgentOf("r3")))
+		stranger := must(must(pki.NewAuthority("example.net")).IssueNode("r3", false)).Agent()
 		for name, credential := range map[string]pki.Credential{"the node": keyring.Node(), "the operator": operator, "another domain's agent": stranger} {
 			if text, err := read(credential, "r3", "interfaces"); err == nil {
 				t.Errorf("%s read %s", name, text)
