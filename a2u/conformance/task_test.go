@@ -171,6 +171,36 @@ func TestAFailedCheckFailsTheTask(t *testing.T) {
 	events.await("task-failed").has("failed-step-id", "check")
 }
 
+// overLimit is a policy under which every plan needs a limit overridden.
+type overLimit struct{ icon.Cautious }
+
+func (p overLimit) Decide(q icon.Question) icon.Verdict {
+	verdict := p.Cautious.Decide(q)
+	verdict.Need.Override = q.Point == icon.BeforePlan
+	return verdict
+}
+
+func TestAPlanOverALimitIsAPolicyViolation(t *testing.T) {
+	r := start(t, func(cfg *asa.Config) { cfg.Gate.Policy = overLimit{} })
+	_, confirmation := r.propose(1)
+	r.entry("confirmation", confirmation).has("type", "POLICY_VIOLATION")
+}
+
+func TestSupervisionIsServedOnBothProtocols(t *testing.T) {
+	r := startLine(t, 2)
+	done := func(n int) string { // on the other node, which has only r1's word for who approved
+		task := r.submit(strings.Replace(change(n), `"r1"`, `"r2"`, 1))
+		r.resolve(task.text("confirmation-id"), "approve").ok()
+		return r.await(task.text("task-id"), a2u.Completed).text("task-id")
+	}
+	first, second := done(1), done(2)
+	r.as("reader", "", pki.ReadOnly).call("tendril-icon:undo", object(member("task-id", first))).refused(403, "access-denied")
+	r.call("tendril-icon:undo", `{"tendril-icon:input":`+object(member("task-id", first))+`}`).ok().contains("tendril-icon:output")
+	r.submit(words("show routes on r2")).lacks("192.0.2.1/32").contains("192.0.2.2/32")
+	r.netconf().call(`<undo xmlns="urn:tendril:yang:tendril-icon"><task-id>` + second + `</task-id></undo>`).lacks("rpc-error")
+	r.submit(words("show routes on r2")).lacks("192.0.2.2/32")
+}
+
 func TestPriorityOrdersTheQueue(t *testing.T) {
 	began, release := make(chan uint8, 4), make(chan struct{})
 	r := start(t, func(cfg *asa.Config) { cfg.Tasks.Concurrency = 1 }, thinker(func(_ context.Context, job nma.Job) nma.Outcome {

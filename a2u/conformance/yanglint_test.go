@@ -28,11 +28,12 @@ func linter(t *testing.T) func(kind string, body document) {
 		t.Helper()
 		file := filepath.Join(dir, "body")
 		cmd := exec.CommandContext(t.Context(), "sh", script, kind, file)
-		if rpc, own := strings.CutPrefix(kind, "output:tendril-a2u:"); own && body.body[0] == '<' {
+		if operation, own := strings.CutPrefix(kind, "output:tendril-"); own && body.body[0] == '<' {
+			module, rpc, _ := strings.Cut("tendril-"+operation, ":")
 			// The script knows only the IETF's namespaces at the top of an XML reply.
 			body.body = strings.NewReplacer("<output ", "<"+rpc+" ", "</output>", "</"+rpc+">").Replace(body.body)
 			file += ".xml"
-			cmd = exec.CommandContext(t.Context(), "yanglint", "-p", need.Shared(t, "yang"), "-t", "reply", filepath.Join(dir, "tendril-a2u.yang"), file)
+			cmd = exec.CommandContext(t.Context(), "yanglint", "-p", need.Shared(t, "yang"), "-t", "reply", filepath.Join(dir, module+".yang"), file)
 		}
 		check(t, os.WriteFile(file, []byte(body.body), 0o600))
 		cmd.Env = append(os.Environ(), "YANG_EXTRA="+dir)
@@ -62,6 +63,7 @@ func TestEveryKindOfReplyIsValid(t *testing.T) {
 			for _, list := range []string{"intents", "tasks", "confirmations"} {
 				call("tendril-a2u:list-"+list, `{"limit":3}`)
 			}
+			call("tendril-icon:undo", object(member("task-id", repair.text("task-id"))))
 			call(establish, object(allEvents, member("replay-start-time", "2001-01-01T00:00:00Z")))
 			lintNotifications(r, lint, encoding, since)
 
