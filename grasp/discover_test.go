@@ -228,7 +228,8 @@ func TestLongLocatorsTakeSeveralResponses(t *testing.T) {
 			want = append(want, grasp.Locator{URI: fmt.Sprintf("https://example.org/%02d/%s", i, strings.Repeat("x", 400))})
 		}
 		l.serve(nodes[2], grasp.Service{Objective: ex1, Locators: want})
-		for f := range nodes[0].Discover(l.Context(), ex1) {
+		for f, err := range nodes[0].Discover(l.Context(), ex1) {
+			l.must(err)
 			got = append(got, f.Locator)
 		}
 		if !slices.Equal(got, want) {
@@ -320,8 +321,10 @@ func TestDULL(t *testing.T) {
 		}
 		watched := 0
 		go func() {
-			for range dull.Watch(l.Context(), ex1.Name) {
-				watched++
+			for _, err := range dull.Watch(l.Context(), ex1.Name) {
+				if err == nil {
+					watched++
+				}
 			}
 		}()
 		synctest.Wait()

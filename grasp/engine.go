@@ -79,7 +79,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	e.tasks.Wait()
 	e.spares.clear()
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // the network failed because it was told to stop
+		return nil // the network failed because it was told to stop
 	}
 	return fmt.Errorf("GRASP network: %w", err)
 }

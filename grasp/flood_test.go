@@ -20,8 +20,10 @@ func TestFloodReachesEachNodeOfARingOnce(t *testing.T) {
 		counts := make([]int, len(nodes))
 		for i, n := range nodes {
 			go func() {
-				for range n.Watch(l.Context(), ex1.Name) {
-					counts[i]++
+				for _, err := range n.Watch(l.Context(), ex1.Name) {
+					if err == nil {
+						counts[i]++
+					}
 				}
 			}()
 		}

@@ -67,9 +67,11 @@ func bargain(ctx context.Context, n *grasp.Negotiation) {
 func (l *lab) traced(n node) func() []wire.Message {
 	var all []wire.Message
 	go func() {
-		for t := range n.Trace(l.Context()) {
-			m, _ := wire.Parse(t.Data)
-			all = append(all, m)
+		for t, err := range n.Trace(l.Context()) {
+			if err == nil {
+				m, _ := wire.Parse(t.Data)
+				all = append(all, m)
+			}
 		}
 	}()
 	synctest.Wait()

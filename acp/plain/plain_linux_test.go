@@ -196,8 +196,8 @@ func TestOnlyNamedInterfacesAreUsed(t *testing.T) {
 			return err
 		}))
 	}
-	for f := range engine.Watch(t.Context(), ex1.Name) {
-		if f.Value.String() != "1" {
+	for f, err := range engine.Watch(t.Context(), ex1.Name) {
+		if must(t, err); f.Value.String() != "1" {
 			t.Error("heard a flood on an interface that was not named")
 		}
 		break

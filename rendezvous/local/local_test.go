@@ -232,8 +232,8 @@ func TestFloods(t *testing.T) {
 		break
 	}
 	r.want(r.agent.ExpireFlood(ctx, ex1.Name, at), nil)
-	for f := range r.agent.Floods(ctx, ex1.Name) {
-		t.Errorf("still holds %+v", f)
+	for f, err := range r.agent.Floods(ctx, ex1.Name) {
+		t.Errorf("still holds %+v, %v", f, err)
 	}
 
 	r.want(r.agent.Flood(ctx, 0, grasp.Announcement{Objective: ex1, Value: "said"}), nil)

@@ -21,7 +21,7 @@ type incoming struct {
 }
 
 // serve keeps a service registered for as long as the connection lasts.
-func (a *agent) serve(ctx context.Context, nets networks, r *request) error {
+func (a *agent) serve(nets networks, r *request) error {
 	service, err := r.service()
 	if err != nil {
 		return err

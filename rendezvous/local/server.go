@@ -185,7 +185,7 @@ func (a *agent) call(ctx context.Context, r *request) error {
 	}
 	switch r.Op {
 	case "serve":
-		return a.serve(ctx, nets, r)
+		return a.serve(nets, r)
 	case "sync":
 		return a.synchronize(ctx, nets, r.objective(), at)
 	case "negotiate":

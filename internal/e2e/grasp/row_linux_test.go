@@ -156,4 +156,4 @@ func (h *host) daemon(flags string) *process {
 	return h.tendril("run --listen= " + flags).await("msg=ready")
 }
 
-func (h *host) plainDaemon() *process { return h.daemon("--plain " + strings.Join(h.interfaces, ",")) }
+func (h *host) plainDaemon() { h.daemon("--plain " + strings.Join(h.interfaces, ",")) }
