@@ -141,9 +141,9 @@ func namesOf(routers []*survey.Router) []string {
 	return names
 }
 
-// answer returns an outcome with its data.
+// answer returns an outcome with its data, whose types cannot repeat a name.
 func answer(summary string, data any) (nma.Outcome, error) {
-	encoded, err := json.Marshal(data, jsontext.AllowInvalidUTF8(true))
+	encoded, err := json.Marshal(data, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 	return nma.Outcome{Summary: summary, Data: encoded}, err
 }
 

@@ -71,6 +71,9 @@ func (h handler) GetTask(ctx context.Context, r *a2a.GetTaskRequest) (*a2a.Task,
 }
 
 func (h handler) ListTasks(ctx context.Context, r *a2a.ListTasksRequest) (*a2a.ListTasksResponse, error) {
+	if r.StatusTimestampAfter != nil {
+		return nil, fmt.Errorf("%w: tasks cannot be listed by time", a2a.ErrUnsupportedOperation)
+	}
 	page := a2u.Page{Limit: uint16(min(max(r.PageSize, 0), a2u.MaxPageSize)), Cursor: r.PageToken, CorrelationID: r.ContextID, TenantID: r.Tenant}
 	if r.Status != a2a.TaskStateUnspecified {
 		page.States = slices.DeleteFunc(a2u.Pending.Values(), func(s a2u.TaskState) bool { return stateOf(s) != r.Status })

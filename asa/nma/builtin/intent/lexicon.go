@@ -44,7 +44,7 @@ const (
 
 	// Mood.
 	polite
-	asks     // opens a question wherever it stands
+	asks     // makes what follows a question or a tale, not an order
 	verb     // opens a question at the start of a clause
 	wish     // what follows is wanted, rather than observed
 	not      // "cannot": a complaint, or a negation
@@ -89,25 +89,26 @@ func phrases() map[class]string {
 		filler: `a,an,the,my,our,your,its,their,this,that,these,those,it,them,me,us,we,i,you,im,ive,weve,there,theres,be,been,being,
 			hi,hello,hey,thanks,thank you,thx,cheers,ok,okay,sorry,oops,now,right now,asap,urgent,immediately,quickly,again,anymore,
 			any more,longer,still,just,also,too,currently,current,suddenly,at all,at the moment,seems,seem,seems to,seem to,appears to,
-			appear to,looks like,able to,some,any,something,node,router,host,machine,box,device,server,loopback,table,tables,static,new,
+			appear to,looks like,able to,some,any,something,node,router,host,machine,box,device,server,table,tables,static,new,
 			entry,entries,configured,kernel,ip,state,status,info,information,details,about,for me,for us,tendril,meant,mean,am,
 			out,go ahead and,go,need to,needs to,have to,try to,trying to,help,help me,today,this morning,no idea,not sure,last,past,
 			recent,recently,latest,every,each,all,both,ways,directions,whole,entire,full,if needed,if necessary,if possible,if you can,
 			if so,if not,if it is broken,if its broken,if broken,if it breaks,when it breaks,if it fails,when it fails,if it goes down,
-			when you can,when you get a chance,as soon as possible,end to end,one,up and running,round trip,there is,there are,but,or`,
+			when you can,when you get a chance,as soon as possible,end to end,one,up and running,round trip,there is,there are,but,or,
+			dont know,do not know,do whatever,do what,it takes,administratively,admin,doing,used to,be able to`,
 		here:       `here,this node,this router,this host,this box,this machine,local,locally,localhost`,
 		everywhere: `everywhere,all nodes,all routers,all devices,all hosts,all the nodes,all the routers,every node,every router,each node,each router,network wide,network-wide,everyone`,
 		network:    `network,everything,anything,lab,fabric,domain,whatever`,
 
 		repair: `fix,repair,restore,remediate,resolve,heal,mend,correct,recover,rectify,remedy,solve,unbreak,reconnect,reestablish,
 			re-establish,sort,sort out,put right,put it right,put back,put it back,bring back,bring it back,get it back,take care of,
-			deal with,handle,fixing,repairing,restoring,make it work,get it working,get it going`,
+			deal with,handle,fixing,repairing,restoring,needs fixing,need fixing,make it work,get it working,get it going`,
 		diagnose: `diagnose,diagnosis,troubleshoot,investigate,debug,check,verify,test,confirm,trace,traceroute,tracepath,analyse,analyze,
 			examine,inspect,explain,find,find out,figure out,work out,look into,look at,have a look,take a look,root cause,cause,locate,
 			identify,determine,see if,see whether,see why,health check,going on,happening,whats up`,
-		show:     `show,sh,list,display,print,dump,give,tell,query,view,fetch,describe,let me see,let me know,get me`,
+		show:     `show,sh,list,display,print,dump,give,tell,query,view,fetch,describe,suggest,recommend,let me see,let me know,get me`,
 		report:   `report,summarise,summarize,summary,overview,inventory,health`,
-		assure:   `assure,monitor,watch,keep,keep an eye on,keep watching,guarantee,maintain`,
+		assure:   `assure,monitor,watch,keep,keep an eye on,keep watching,guarantee,maintain,stays,stay,remains,remain`,
 		optimize: `optimise,optimize,improve,speed up,faster,fastest,better,best,quickest,minimise,minimize,reduce,lowest`,
 		connect:  `connect,reroute,re-route,steer,send,move,divert,redirect`,
 		add:      `add,create,assign,install,configure,set up,setup,build,establish,provision,put`,
@@ -121,15 +122,17 @@ func phrases() map[class]string {
 			prevent,forbid,undo,revert,rollback,roll back,cancel,abort,ignore,forget,leave,skip,never mind,nevermind,sever,refrain`,
 
 		polite: `please,pls,plz,kindly,can you,could you,would you,will you,can u,could u,can someone,could someone,can we,could we,
-			would you mind,do you mind,lets,id like you to,i would like you to,i want you to,i need you to,any chance you could,any chance you can`,
-		asks:     `why,what,whats,which,where,wheres,who,how,hows,how come,whether,how many,any idea`,
-		verb:     `is,are,was,were,do,does,did,can,could,would,will,has,have,had,shall,may,might`,
-		wish:     `make,make sure,ensure,get,let,so,so that,should,must,want,need,needs,id like,i would like`,
-		not:      `not,no,cant,cannot,couldnt,isnt,arent,wasnt,doesnt,didnt,wont,hasnt,havent,unable to,no longer,nothing,nobody,none,neither,nor`,
-		dont:     `dont,do not,never,shouldnt,mustnt,no need to,rather not,hold off`,
-		hedge:    `if,when,once,after,before,until,till,while,during,tomorrow,tonight,later,midnight,noon,next week,weekend,maybe,perhaps,temporarily`,
+			would you mind,do you mind,lets,id like you to,i would like you to,i want you to,i need you to,any chance you could,any chance you can,
+			would it be possible to,would it be possible for you to,is it possible for you to,mind`,
+		asks: `why,what,whats,which,where,wheres,who,how,hows,how come,whether,how many,any idea,tried to,attempted to,failed to,ill,well,plan to,planning to,about to`,
+		verb: `is,are,was,were,do,does,did,can,could,would,will,has,have,had,shall,may,might`,
+		wish: `make,make sure,ensure,get,let,so,so that,should,must,want,need,needs,id like,i would like`,
+		not:  `not,no,cant,cannot,couldnt,isnt,arent,wasnt,doesnt,didnt,wont,hasnt,havent,unable to,no longer,nothing,nobody,none,neither,nor`,
+		dont: `dont,do not,never,shouldnt,mustnt,no need to,rather not,hold off`,
+		hedge: `if,when,once,after,before,until,till,while,during,tomorrow,tonight,later,midnight,noon,next week,weekend,maybe,perhaps,temporarily,
+			monday,tuesday,wednesday,thursday,friday,saturday,sunday,overnight,this evening,this afternoon,yet,wait`,
 		except:   `except,unless,without,only,instead,instead of,rather than,other than,apart from,excluding,provided,as long as`,
-		readOnly: `dont change anything,do not change anything,dont touch anything,do not touch anything,change nothing,touch nothing,without changing anything,without touching anything,without making changes,without making any changes,without fixing,no changes,make no changes,dont make changes,dont make any changes,do not make changes,do not make any changes,read only,read-only,dry run,dry-run,diagnose only,only diagnose,diagnosis only`,
+		readOnly: `dont change anything,do not change anything,dont touch anything,do not touch anything,change nothing,touch nothing,without changing anything,without touching anything,without making changes,without making any changes,without fixing,no changes,make no changes,dont make changes,dont make any changes,do not make changes,do not make any changes,read only,read-only,dry run,dry-run,diagnose only,only diagnose,diagnosis only,no repairs,no repair,no fixes,no fixing`,
 		yes:      `yes,y,yeah,yep,sure`,
 
 		reach: `reach,reaches,reaching,ping,pings,pinging,talk,talks,talking,speak,communicate,communicating,see,sees,access,contact,hit,
@@ -141,7 +144,7 @@ func phrases() map[class]string {
 			slow,flaky,flapping,stopped,gone,missing,blocked,blocking,blackholed,looping,loop,offline,degraded,latency,delay,rtt,intermittent`,
 		works: `work,works,working,flowing,healthy,fine,back,restored,fixed,repaired,resolved,going,getting,arrive,arriving,passing`,
 
-		from:       `from,source,src`,
+		from:       `from,source,src,respond to,responding to,reply to,replying to`,
 		to:         `to,toward,towards,destination,dst,dest,with,into,for`,
 		between:    `between`,
 		and:        `and,then,and then`,
@@ -177,7 +180,7 @@ func topicPhrases() map[Topic]string {
 }
 
 // longestPhrase is the most words that any phrase has.
-const longestPhrase = 5
+const longestPhrase = 7
 
 var lexicon = sync.OnceValue(func() map[string]token {
 	words := map[string]token{
@@ -187,6 +190,7 @@ var lexicon = sync.OnceValue(func() map[string]token {
 		"ipv4": {class: family, number: 4}, "v4": {class: family, number: 4}, "-4": {class: family, number: 4},
 		"ipv6": {class: family, number: 6}, "v6": {class: family, number: 6}, "-6": {class: family, number: 6},
 	}
+	words["loopback"] = token{class: unknown, value: "lo"}
 	for c, list := range phrases() {
 		for phrase := range strings.SplitSeq(list, ",") {
 			words[strings.TrimSpace(phrase)] = token{class: c}

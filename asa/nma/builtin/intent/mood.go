@@ -12,13 +12,17 @@ type mood struct {
 // clauses cuts a sentence after each stop, and before an order that follows "and".
 func (s sentence) clauses() []sentence {
 	var clauses []sentence
+	var courtesy sentence
 	start := 0
 	for i, t := range s {
 		next := s[i+1:].without(polite).at(0)
 		// In "how do I find and fix it", both verbs belong to the question.
 		joined := slices.ContainsFunc(s[start:i], func(t token) bool { return t.says("how", "should", "shall", "did", "would") })
 		if t.is(stop) || i == len(s)-1 || t.is(and) && next.isOrder() && !joined {
-			clauses = append(clauses, s[start:i+1])
+			clauses = append(clauses, slices.Concat(courtesy, s[start:i+1]))
+			if courtesy = nil; t.is(and) { // "could you look and fix it?"
+				courtesy = clauses[len(clauses)-1].only(polite)
+			}
 			start = i + 1
 		}
 	}
@@ -72,8 +76,12 @@ func (s sentence) ordersAt(i int) bool {
 	t := s[i]
 	lead := s[:i].without(polite, on, node, here, and, wish, yes, family)
 	switch {
+	case t.says("fixing", "repairing", "restoring"):
+		return s[:i].has(polite) // "would you mind fixing", but not "we are fixing"
 	case t.is(repair, optimize):
 		return true
+	case t.says("stays", "stay", "remains", "remain"):
+		return s[:i].has(wish)
 	case t.is(wish):
 		// "Make r1 reach r4" and "I need r1 to reach r4", but not "I need the routes".
 		return !t.says("so") && !s[:i].has(not, diagnose) && s[i:].has(reach, reached, works) && !s[i:].has(not, trouble, show, diagnose, asks, topic)
@@ -96,15 +104,19 @@ func (s sentence) negation() int {
 			continue
 		}
 		before, after := s[:i], s[i+1:]
-		complaint := after.index(reach, reached, traffic, works, connect, up, topic, protocol)
+		complaint := after.index(reach, reached, traffic, works, connect, up, topic, protocol, from, to)
 		order := slices.IndexFunc(after, func(t token) bool { return t.isOrder() && !t.is(connect) })
+		// "Make sure that r1 cannot", but not "r1 should reach r4 but cannot".
+		wanted := slices.IndexFunc(before, func(t token) bool {
+			return t.is(assure, wish) && !t.says("get") && (!t.says("so") || before.has(repair))
+		})
 		switch {
 		case t.says("shouldnt", "mustnt", "no need to", "rather not", "hold off"),
 			t.is(dont) && len(before.without(polite, and)) == 0,
-			before.has(assure) || before.has(wish) && !before.at(0).says("so") && !before.has(repair, diagnose, asks),
-			slices.ContainsFunc(before, func(t token) bool { return t.says("so", "so that") }) && before.has(repair),
-			complaint < 0 && !s.has(asks),
-			order >= 0 && (complaint < 0 || order < complaint):
+			wanted >= 0 && !before[wanted:].has(reach, reached, diagnose, asks),
+			order >= 0 && (complaint < 0 || order < complaint),
+			complaint < 0 && before.has(repair),
+			len(s.without(stop, unknown, polite, hedge)) == 1 && t.says("no", "not"): // "no, wait"
 			return i
 		}
 	}
@@ -114,7 +126,7 @@ func (s sentence) negation() int {
 // condition finds a word that limits an order. A time or cause in a
 // complaint ("after the upgrade r1 lost r4") limits nothing.
 func (s sentence) condition() (token, bool) {
-	for _, clause := range s.clauses() {
+	for n, clause := range s.clauses() {
 		if i := clause.index(except); i >= 0 {
 			return clause[i], true
 		}
@@ -123,9 +135,10 @@ func (s sentence) condition() (token, bool) {
 			continue
 		}
 		indirect := clause[i].says("if") && clause[:i].has(diagnose, show)
-		history := !slices.ContainsFunc(clause, func(t token) bool { return t.isOrder() && !t.is(unsupported, set) }) &&
-			clause[i].says("after", "before", "when", "while", "during", "until", "maybe", "perhaps") && s[len(s)-1:].index(hedge) < 0 &&
-			(clause.has(trouble, not, down, works) || s.has(trouble, not, down) && &clause[0] == &s[0])
+		ordering := slices.ContainsFunc(clause, func(t token) bool { return t.isOrder() && !t.is(unsupported, set) })
+		// The clause is a complaint, or leads up to one.
+		complains := clause.has(trouble, not, down, works) && clause.has(node, address, reach) || n == 0 && s.has(trouble, not, down)
+		history := !ordering && complains && !clause[i].says("if", "once", "wait", "tomorrow", "tonight", "later")
 		if !indirect && !history {
 			return clause[i], true
 		}
@@ -150,7 +163,7 @@ func (m mood) kind(s sentence) Kind {
 		return Optimize
 	case orders.has(repair) && editing:
 		return ""
-	case editing && s.has(works) && s.has(traffic, reach) && orders.at(0).says("bring"):
+	case editing && s.has(works) && (s.has(traffic, reach) || ends == 2 && !s.has(unknown)) && orders.at(0).says("bring"):
 		return Repair // "bring connectivity to r4 back"
 	case editing && (!isPath || !orders.has(add, set) || s.has(mtu) || s.about(Filters)):
 		return Change
@@ -161,16 +174,24 @@ func (m mood) kind(s sentence) Kind {
 	case len(orders) > 0:
 		return Repair
 	}
+	return m.enquiry(s, ends)
+}
+
+// enquiry decides what a sentence with no order asks about.
+func (m mood) enquiry(s sentence, ends int) Kind {
 	complaint := s.has(trouble, not, dont, reached, repair) || s.has(reach) && !s.has(topic) || s.has(block) && s.has(traffic, reach)
-	listing := s.has(topic, report, mtu, forwarding)
+	listing := s.has(topic, report, mtu, forwarding) || len(s.withoutInterfaces()) < len(s) && ends < 2 && !s.has(diagnose)
+	onlyNodes := len(s) > 1 && s.has(node, everywhere) && len(s.without(node, everywhere, show, asks, verb, on, and, stop, polite)) == 0
 	switch {
 	case s.has(add, remove, raise, lower, block, unblock, unsupported) && !complaint && !s.about(Changes):
 		return "" // "should I shut eth1?"
+	case onlyNodes && (ends < 2 || s.has(show)), s.about(Topology) && ends == 0 && !s.has(trouble, not, down):
+		return Query
 	case s.about(Changes) && !s.has(not, reach), listing && !complaint && !s.has(traffic, between) && (ends < 2 || !s.has(from, diagnose)):
 		return Query
 	case listing && s.has(show, report) && ends < 2 && !s.has(asks, not):
 		return Query
-	case complaint, s.has(diagnose, traffic, connect), s.has(down, up, works, network) && (ends > 0 || m.question), ends == 2 && s.has(to):
+	case complaint, s.has(diagnose, traffic, connect), s.has(down, up, works, network) && (ends > 0 || m.question), ends == 2 && s.has(to, from):
 		return Diagnose
 	}
 	return ""

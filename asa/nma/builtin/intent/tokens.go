@@ -64,9 +64,18 @@ func scan(text string, nodes []string) sentence {
 			}
 			t = token{class: duration, text: t.text, number: count * float64(unit)}
 		}
-		if t.says("%", "percent") && last.is(number) {
+		switch {
+		case t.says("%", "percent") && last.is(number):
 			s[len(s)-1].class = percent
-		} else if !t.is(filler) {
+		case t.is(via) && last.is(not, dont):
+			s[len(s)-1] = token{class: avoid, text: last.text + " " + t.text}
+		case t.says("ip") && (len(words) == 0 || slices.Contains([]string{"?", "of", "on"}, words[0])):
+			s = append(s, token{class: topic, text: t.text, value: string(Addresses)})
+		case t.is(node) && last.says("give") && len(s.without(polite)) == 1: // "give r2 the address ..."
+			s = append(s[:len(s)-1], token{class: add, text: last.text}, t)
+		case t.is(unknown) && t.value != "":
+			s = append(s, token{text: t.value})
+		case !t.is(filler):
 			s = append(s, t)
 		}
 	}
@@ -104,7 +113,7 @@ func nextToken(words, nodes []string) (t token, length int) {
 // isArticle tells "a route" from a node named a.
 func isArticle(words []string) bool {
 	return strings.EqualFold(words[0], "a") && len(words) > 1 &&
-		lexicon()[strings.ToLower(words[1])].is(topic, traffic, trouble, filler, fallback, blackhole, report, optimize)
+		lexicon()[strings.ToLower(words[1])].is(topic, traffic, trouble, filler, fallback, blackhole, report, optimize, repair, diagnose)
 }
 
 func findNode(word string, nodes []string) (string, bool) {

@@ -24,6 +24,8 @@ func (r reader) traffic(s sentence, kind Kind) (Traffic, error) {
 			err = r.unknownName(tok.text)
 		case tok.is(node) && role == avoid:
 			t.Avoid = append(t.Avoid, tok.value)
+		case tok.is(node) && role == via && s[max(0, slices.IndexFunc(s[:i], token.isOrder)):i].has(not, dont) && kind != Diagnose:
+			err = ask("Should the traffic go via %s or avoid it? Please repeat the request with one of those words.", tok.text)
 		case tok.is(node) && role == via:
 			t.Via = append(t.Via, tok.value)
 		case tok.is(address) && (role == avoid || role == via):
@@ -108,17 +110,18 @@ func (s sentence) last() token { return s.at(len(s) - 1) }
 // wantsNameAt reports whether the unknown word at i stands where a name belongs.
 func (s sentence) wantsNameAt(i int) bool {
 	word := s[i].text
-	if looksLikeName(word) {
-		return true
+	role, bothNamed := s.roleAt(i), len(s.only(node, address, here)) >= 2
+	if looksLikeName(word) { // unless it is an aside, such as a ticket's number
+		aside := !s.at(i-1).is(and, node, address) && !s.at(i+1).is(and) && (role == unknown || i < s.index(node, address) && s.at(i+1).is(stop))
+		return !bothNamed || !aside
 	}
 	if looksLikeProse(word) {
 		return false
 	}
-	role := s.roleAt(i)
 	if role == via || role == avoid {
 		return true
 	}
-	if len(s.only(node, address, here)) >= 2 || s.at(i+1).is(node, address) {
+	if bothNamed || s.at(i+1).is(node, address) {
 		return false // both ends are named, or this is an adjective
 	}
 	predicate := s[i+1:].without(verb, not).at(0)

@@ -39,7 +39,9 @@ func (r reader) view(s sentence) (View, error) {
 	if len(v.Topics) > 1 && !s.has(and) && !s[:len(s)-1].has(stop) { // "the address of interface eth1"
 		v.Topics = slices.DeleteFunc(v.Topics, func(t Topic) bool { return t == Interfaces || t == Topology })
 	}
-	if len(v.Topics) == 0 {
+	if len(v.Topics) == 0 && v.Interface != "" {
+		v.Topics = []Topic{Interfaces}
+	} else if len(v.Topics) == 0 {
 		v.Topics = []Topic{Summary}
 	}
 	wide := s.has(report) || v.Topics[0] == Topology || v.Topics[0] == Changes || v.Prefix.IsValid() && v.Topics[0] == Addresses
@@ -51,6 +53,17 @@ func (v *View) addTopic(t Topic) {
 	if !slices.Contains(v.Topics, t) {
 		v.Topics = append(v.Topics, t)
 	}
+}
+
+// withoutInterfaces leaves out the names of interfaces, as in "to the loopback of r4".
+func (s sentence) withoutInterfaces() (rest sentence) {
+	named := func(i int) bool { return s.at(i).is(unknown) && s.isInterfaceAt(i) }
+	for i, t := range s {
+		if !named(i) && (!t.is(on) || !named(i-1)) {
+			rest = append(rest, t)
+		}
+	}
+	return rest
 }
 
 // isInterfaceAt reports whether the unknown word at i names an interface:

@@ -124,7 +124,7 @@ func (r reader) read(s sentence) (Request, error) {
 		edits, err := r.edits(s)
 		return Request{Kind: kind, Edits: edits}, err
 	}
-	t, err := r.traffic(s, kind)
+	t, err := r.traffic(s.withoutInterfaces(), kind)
 	return Request{Kind: kind, Traffic: t}, err
 }
 

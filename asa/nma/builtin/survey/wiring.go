@@ -73,19 +73,23 @@ func (r *Router) hears(link string) bool {
 	return slices.ContainsFunc(r.Adjacent, func(a Adjacency) bool { return a.Link == link && !a.Lost })
 }
 
-// facing returns the links on which the named nodes hear p's node. Subnets
-// tell parallel links apart.
+// facing returns the named nodes' ends of a port's wire: their links in its
+// subnet, which tells parallel links apart, or else those that hear its node.
 func (s *Survey) facing(p Port, names []string) (ends []Port) {
 	near := s.Router(p.Node)
 	for _, name := range names {
 		far := s.Router(name)
-		var links []Port
+		var links, matching []Port
 		for _, a := range far.Adjacent {
 			if a.Node == p.Node {
 				links = append(links, Port{name, a.Link})
 			}
 		}
-		matching := slices.DeleteFunc(slices.Clone(links), func(end Port) bool { return !shareSubnet(near, p.Link, far, end.Link) })
+		for _, l := range far.Now.Links {
+			if shareSubnet(near, p.Link, far, l.Name) {
+				matching = append(matching, Port{name, l.Name})
+			}
+		}
 		switch {
 		case far.Err != nil:
 			ends = append(ends, Port{Node: name})
