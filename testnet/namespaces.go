@@ -31,7 +31,7 @@ type Options struct {
 	Binary string
 	// Configs maps nodes to their config files. The key "" is for all the others.
 	Configs map[string]string
-	// Progress, if set, is called as the lab comes up.
+	// Progress, if set, is called as the lab comes up, one call at a time.
 	Progress func(Progress)
 }
 

@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tendril/tendril/acp"
 	"github.com/tendril/tendril/testnet/topology"
@@ -24,11 +27,18 @@ func (l *Lab) Converge(ctx context.Context) error { return l.converge(ctx, func(
 
 // ready is Converge for a new lab, all of whose nodes must start.
 func (l *Lab) ready(ctx context.Context, names []string, progress func(Progress)) error {
-	for i, name := range names {
-		if err := l.awaitServing(ctx, name); err != nil {
-			return err
-		}
-		progress(Progress{"booting", i + 1, len(names)})
+	var mu sync.Mutex
+	serving := 0
+	err := forEach(ctx, names, func(ctx context.Context, _ int, name string) error {
+		err := l.awaitServing(ctx, name)
+		mu.Lock()
+		defer mu.Unlock()
+		serving++
+		progress(Progress{"booting", serving, len(names)})
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	if err := l.converge(ctx, progress); err != nil {
 		return err
@@ -128,15 +138,31 @@ type branch struct {
 }
 
 func (l *Lab) survey(ctx context.Context, island []string, working *topology.Topology) (tree, error) {
+	statuses := make([]acp.Status, len(island))
+	err := forEach(ctx, island, func(ctx context.Context, i int, node string) (err error) {
+		statuses[i], err = l.status(ctx, node)
+		return err
+	})
 	t := tree{}
-	for _, node := range island {
-		status, err := l.status(ctx, node)
-		if err != nil {
-			return nil, err
-		}
-		t[node] = newBranch(status, working.Ends(node))
+	for i, node := range island {
+		t[node] = newBranch(statuses[i], working.Ends(node))
 	}
-	return t, nil
+	return t, err
+}
+
+// forEach visits several nodes at a time, until one visit fails.
+func forEach(ctx context.Context, nodes []string, visit func(ctx context.Context, i int, node string) error) error {
+	visits, ctx := errgroup.WithContext(ctx)
+	visits.SetLimit(16)
+	for i, node := range nodes {
+		visits.Go(func() error {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			return visit(ctx, i, node)
+		})
+	}
+	return visits.Wait()
 }
 
 func newBranch(status acp.Status, ends []topology.Endpoint) branch {
