@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"math/bits"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -73,27 +74,41 @@ func (r *routers) wire(progress func(Progress) error) (err error) {
 
 // boot configures each node and starts its daemon. After a line has failed it
 // starts no more, but goes on to find the other lines that do.
-func (r *routers) boot(ctx context.Context, progress func(Progress) error) (problems error) {
-	for i, n := range r.Plan.Nodes {
+func (r *routers) boot(ctx context.Context, progress func(Progress) error) error {
+	problems, failed := make([]error, len(r.Plan.Nodes)), false
+	for done, i := range bootOrder(len(r.Plan.Nodes)) {
+		n := r.Plan.Nodes[i]
 		if err := r.finishNode(n); err != nil {
 			return fmt.Errorf("%s: %w", n.Name, err)
 		}
-		problems = errors.Join(problems, r.withKernel(n.Name, func(kernel linux.Kernel) (err error) {
+		problems[i] = r.withKernel(n.Name, func(kernel linux.Kernel) (err error) {
 			for _, c := range n.Setup {
 				err = errors.Join(err, r.setUp(ctx, n.Name, kernel, c))
 			}
 			return err
-		}))
-		if problems == nil && !n.Bridge {
+		})
+		if failed = failed || problems[i] != nil; !failed && !n.Bridge {
 			if err := r.start(ctx, n.Name); err != nil {
 				return fmt.Errorf("start %s: %w", n.Name, err)
 			}
 		}
-		if err := progress(Progress{"starting", i + 1, len(r.Plan.Nodes)}); err != nil {
+		if err := progress(Progress{"starting", done + 1, len(r.Plan.Nodes)}); err != nil {
 			return err
 		}
 	}
-	return problems
+	return errors.Join(problems...)
+}
+
+// bootOrder takes every other node, then every other of the rest, and so on.
+// Were a chain started from one end, each node's route would travel all of it
+// alone; this way short chains merge, and their routes travel together.
+func bootOrder(nodes int) []int {
+	order := make([]int, nodes)
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(a, b int) int { return bits.TrailingZeros(uint(a)) - bits.TrailingZeros(uint(b)) })
+	return order
 }
 
 // silence keeps a namespace that only carries frames from sending any.

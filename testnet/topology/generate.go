@@ -12,7 +12,8 @@ import (
 var shapes = []string{"ring", "line", "grid", "clos"}
 
 const (
-	maxSpines = 64 // the /30s in a leaf's /24
+	maxLength = 256 // an IPv6 packet crosses 255 links
+	maxSpines = 64  // the /30s in a leaf's /24
 	// Up to this many nodes, each has its own routes, which are easier to read
 	// and to break. Past it, neighbouring destinations share a prefix.
 	aggregateAbove = 32
@@ -31,6 +32,8 @@ func Generate(shape string) (*Topology, error) {
 	m, n := count(first), count(second)
 	var g graph
 	switch {
+	case kind != "clos" && m+n > maxLength:
+		return nil, fmt.Errorf("cannot generate %q: the ACP spans %d hops, so a line or ring, or a grid's two sides, may have %d nodes", shape, maxLength-1, maxLength)
 	case kind == "line" && !twoSizes && m >= 1:
 		g = grid(m, 1)
 	case kind == "ring" && !twoSizes && m >= 3:

@@ -233,7 +233,7 @@ func TestGeneratedRoutesLeadEverywhere(t *testing.T) {
 			}
 		}
 	}
-	for _, shape := range []string{"ring:2", "ring:", "line:-1", "line:2x2", "grid:4", "grid:99x99", "clos:65x1", "ring:99999999999999999999"} {
+	for _, shape := range []string{"ring:2", "ring:257", "ring:", "line:-1", "line:2x2", "grid:4", "grid:99x99", "clos:65x1", "ring:99999999999999999999"} {
 		if _, err := topology.Load(shape); err == nil || !strings.Contains(err.Error(), "cannot generate") {
 			t.Errorf("%s: %v", shape, err)
 		}
