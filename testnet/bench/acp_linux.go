@@ -41,7 +41,7 @@ func acpKinds(b *Bench, peers ...overlay.Kind) []overlay.Kind {
 
 // acpMeasure starts an overlay on a new lab, and tells measure how long that took.
 func acpMeasure(ctx context.Context, b *Bench, s overlay.Setup, measure func(*overlay.Network, time.Duration) error) error {
-	s.Binary, s.Worker = b.Tendril(), []string{"env", roleVariable + "=acp-worker", executable()}
+	s.Dir, s.Binary, s.Worker = b.Dir, b.Tendril(), []string{"env", roleVariable + "=acp-worker", executable()}
 	network, err := overlay.New(ctx, s)
 	if err != nil {
 		return err
@@ -76,6 +76,10 @@ func acpRouting(ctx context.Context, b *Bench) error {
 				err := acpMeasure(ctx, b, overlay.Setup{Kind: kind, Topology: "ring:10"}, func(n *overlay.Network, start time.Duration) error {
 					time.Sleep(5 * time.Second)
 					took, err := n.Reroute(ctx, link[0], link[1], fault)
+					if kind != overlay.Tendril && errors.Is(err, os.ErrDeadlineExceeded) {
+						b.Notef("%s had not rerouted round %s (%s) after %.0f s, and is given that time", kind, link, fault, took.Seconds())
+						err = nil
+					}
 					times[0], times[1+i] = append(times[0], start.Seconds()), append(times[1+i], took.Seconds())
 					return err
 				})

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -20,14 +21,14 @@ import (
 	"github.com/tendril/tendril/rendezvous"
 )
 
-func newMember(kind Kind, number string) (member, error) {
+func newMember(kind Kind, number, scratch string) (member, error) {
 	switch kind {
 	case Tendril:
 		return newTendril()
 	case Yggdrasil:
 		return newYggdrasil()
 	case Babel:
-		return newBabel(number)
+		return newBabel(number, scratch)
 	}
 	return nil, fmt.Errorf("there is no overlay %q", kind)
 }
@@ -114,7 +115,7 @@ func newYggdrasil() (*routed, error) {
 	return r, err
 }
 
-func newBabel(number string) (*routed, error) {
+func newBabel(number, scratch string) (*routed, error) {
 	addr, err := netip.ParseAddr("fd00:bab::" + number)
 	if err != nil {
 		return nil, err
@@ -122,9 +123,14 @@ func newBabel(number string) (*routed, error) {
 	if out, err := exec.Command("ip", "address", "add", addr.String(), "dev", "lo").CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("ip address add: %w: %s", err, out)
 	}
+	// A lab shares the host's files, and babeld deletes and rewrites its state
+	// file, so every path that it is given is in the scratch directory.
+	file := func(kind string) string { return filepath.Join(scratch, "babeld"+number+"."+kind) }
+	if err := os.WriteFile(file("conf"), []byte("redistribute local ip fd00:bab::/64 allow\nredistribute local deny\n"), 0o600); err != nil {
+		return nil, err
+	}
 	r := &routed{addr: addr, command: []string{
-		"babeld", "-h", "1", "-H", "1", "-c", os.DevNull, "-S", os.DevNull, "-I", "", "-L", os.DevNull,
-		"-C", "redistribute local ip fd00:bab::/64 allow", "-C", "redistribute local deny",
+		"babeld", "-h", "1", "-H", "1", "-c", file("conf"), "-S", file("state"), "-I", file("pid"), "-L", file("log"),
 	}}
 	interfaces, err := net.Interfaces()
 	for _, ifc := range interfaces {

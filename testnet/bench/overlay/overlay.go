@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/netip"
 	"os"
 	"slices"
@@ -45,6 +46,7 @@ type Setup struct {
 	Topology string   // for [topology.Load]
 	MTU      int      // of every link; zero keeps the topology's
 	Binary   string   // the tendril program
+	Dir      string   // for files, which the caller removes
 	Worker   []string // a command that calls [Work] with the arguments that follow
 }
 
@@ -60,10 +62,11 @@ type worker struct {
 	node        string
 	input, from *os.File
 	answers     *jsontext.Decoder
+	ended       chan error
 }
 
-// patience is how long any one step may take.
-const patience = 2 * time.Minute
+// patience is how long any one step may take. Past it, the error is os.ErrDeadlineExceeded.
+const patience = 20 * time.Second
 
 // New builds a network whose overlay has not started.
 func New(ctx context.Context, s Setup) (*Network, error) {
@@ -74,13 +77,17 @@ func New(ctx context.Context, s Setup) (*Network, error) {
 	for i := range plan.Links {
 		plan.Links[i].MTU = cmp.Or(s.MTU, plan.Links[i].MTU)
 	}
+	scratch, err := os.MkdirTemp(s.Dir, "overlay")
+	if err != nil {
+		return nil, err
+	}
 	lab, err := testnet.Up(ctx, plan, testnet.Options{Binary: s.Binary})
 	if err != nil {
 		return nil, err
 	}
 	n := &Network{Namespaces: lab}
 	for i, node := range plan.Nodes {
-		if err := n.replace(ctx, node.Name, slices.Concat(s.Worker, []string{string(s.Kind), strconv.Itoa(i + 1)})); err != nil {
+		if err := n.replace(ctx, node.Name, slices.Concat(s.Worker, []string{string(s.Kind), strconv.Itoa(i + 1), scratch})); err != nil {
 			n.Close()
 			return nil, err
 		}
@@ -101,13 +108,13 @@ func (n *Network) replace(ctx context.Context, node string, command []string) er
 	if err != nil {
 		return errors.Join(err, stdin.Close(), input.Close())
 	}
-	w := &worker{node: node, input: input, from: from, answers: jsontext.NewDecoder(from)}
+	w := &worker{node: node, input: input, from: from, answers: jsontext.NewDecoder(from), ended: make(chan error, 1)}
 	n.workers = append(n.workers, w)
 	n.running.Go(func() {
 		defer stdin.Close()
 		defer stdout.Close()
-		// A worker that fails says why on standard error, and gives no answer.
-		_, _ = n.Exec(ctx, node, testnet.Process{Args: command, Stdin: stdin, Stdout: stdout, Stderr: os.Stderr})
+		code, err := n.Exec(ctx, node, testnet.Process{Args: command, Stdin: stdin, Stdout: stdout, Stderr: os.Stderr})
+		w.ended <- errors.Join(fmt.Errorf("it ended with code %d", code), err)
 	})
 	hello, err := w.answer()
 	n.addresses = append(n.addresses, hello.Address)
@@ -117,6 +124,9 @@ func (n *Network) replace(ctx context.Context, node string, command []string) er
 func (w *worker) answer() (a answer, err error) {
 	_ = w.from.SetReadDeadline(time.Now().Add(patience))
 	if err := json.UnmarshalDecode(w.answers, &a); err != nil {
+		if errors.Is(err, io.EOF) {
+			err = <-w.ended
+		}
 		return a, fmt.Errorf("the worker in %s gave no answer: %w", w.node, err)
 	}
 	return a, nil

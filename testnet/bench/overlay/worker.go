@@ -51,12 +51,12 @@ type answer struct {
 // Work is the body of a worker: it runs in a lab's node, and carries out the
 // orders on its input until that ends.
 func Work(ctx context.Context, args []string, in io.Reader, out io.Writer) error {
-	if len(args) != 2 {
-		return errors.New("a worker needs an overlay and a node number")
+	if len(args) != 3 {
+		return errors.New("a worker needs an overlay, a node number and a scratch directory")
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	m, err := newMember(Kind(args[0]), args[1])
+	m, err := newMember(Kind(args[0]), args[1], args[2])
 	if err != nil {
 		return err
 	}
