@@ -178,8 +178,8 @@ func (l *graspLab) daemon(node int, stateDir string) string {
 // graspyCommand runs a mode of graspy_peer.py, or with none the worker.
 func (l *graspLab) graspyCommand(mode ...string) *exec.Cmd {
 	args := append([]string{l.bench.Shared("grasp/graspy_peer.py")}, mode...)
-	if len(mode) == 0 {
-		args = []string{"graspy_worker.py", args[0]}
+	if len(mode) == 0 || mode[0] == "serve-large" {
+		args = append([]string{"graspy_worker.py"}, args...)
 	}
 	return exec.CommandContext(l.ctx, "/usr/bin/python3", args...)
 }

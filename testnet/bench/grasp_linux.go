@@ -56,24 +56,22 @@ func (l *graspLab) oneClient() {
 		{name: "rendezvous set-up", job: graspJob{Do: "setup", Seconds: 1}, target: 2},
 		{name: "sync, a connection for each", job: graspJob{Do: "sync", Seconds: 1, Fresh: true}},
 	}, func(w *work) bool { return !l.bench.Wants(w.name+onAPI, w.name+onSocket) })
-	if len(all) == 0 {
-		return
-	}
-	measure := func(client *Process, best func(*work) *float64) {
-		for _, w := range all {
-			*best(w) = max(*best(w), l.ask(client, w.job))
-		}
-	}
-	for _, pinned := range []bool{false, true} {
-		l.trial(pinned, func() { measure(l.graspies("serve")[0], func(w *work) *float64 { return &w.graspy }) })
-		l.trial(pinned, func() { measure(l.tendrils(l.plain)[0], func(w *work) *float64 { return &w.api }) })
-		l.trial(pinned, func() { measure(l.agents(l.stateDirs())[0], func(w *work) *float64 { return &w.socket }) })
-	}
 	for _, w := range all {
+		serve := "serve"
+		if w.job.Size > 1<<20 {
+			serve = "serve-large"
+		}
+		for _, pinned := range []bool{false, true} {
+			l.trial(pinned, func() { w.graspy = max(w.graspy, l.ask(l.graspies(serve)[0], w.job)) })
+			l.trial(pinned, func() { w.api = max(w.api, l.ask(l.tendrils(l.plain)[0], w.job)) })
+			if !w.job.Fresh { // the socket has no such setting
+				l.trial(pinned, func() { w.socket = max(w.socket, l.ask(l.agents(l.stateDirs())[0], w.job)) })
+			}
+		}
 		l.report(Row{Name: w.name + onAPI, Tendril: w.api, Peer: w.graspy, Unit: "/s", Target: w.target})
 	}
 	for _, w := range all {
-		if !w.job.Fresh { // the socket has no such setting
+		if !w.job.Fresh {
 			l.report(Row{Name: w.name + onSocket, Tendril: w.socket, Peer: w.graspy, Unit: "/s"})
 		}
 	}
@@ -103,20 +101,23 @@ func (l *graspLab) sixteenClients() {
 // sixteenGraspies gives each client a process, so that Python's lock does not
 // hold them back.
 func (l *graspLab) sixteenGraspies() (best float64) {
-	const clients, each = 16, 32
 	server := l.start(1, l.graspyCommand("serve"))
 	var workers []*Process
-	for range clients {
+	for range 16 {
 		workers = append(workers, l.start(0, l.graspyCommand()))
 	}
 	l.ready(append(workers, server)...)
-	for range 5 { // the first round discovers
-		start := time.Now()
+	for round := range 4 {
+		total := 0.0
 		for _, w := range workers {
-			l.send(w, graspJob{Do: "sync-once", Size: each})
+			l.send(w, graspJob{Do: "sync-among-others", Seconds: 0.25})
 		}
-		l.ready(workers...)
-		best = max(best, clients*each/time.Since(start).Seconds())
+		for _, w := range workers {
+			total += l.figure(w)
+		}
+		if round > 0 { // in the first they discover, and so do not run together
+			best = max(best, total)
+		}
 	}
 	return best
 }

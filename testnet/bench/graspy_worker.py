@@ -1,6 +1,7 @@
 """graspy's side of the suite "grasp": the same jobs as graspWorker in grasp_worker_linux.go.
 
-Usage: graspy_worker.py PATH/graspy_peer.py. Reads one job a line and answers each with a figure.
+Usage: graspy_worker.py PATH/graspy_peer.py [serve-large]
+Reads one job a line and answers each with a figure, or else serves with large reads.
 """
 import json
 import os
@@ -14,6 +15,14 @@ import graspy_peer as peer
 
 peer.start_graspy()
 grasp, asa = peer.grasp, peer.asa
+
+# graspy joins its reads in quadratic time, so with its usual 2,048 bytes each an 8 MB item
+# takes many seconds. Large reads slow small items down.
+LARGE_READS = 1 << 20
+if sys.argv[2:] == ["serve-large"]:
+    grasp._unicast_size = LARGE_READS
+    peer.serve(types.SimpleNamespace(value="hello"))
+
 # A loop count of 4 is the least that crosses three relays, and gives the shortest discovery.
 options = types.SimpleNamespace(to=None, tries=8, timeout=20000)
 sync = peer.register(peer.SYNC, loop=4)
@@ -37,11 +46,11 @@ def burst(job, operation):
     return best
 
 
-def timed(operation, end, most=peer.BURST):
+def timed(operation, end):
     with grasp._sess_lock:
         grasp._session_id_cache[:] = [s for s in grasp._session_id_cache if s.id_active]
     count, start = 0, time.perf_counter()
-    while count < most and (count == 0 or has_time(end, start)):
+    while count < peer.BURST and (count == 0 or has_time(end, start)):
         operation()
         count += 1
     return count / (time.perf_counter() - start)
@@ -70,16 +79,22 @@ def run(job):
         return 0
     if do == "count":
         return len(arrivals)
-    obj = {"sync": sync, "sync-once": sync, "negotiate": neg}.get(do, echo)
+    obj = {"sync": sync, "sync-among-others": sync, "negotiate": neg}.get(do, echo)
     at = locate(obj)
-    if do == "sync-once":  # one burst, for clients that run side by side
-        return timed(lambda: peer.fetch(sync, at, options), float("inf"), job["size"])
+    if do == "sync-among-others":  # graspy drops some requests when many come at once
+        count, end = 0, time.perf_counter() + job["seconds"]
+        while time.perf_counter() < end:
+            code, _ = grasp.synchronize(asa, sync, at, 1000)
+            count += not code and time.perf_counter() < end
+        return count / job["seconds"]
     if do == "sync":
         return burst(job, lambda: peer.fetch(sync, at, options))
     if do == "negotiate":
         return burst(job, lambda: peer.check(grasp.req_negotiate(asa, neg, at, options.timeout)[0]))
     if do == "setup":
         return burst(job, lambda: peer.hang_up(peer.open_channel(echo, at, options)))
+    if job["size"] > LARGE_READS:
+        grasp._unicast_size = LARGE_READS
     channel, payload = peer.open_channel(echo, at, options), bytes(job["size"])
 
     def exchange():
