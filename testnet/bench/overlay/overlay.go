@@ -152,11 +152,12 @@ func (n *Network) Reroute(ctx context.Context, a, b string, c testnet.Condition)
 	return n.timeAll(began, reach)
 }
 
+// timeAll has one node of each pair ask, since an answer proves both directions.
 func (n *Network) timeAll(began time.Time, v verb) (time.Duration, error) {
 	var all errgroup.Group
 	for i, w := range n.workers {
 		all.Go(func() error {
-			_, err := w.ask(order{Verb: v, To: slices.Delete(slices.Clone(n.addresses), i, i+1)})
+			_, err := w.ask(order{Verb: v, To: n.addresses[i+1:]})
 			return err
 		})
 	}
