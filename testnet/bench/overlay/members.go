@@ -178,7 +178,7 @@ func (r *routed) ping(ctx context.Context, to netip.Addr) error {
 	defer conn.Close()
 	for buf := make([]byte, 1); ctx.Err() == nil; {
 		_, _ = conn.WriteToUDPAddrPort(buf, netip.AddrPortFrom(to, port)) // there may be no route yet
-		_ = conn.SetReadDeadline(time.Now().Add(20 * time.Millisecond))
+		_ = conn.SetReadDeadline(time.Now().Add(100 * time.Millisecond))
 		if _, err := conn.Read(buf); err == nil {
 			return nil
 		}

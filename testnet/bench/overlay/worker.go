@@ -87,7 +87,10 @@ func obey(ctx context.Context, m member, o order) (t Traffic, err error) {
 	until := time.Now().Add(time.Duration(o.Millis) * time.Millisecond)
 	for _, to := range o.To {
 		if o.Verb == start || o.Verb == reach {
-			jobs.Go(func() error { return m.ping(ctx, to) })
+			// One at a time, since a storm of look-ups keeps yggdrasil from settling.
+			if err := m.ping(ctx, to); err != nil {
+				return t, err
+			}
 		}
 		if o.Verb == bulk || o.Verb == both {
 			jobs.Go(func() error { return t.pour(ctx, m, to, until) })
