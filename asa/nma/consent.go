@@ -47,7 +47,8 @@ func (c *change) openConfirmation(kind a2u.ConfirmationType, remark string) erro
 		return fmt.Errorf("encode the plan: %w", err)
 	}
 	var stage icon.Stage
-	if chain := c.Review.Verdict.Need.Chain; c.Consent.Stage < len(chain) {
+	chain := c.Review.Verdict.Need.Chain
+	if c.Consent.Stage < len(chain) {
 		stage = chain[c.Consent.Stage]
 	}
 	timeout := min(cmp.Or(time.Duration(stage.Seconds)*time.Second, c.settings.ConfirmationTimeout), c.settings.MaxTimeout)
@@ -63,7 +64,7 @@ func (c *change) openConfirmation(kind a2u.ConfirmationType, remark string) erro
 		ContextSchema: ReviewSchema, Context: context, Summary: a2u.Clean(summary), PlanDigest: c.Review.Digest,
 		AllowedActions: []a2u.Action{a2u.Approve, a2u.Reject, a2u.ModifyAndApprove},
 	}
-	if c.Consent.Escalator == "" {
+	if c.Consent.Escalator == "" || c.Consent.Stage+1 < len(chain) { // there is someone to pass it to
 		confirmation.AllowedActions = append(confirmation.AllowedActions, a2u.Escalate)
 	}
 	c.Confirmations, c.Task.ConfirmationID = append(c.Confirmations, confirmation), confirmation.ID

@@ -35,9 +35,12 @@ CREATE TABLE task_requests (
 	PRIMARY KEY (task, key)
 ) WITHOUT ROWID;`
 
+// checkedBefore spares a record's raw parts the checks that they passed on the way in.
+var checkedBefore = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+
 // write stores a change with its events.
 func (e *Engine) write(c *change) error {
-	encoded, err := json.Marshal(&c.record, jsontext.AllowInvalidUTF8(true))
+	encoded, err := json.Marshal(&c.record, checkedBefore)
 	if err != nil {
 		return fmt.Errorf("encode task %s: %w", c.Task.ID, err)
 	}
@@ -65,7 +68,7 @@ func (e *Engine) write(c *change) error {
 
 func decodeRecord(encoded []byte) (*record, error) {
 	r := new(record)
-	if err := json.Unmarshal(encoded, r); err != nil {
+	if err := json.Unmarshal(encoded, r, checkedBefore); err != nil {
 		return nil, fmt.Errorf("a stored task is damaged: %w", err)
 	}
 	return r, nil

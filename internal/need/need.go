@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 )
 
@@ -34,10 +33,24 @@ func Program(t testing.TB, name string) string {
 // repository, which holds the specifications and other people's test data.
 func Shared(t testing.TB, name string) string {
 	t.Helper()
-	_, self, _, _ := runtime.Caller(0)
-	path := filepath.Join(filepath.Dir(self), "..", "..", "..", "shared", name)
+	path := filepath.Join(Repository(t), "..", "shared", name)
 	if _, err := os.Stat(path); err != nil {
 		Missing(t, "../shared/"+name)
 	}
 	return path
+}
+
+// start is where go test began, before any test changed directory.
+var start, _ = os.Getwd()
+
+// Repository returns the path of the repository's root.
+func Repository(t testing.TB) string {
+	t.Helper()
+	for dir := start; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "LICENSE")); err == nil {
+			return dir
+		}
+	}
+	Missing(t, "to be run inside the repository")
+	return ""
 }
