@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -92,4 +93,27 @@ func TestRetentionDropsOnlyOldFinishedWork(t *testing.T) {
 		time.Sleep(31 * 24 * time.Hour)
 		equal(t, "by age", titles(), "watch ")
 	})
+}
+
+func TestChangeCanBeReadOnceItIsAnnounced(t *testing.T) {
+	r := newRig(t, proposes, nma.Settings{})
+	events, err := r.Events(t.Context(), alice, a2u.EventFilter{})
+	check(t, err)
+	const tasks = 300
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	for range tasks {
+		clients.Go(func() { _, _ = r.Submit(t.Context(), alice, a2u.SubmitInput{Intent: a2u.Words("mend r3")}) })
+	}
+	waiting := 0
+	for e, err := range events {
+		if check(t, err); e.ConfirmationID == "" {
+			continue
+		}
+		_, err := r.Confirmation(t.Context(), alice, e.ConfirmationID)
+		check(t, err)
+		if waiting++; waiting == tasks {
+			break
+		}
+	}
 }

@@ -38,14 +38,16 @@ CREATE TABLE task_requests (
 // checkedBefore spares a record's raw parts the checks that they passed on the way in.
 var checkedBefore = json.JoinOptions(jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
 
-// write stores a change with its events.
-func (e *Engine) write(c *change) error {
+// write stores a change with its events. It calls stored before any follower
+// of the log hears of them, so that a change can be read once it is announced.
+func (e *Engine) write(c *change, stored func()) error {
 	encoded, err := json.Marshal(&c.record, checkedBefore)
 	if err != nil {
 		return fmt.Errorf("encode task %s: %w", c.Task.ID, err)
 	}
 	ended := sql.NullInt64{Int64: c.now.Unix(), Valid: c.Task.State.Final()}
 	return e.cfg.DB.Write(context.Background(), func(tx *store.Tx) error {
+		tx.OnCommit(stored)
 		const upsert = `INSERT INTO tasks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
 			SET state = excluded.state, confirmations = excluded.confirmations, ended = excluded.ended, record = excluded.record`
 		if _, err := tx.Exec(upsert, c.Task.ID, c.Intent.ID, c.Task.TenantID, c.Task.CorrelationID,

@@ -132,15 +132,17 @@ func (t *task) save(c *change) error {
 	if !slices.ContainsFunc(c.entries, c.announcesState) {
 		c.announce(notice{})
 	}
-	if err := t.engine.write(c); err != nil {
+	err := t.engine.write(c, func() {
+		t.latest.Store(&c.record)
+		t.publish(&c.record, nil)
+	})
+	if err != nil {
 		if was.record == nil { // never acknowledged, so it never was
 			t.publish(nil, err)
 		}
 		return err
 	}
 	t.unsaved = nil
-	t.latest.Store(&c.record)
-	t.publish(&c.record, nil)
 	return nil
 }
 
