@@ -138,7 +138,7 @@ func TestRatesAndConcurrency(t *testing.T) {
 		last, open := map[string]time.Time{}, map[int]bool{}
 		for _, w := range l.written() {
 			var n int
-			must(fmt.Sscanf(w.text[strings.Index(w.text, "192.0.2."):], "192.0.2.%d", &n))
+			must(fmt.Sscanf(w.text, "+ 192.0.2.%d", &n))
 			for limit, rate := range map[string]time.Duration{"domain": 5, w.node: 2, fmt.Sprint("operator ", n%2): 3} {
 				if gap := w.at.Sub(last[limit]); gap < time.Second/rate {
 					l.Errorf("%s: two writes %s apart", limit, gap)
@@ -200,9 +200,10 @@ func TestFallbackModes(t *testing.T) {
 	}
 }
 
-func (l *lab) drift(node string) []icon.Drift {
+// drift returns what r2 reports after a minute.
+func (l *lab) drift() []icon.Drift {
 	time.Sleep(time.Minute)
-	return outcome(l.order(alice, icon.Inquire, onAll, icon.Completed), node).Status.Drift
+	return outcome(l.order(alice, icon.Inquire, onAll, icon.Completed), "r2").Status.Drift
 }
 
 func TestWhatVanishesIsPutBackOnce(t *testing.T) {
@@ -213,13 +214,13 @@ func TestWhatVanishesIsPutBackOnce(t *testing.T) {
 		l.byHand("r2", linux.Delete(viaR3))
 		l.byHand("r2", linux.Delete(route(8)))
 		l.byHand("r2", linux.Put(route(9)))
-		if drift := l.drift("r2"); len(drift) > 0 {
+		if drift := l.drift(); len(drift) > 0 {
 			l.Errorf("drift remains: %+v", drift)
 		}
 		l.wantWrites("r2+1", "r2+1")
 
 		l.byHand("r2", linux.SetLinkUp("to-r3", false))
-		if drift := l.drift("r2"); len(drift) != 1 {
+		if drift := l.drift(); len(drift) != 1 {
 			l.Errorf("got drift %+v while the link is down", drift)
 		}
 		l.byHand("r2", linux.SetLinkUp("to-r3", true))
@@ -248,12 +249,12 @@ func TestDriftThatIsOnlyReported(t *testing.T) {
 				l.do(l.task("r1", alice), plan(add("r2", 1)))
 				l.byHand("r2", linux.Delete(route(1)))
 				cause(l)
-				drift := l.drift("r2")
+				drift := l.drift()
 				if !slices.ContainsFunc(drift, func(d icon.Drift) bool { return strings.Contains(d.Reason, reason) }) {
 					l.Fatalf("got drift %+v", drift)
 				}
 				l.check(l.on("r2").gate.Disown(l.Context(), drift[0].Object))
-				if drift := l.drift("r2"); len(drift) > 0 {
+				if drift := l.drift(); len(drift) > 0 {
 					l.Errorf("got drift %+v after it was accepted", drift)
 				}
 				l.wantWrites("r2+1")

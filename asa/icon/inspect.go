@@ -1,6 +1,7 @@
 package icon
 
 import (
+	"cmp"
 	"context"
 	"slices"
 )
@@ -20,7 +21,9 @@ func (g *Gate) inspect(ctx context.Context, _ string, r inspectRequest) (reply i
 func (g *Gate) rate(q Question, s *ReviewedStep) Verdict {
 	q.Point, q.Task, q.Action, q.Step = BeforeWrite, q.Review.Task, s.Action, s
 	v := g.decide(q)
-	s.Risk = s.InherentRisk().Max(v.Risk)
+	if s.Risk = cmp.Or(v.Risk, s.InherentRisk()); s.CutsOff {
+		s.Risk = Critical
+	}
 	return v
 }
 

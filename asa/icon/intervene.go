@@ -46,7 +46,7 @@ func (c *Coordinator) intervene(ctx context.Context, command Command, caller rpc
 	s.rollBack(ctx)
 	report := s.report()
 	if command != Inquire {
-		g.post(eventlog.Event{Kind: KindOrderReported, Task: in.Task, Actor: caller.Name, Object: in.Target.String()}, report.brief())
+		g.post(eventlog.Event{Kind: KindOrderReported, Task: in.Task, Actor: caller.Name, Object: in.String()}, report.brief())
 	}
 	return report, nil
 }
@@ -109,19 +109,23 @@ func (s *spread) run(ctx context.Context) error {
 	// A repeated order travels in its first form, so that all nodes hold the same.
 	s.signed, s.answers[g.self] = o.Signed, nil
 	known := g.orders.find(o.key())
-	if known != nil && o.mode() != Running && o.Signed.Command == known.Signed.Command && o.Signed.Command != Undo {
+	if known != nil && o.mode() != Running && o.Signed.Command != Undo {
 		s.signed = known.Signed
 	}
-	if o.Order.Task == "" && known == nil {
-		askAll() // at once: this node's own work must not delay the others
+	if known != nil && known.conflicts(o) {
+		return errReused(o)
+	}
+	// The others are asked first, so that this node's own work does not delay them.
+	if trail, _ := g.involvedIn(ctx, o, len(g.active(o)) > 0); len(trail) > 0 { // obey reads it again, and reports a failure
+		ask(trail)
+	} else {
+		askAll()
 	}
 	local, err := g.obey(ctx, o)
-	if err == nil {
-		start(func() news { return news{answer: &local} })
-		if o.Order.Task != "" && len(local.Involved) == 0 || o.Order.Task == "" && known != nil {
-			askAll()
-		}
+	if err != nil {
+		local.Outcome.fail(Failed, "%v", err)
 	}
+	start(func() news { return news{answer: &local} })
 	for ; pending > 0; pending-- {
 		n := <-inbox
 		if ask(n.nodes); n.answer != nil {
@@ -135,7 +139,7 @@ func (s *spread) run(ctx context.Context) error {
 			cancel()
 		}
 	}
-	return err
+	return nil
 }
 
 func (s *spread) ask(ctx context.Context, node string) *delivery {

@@ -91,6 +91,7 @@ type router struct {
 	kernel  *memkernel.Kernel
 	keyring *pki.Keyring
 	dir     string
+	wrap    func(icon.Tool) icon.Tool // if set, stands in for the tool
 
 	// These are guarded by lab.mu.
 	process *process
@@ -113,7 +114,7 @@ type process struct {
 	crashed bool // guarded by lab.mu
 }
 
-func (r *router) start() *process {
+func (r *router) start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	p := &process{router: r, ctx: ctx, clients: map[string]*rpc.Client{}, db: must(store.Open(filepath.Join(r.dir, "db")))}
 	p.log = must(eventlog.Open(p.db, r.name))
@@ -122,7 +123,10 @@ func (r *router) start() *process {
 	for name := range r.routers {
 		p.clients[name] = rpc.NewClient(r.keyring.Node(), func(ctx context.Context) (net.Conn, error) { return p.dial(ctx, name) })
 	}
-	tool := must(linux.Open(ctx, watchedKernel{r.kernel, p}, p.db, p.log))
+	var tool icon.Tool = must(linux.Open(ctx, watchedKernel{r.kernel, p}, p.db, p.log))
+	if r.wrap != nil {
+		tool = r.wrap(tool)
+	}
 	p.gate = must(icon.NewGate(ctx, icon.Config{
 		DB: p.db, Log: p.log, Peers: peers{p}, Mux: mux, Tools: []icon.Tool{tool}, Policy: r.policy, Links: r.links,
 		CheckGoal: func(_ context.Context, p icon.Proposal) error {
@@ -138,7 +142,9 @@ func (r *router) start() *process {
 	go func() { done <- p.gate.Run(ctx) }()
 	p.end = sync.OnceFunc(func() {
 		cancel()
-		<-done
+		if err := <-done; err != nil && !p.crashed {
+			r.Error(err)
+		}
 		p.engine.running.Wait()
 		for _, client := range p.clients {
 			client.Close()
@@ -150,7 +156,6 @@ func (r *router) start() *process {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.process = p
-	return p
 }
 
 func (l *lab) on(name string) *process {
@@ -173,9 +178,9 @@ func (l *lab) crash(name string) {
 	p.dir = dir
 }
 
-func (l *lab) restart(name string) *process {
+func (l *lab) restart(name string) {
 	l.routers[name].stop()
-	return l.routers[name].start()
+	l.routers[name].start()
 }
 
 func (l *lab) setAway(name string, away bool) {
@@ -261,7 +266,7 @@ func (p peers) Supervisor(context.Context) (string, error) { return "r1", nil }
 
 // A watchedKernel records what a gate writes.
 type watchedKernel struct {
-	*memkernel.Kernel
+	linux.Kernel
 	p *process
 }
 
@@ -286,7 +291,7 @@ func (k watchedKernel) hook(text string, after bool) error {
 	state := func() (func(string, bool) error, bool) {
 		k.p.mu.Lock()
 		defer k.p.mu.Unlock()
-		return k.p.router.onWrite, k.p.crashed
+		return k.p.onWrite, k.p.crashed
 	}
 	if hook, crashed := state(); hook != nil && !crashed {
 		if err := hook(text, after); err != nil {

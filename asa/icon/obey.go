@@ -39,39 +39,31 @@ func (g *Gate) deliver(ctx context.Context, _ string, s signedOrder) (delivery, 
 // obey carries out an order on this node. It asks no agent for anything. An
 // error means that the order was not accepted.
 func (g *Gate) obey(ctx context.Context, received *order) (d delivery, err error) {
-	o, out := received, &d.Outcome
-	*out = Outcome{Node: g.self, Accepted: true, Applied: true, Result: Completed, Before: modeOf(g.holdOn(o))}
-	before := g.active(o)
-	for _, a := range before {
-		out.Tasks = append(out.Tasks, TaskOutcome{ID: a.Task.ID, Title: a.Title, Agent: a.Task.Agent.Name, State: a.State, Before: modeOf(g.orders.holding(a.Task, true))})
+	o, out, tasks := received, &d.Outcome, g.active(received)
+	*out = Outcome{Node: g.self, Accepted: true, Applied: true, Result: Completed, Before: modeOf(g.holdOn(o, tasks))}
+	for _, a := range tasks {
+		out.Tasks = append(out.Tasks, TaskOutcome{ID: a.Task.ID, Title: a.Title, Agent: a.Task.Agent.Name, State: a.State, Before: g.orders.mode(a.Task)})
 	}
+	var forgot string
 	if o.Signed.Command == Inquire {
 		out.Status = g.status(o)
-	} else {
-		var forgot string
-		if o, forgot, err = g.orders.add(received); err != nil {
-			return d, err
-		}
-		first := o == received
-		err = g.enforce(ctx, o, first, &d)
-		if first && g.orders.find(o.key()) != nil {
-			out.Reason = g.save(o, forgot)
-		}
+	} else if o, forgot, err = g.orders.add(received); err != nil {
+		return d, err
+	}
+	err = g.enforce(ctx, o, o == received, tasks, &d)
+	// Read after the order is in force, so that the task cannot spread unseen.
+	involved, failed := g.involvedIn(ctx, o, len(tasks) > 0)
+	d.Involved, err = involved, errors.Join(err, failed)
+	// A node that has no part in a task need not remember its orders.
+	if g.orders.find(o.key()) == received && (o.Order.Task == "" || len(involved) > 0) {
+		out.Reason = g.save(o, forgot)
 	}
 
-	hold := g.holdOn(o)
-	for i, a := range before {
-		own := g.orders.holding(a.Task, true)
-		if out.Tasks[i].After = modeOf(own); a.Task.ID == o.Order.Task {
-			hold, out.Before = own, out.Tasks[i].Before
-		}
+	for i, a := range tasks {
+		out.Tasks[i].After = g.orders.mode(a.Task)
 	}
-	out.After = modeOf(hold)
-	if o.Order.Task != "" {
-		involved, failed := g.involvedIn(ctx, o, len(before) > 0)
-		d.Involved, err = involved, errors.Join(err, failed)
-	}
-	switch {
+	hold := g.holdOn(o, tasks)
+	switch out.After = modeOf(hold); {
 	case err != nil && ctx.Err() != nil:
 		out.fail(Unknown, "accepted, but a write under way has not ended")
 	case err != nil:
@@ -85,7 +77,10 @@ func (g *Gate) obey(ctx context.Context, received *order) (d delivery, err error
 }
 
 // holdOn returns the strictest order in force on o's target as a whole, or nil.
-func (g *Gate) holdOn(o *order) *order {
+func (g *Gate) holdOn(o *order, tasks []Activity) *order {
+	if i := slices.IndexFunc(tasks, func(a Activity) bool { return a.Task.ID == o.Order.Task }); i >= 0 {
+		return g.orders.holding(tasks[i].Task, true)
+	}
 	return g.orders.strictest([]Target{o.target(), {All: true}}, func(hold *order) bool {
 		return hold.sees(o.By.Tenant) || o.By.Tenant == "" && hold.target() == o.target()
 	})
@@ -104,13 +99,13 @@ func (g *Gate) active(o *order) []Activity {
 
 // enforce does what an order in force still needs done. Only a correction would
 // do harm by being repeated.
-func (g *Gate) enforce(ctx context.Context, o *order, first bool, d *delivery) (err error) {
+func (g *Gate) enforce(ctx context.Context, o *order, first bool, tasks []Activity, d *delivery) (err error) {
 	if o.Signed.Command == Correct && first {
-		return g.correct(ctx, o)
+		return g.correct(ctx, o, tasks)
 	}
 	if o.mode() == Killed {
 		var stopped []string
-		for _, a := range g.active(o) {
+		for _, a := range tasks { // one that began just now meets the order at the gate
 			if g.orders.killed(a.Task) != nil {
 				(*g.engine.Load()).Stop(a.Task.ID, o.String())
 				stopped = append(stopped, a.Task.ID)
@@ -131,9 +126,9 @@ func (g *Gate) enforce(ctx context.Context, o *order, first bool, d *delivery) (
 	return err
 }
 
-func (g *Gate) correct(ctx context.Context, o *order) (err error) {
+func (g *Gate) correct(ctx context.Context, o *order, tasks []Activity) (err error) {
 	corrected := false
-	for _, a := range g.active(o) {
+	for _, a := range tasks {
 		// What the task delegated is the task's to redo.
 		if o.Order.Task == "" || o.Order.Task == a.Task.ID {
 			failed := (*g.engine.Load()).Correct(ctx, a.Task.ID, o.By, o.Order.Correction)
@@ -179,6 +174,9 @@ func (g *Gate) endPlans(ctx context.Context, plans []*planRecord) error {
 
 // involvedIn lists the nodes with a part in an order's task, as far as this one knows.
 func (g *Gate) involvedIn(ctx context.Context, o *order, runsHere bool) ([]string, error) {
+	if o.Order.Task == "" {
+		return nil, nil
+	}
 	nodes, err := g.journal.involved(ctx, o.Order.Task, o.By.Tenant)
 	if len(nodes) == 0 && (runsHere || g.ran(ctx, o)) {
 		nodes = []string{g.self}

@@ -1,13 +1,8 @@
 package icon
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
-	"fmt"
-	"math"
 	"slices"
 	"sync"
 	"time"
@@ -20,135 +15,6 @@ import (
 
 // MaxOrders is how many orders a node remembers. The oldest spent one makes room.
 const MaxOrders = 10_000
-
-// A signedOrder is an order as it travels. Each node verifies it for itself.
-type signedOrder struct {
-	Command Command      `json:"command"`
-	Proof   rpc.Envelope `json:"proof"`
-	// Time orders stops and resumes. It is when the order was signed, except that
-	// a stop is moved past any resume that it followed, whatever the clocks say.
-	Time time.Time `json:"time"`
-}
-
-// An order is a verified signedOrder.
-type order struct {
-	Signed   signedOrder  `json:"signed"`
-	Order    Order        `json:"order"`
-	By       pki.Identity `json:"by"`
-	Received time.Time    `json:"received"`
-	// Stopped lists the tasks of this node that the order ended.
-	Stopped []string `json:"stopped,omitempty"`
-}
-
-// open verifies an order and that its signer may give it.
-func (g *Gate) open(s signedOrder) (*order, error) {
-	maxAge := time.Duration(math.MaxInt64) // a stop binds a node that learns of it late
-	if s.Command == Undo || s.Command == Correct || s.Command == Inquire {
-		maxAge = rpc.ProofLifetime
-	}
-	caller, in, err := s.Command.Op().VerifyWithin(g.config.Peers, s.Proof, maxAge)
-	if err == nil {
-		err = cmp.Or(g.mayOrder(caller, s.Command, in), in.check(s.Command))
-	}
-	if err != nil {
-		return nil, err
-	}
-	if s.Command == Resume || s.Time.Before(caller.Signed) || s.Time.Sub(caller.Signed) > 2*rpc.MaxClockSkew {
-		s.Time = caller.Signed
-	}
-	if in.ID == "" { // every node must come to the same name
-		sum := sha256.Sum256(fmt.Append(nil, caller.Signed.UnixNano(), s.Command, in.Target))
-		in.ID = hex.EncodeToString(sum[:8])
-	}
-	return &order{Signed: s, Order: in, By: caller.Identity, Received: time.Now().UTC()}, nil
-}
-
-func (g *Gate) mayOrder(caller rpc.Caller, c Command, in Order) error {
-	switch {
-	case c == Inquire:
-		return caller.RequireRead()
-	case c == Resume && in.All && caller.Kind != pki.Person:
-		return rpc.Errorf(rpc.Forbidden, "only a person lifts a stop of the whole domain, and %s is of kind %s", caller.Name, caller.Kind)
-	case caller.Kind == pki.Node && (c == Pause || c == Kill || c == Isolate) && !in.Rollback && (caller.Has(pki.Supervisor) || caller.Name == g.self):
-		return nil // policy reacting by itself (ICON ARC-11)
-	}
-	return caller.Require(pki.Intervene)
-}
-
-func (o *order) key() string { return o.By.Name + "/" + o.Order.ID }
-
-func (o *order) target() Target {
-	if o.Order.Agent != "" {
-		return agentTarget(o.Order.Agent)
-	}
-	return o.Order.Target
-}
-
-func (o *order) mode() Mode {
-	switch c := o.Signed.Command; {
-	case c == Pause:
-		return Paused
-	case c == Isolate:
-		return Isolated
-	case c == Kill, c == Undo && len(o.Order.Steps) == 0:
-		return Killed
-	}
-	return Running
-}
-
-// final reports whether nothing can lift the order.
-func (o *order) final() bool { return o.mode() == Killed && !o.target().wide() }
-
-func (o *order) concerns(t Task) bool {
-	return o.sees(t.Tenant) && slices.Contains(t.targets(), o.target())
-}
-
-func (o *order) sees(tenant string) bool { return o.By.Tenant == "" || o.By.Tenant == tenant }
-
-// lifts reports whether o makes another order with the same target void: by
-// resuming (ICON CTL-12), or by ending the task for good.
-func (o *order) lifts(other *order) bool {
-	if other.final() || !o.sees(other.By.Tenant) || rankOf(o.By) < rankOf(other.By) {
-		return false
-	}
-	return o.final() || o.Signed.Command == Resume && !other.Signed.Time.After(o.Signed.Time)
-}
-
-func (o *order) String() string {
-	text := fmt.Sprintf("%s %s by %s", o.Order.Target, o.mode(), o.By.Name)
-	if o.Order.Reason != "" {
-		text += ": " + o.Order.Reason
-	}
-	return text
-}
-
-func (o *order) refusal() error {
-	switch {
-	case o == nil:
-		return nil
-	case o.mode() == Paused:
-		return refuse(CodePaused, "%s", o)
-	case o.mode() == Isolated:
-		return refuse(CodeIsolated, "%s", o)
-	}
-	return refuse(CodeKilled, "%s", o)
-}
-
-// stricter returns whichever order holds work more, of two that may be nil.
-func stricter(a, b *order) *order {
-	modes := Running.Values()
-	if a == nil || b != nil && slices.Index(modes, b.mode()) > slices.Index(modes, a.mode()) {
-		return b
-	}
-	return a
-}
-
-func modeOf(hold *order) Mode {
-	if hold == nil {
-		return Running
-	}
-	return hold.mode()
-}
 
 // orders is the orders that a node knows. What is in force depends only on
 // which those are, not on when they came, so nodes agree by exchanging them.
@@ -178,8 +44,8 @@ func (s *orders) add(o *order) (known *order, forgot string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if known := s.byKey[o.key()]; known != nil {
-		if known.Signed.Command != o.Signed.Command || known.target() != o.target() || known.Order.Rollback != o.Order.Rollback {
-			return nil, "", rpc.Errorf(rpc.Conflict, "order-id %q was used for another order: choose a new one", o.Order.ID)
+		if known.conflicts(o) {
+			return nil, "", errReused(o)
 		}
 		return known, "", nil
 	}
@@ -292,6 +158,8 @@ func (s *orders) above(r rank, t Task) error {
 // hold returns the error for the strictest order in force on a task, or nil.
 func (s *orders) hold(t Task, writing bool) error { return s.holding(t, writing).refusal() }
 
+func (s *orders) mode(t Task) Mode { return modeOf(s.holding(t, true)) }
+
 func (s *orders) killed(t Task) error {
 	if err := s.hold(t, true); Code(err) == CodeKilled {
 		return err
@@ -357,7 +225,7 @@ func (g *Gate) save(o *order, forgot string) (note string) {
 	g.later(func() {
 		stored <- g.config.DB.Write(context.Background(), func(tx *store.Tx) error {
 			_, err := tx.Exec(`DELETE FROM icon_orders WHERE key = ?`, forgot)
-			e := eventlog.Event{Kind: KindOrderAccepted, Task: o.Order.Task, Actor: o.By.Name, Object: o.Order.Target.String()}
+			e := eventlog.Event{Kind: KindOrderAccepted, Task: o.Order.Task, Actor: o.By.Name, Object: o.Order.String()}
 			return errors.Join(err, execJSON(tx, `REPLACE INTO icon_orders (body, key) VALUES (?, ?)`, record, o.key()), g.config.Log.Append(tx, e, record))
 		})
 	})

@@ -43,7 +43,7 @@ type ReviewedStep struct {
 	Risk Risk `json:"risk,omitzero"`
 }
 
-// InherentRisk rates a step by its effect alone. Policy may rate it higher.
+// InherentRisk rates a step by its effect alone. Policy may rate it otherwise.
 func (s ReviewedStep) InherentRisk() Risk {
 	switch {
 	case s.CutsOff:

@@ -35,7 +35,7 @@ func Report(w io.Writer, order icon.Order, r icon.Report) {
 		}
 	}
 
-	what := fmt.Sprintf("%s %s", r.Command, Line(order.Target.String()))
+	what := fmt.Sprintf("%s %s", r.Command, Line(order.String()))
 	nodes := fmt.Sprintf("%d of %s", applied, count(len(r.Nodes), "node"))
 	switch {
 	case r.Command == icon.Inquire:

@@ -21,7 +21,7 @@ func Example() {
 	_, _, err := table.Acquire(lock.Lock{ID: "2", Owner: "rival", Rank: 1, Scope: []string{"route 10.0.0.0/8"}, Expires: until}, noon)
 	fmt.Println(err)
 
-	table.Acquire(lock.Lock{ID: "3", Owner: "operator", Rank: 4, Scope: []string{lock.Everything}, Expires: until}, noon)
+	_, _, _ = table.Acquire(lock.Lock{ID: "3", Owner: "operator", Rank: 4, Scope: []string{lock.Everything}, Expires: until}, noon)
 	fmt.Println(table.Renew(agent.ID, agent.Token, until))
 	// Output:
 	// agent holds route until 2027-01-02T12:01:00Z
