@@ -20,7 +20,8 @@ func TestNothingIsServedToAStranger(t *testing.T) {
 			r.connect(t, credential).get(path).refused(401, "access-denied").has("error-info/error/error-type", "unauthorized")
 		}
 	}
-	plain := must(http.Get("http://" + r.node().APIAddr() + state))
+	plain, err := http.Get("http://" + r.node().APIAddr() + state)
+	check(t, err)
 	defer plain.Body.Close()
 	if body := must(io.ReadAll(plain.Body)); plain.StatusCode == http.StatusOK || strings.Contains(string(body), "agent-id") {
 		t.Errorf("without TLS: %s", body)

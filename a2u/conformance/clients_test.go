@@ -35,7 +35,7 @@ func run(t *testing.T, env []string, program string, args ...string) document {
 	defer cancel()
 	var complaints strings.Builder
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env = append(env, "PATH="+os.Getenv("PATH"), "HOME="+t.TempDir(), "LC_ALL=C.UTF-8")
+	cmd.Env = append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "LC_ALL=C.UTF-8"}, env...)
 	cmd.Stderr, cmd.WaitDelay = &complaints, time.Second
 	out, err := cmd.Output()
 	if err != nil {

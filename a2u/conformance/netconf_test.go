@@ -56,7 +56,10 @@ func (c *client) netconf() *session {
 	check(c.t, channel.RequestSubsystem("netconf"))
 	go func() {
 		defer close(s.messages)
-		for messages.Scan() && s.offer(messages.Text()) {
+		for messages.Scan() {
+			if !s.offer(messages.Text()) {
+				return
+			}
 		}
 	}()
 	s.hello = s.send(`<hello xmlns="` + baseNamespace + `"><capabilities><capability>urn:ietf:params:netconf:base:1.0</capability></capabilities></hello>`)

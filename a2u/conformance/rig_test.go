@@ -190,9 +190,9 @@ func (c *client) submit(members ...string) document {
 }
 
 // propose returns a task that waits, and its confirmation.
-func (c *client) propose(n int, members ...string) (task, confirmation string) {
+func (c *client) propose(n int) (task, confirmation string) {
 	c.t.Helper()
-	waiting := c.submit(append(members, change(n))...).has("state", "AWAITING_CONFIRMATION")
+	waiting := c.submit(change(n)).has("state", "AWAITING_CONFIRMATION")
 	return waiting.text("task-id"), waiting.text("confirmation-id")
 }
 

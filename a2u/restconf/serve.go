@@ -47,16 +47,17 @@ func Serve(ctx context.Context, l net.Listener, keyring *pki.Keyring, handler ht
 		MaxHeaderBytes:    maxHeaderBytes,
 		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.ServeTLS(netutil.LimitListener(l, maxConnections), "", "") }()
-	var err error
-	select {
-	case err = <-failed:
-	case <-ctx.Done():
+	drained := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(drained)
 		patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), grace)
 		defer cancel()
 		_ = server.Shutdown(patience) // Close deals with whatever is left
-		<-failed
+	})
+	err := server.ServeTLS(netutil.LimitListener(l, maxConnections), "", "")
+	if !stop() {
+		<-drained
+		err = nil
 	}
 	_ = server.Close() // it can only fail to close the listener again
 	serving.Lock()

@@ -65,7 +65,7 @@ func TestFilters(t *testing.T) {
 }
 
 func TestXPathOfAnEventIsABoolean(t *testing.T) {
-	for text, want := range map[string]bool{`count(//item) = 2`: true, `/shop/name = 'b'`: false, `not(/other)`: true} {
+	for text, want := range map[string]bool{`count(//item) = 2`: true, `/shop/name = 'b'`: false, `not(/other)`: true, `/shop/name != 'replace('`: true} {
 		if got := must(must(newFilter(text)).Matches(root())); got != want {
 			t.Errorf("%s: %v", text, got)
 		}
@@ -75,7 +75,7 @@ func TestXPathOfAnEventIsABoolean(t *testing.T) {
 func TestFiltersThatCannotBeEvaluated(t *testing.T) {
 	for _, text := range []string{
 		``, `/shop[`, `/shop]`, `/shop item`, `/other:shop`, `/shop[nosuch()]`, `/shop[name=$x]`, `/shop) or (1`, `/shop[name='a]`,
-		strings.Repeat("/shop", 1000), strings.Repeat("<a/>", 501),
+		`/shop[replace (name, 'a', 'aa')]`, strings.Repeat("/shop", 1000), strings.Repeat("<a/>", 501),
 	} {
 		if _, err := newFilter(text); err == nil {
 			t.Errorf("%.40q is accepted", text)
@@ -115,13 +115,17 @@ func FuzzFilter(f *testing.F) {
 	f.Add(`/shop/item[id='2']/../item[count > 2] | //name/text()`)
 	f.Add(`item(count;colour);name`)
 	f.Fuzz(func(t *testing.T, text string) {
+		var selected []*yang.Node
 		if fields, err := schema.ParseFields(text); err == nil {
-			must(schema.Load(fields.SelectTo(root().Nodes[0], 2).AppendContent(nil)))
+			selected = append(selected, fields.SelectTo(root().Nodes[0], 2))
 		}
 		if filter, err := yang.NewXPath(yang.Name(text), nil); err == nil {
-			selected, _ := filter.Select(root())
-			for _, n := range selected.Nodes {
-				must(schema.Load(n.AppendContent(nil)))
+			root, _ := filter.Select(root())
+			selected = append(selected, root.Nodes...)
+		}
+		for _, n := range selected {
+			if _, err := schema.Load(n.AppendContent(nil)); err != nil {
+				t.Fatal(err)
 			}
 		}
 	})

@@ -16,6 +16,7 @@ const (
 	maxXPathLength = 4096
 	baseMoves      = 10_000
 	movesPerNode   = 50
+	bytesPerNode   = 1024 // so much text counts as one more node
 )
 
 // An XPath is an XPath 1.0 filter (RFC 8639 §2.2, RFC 8641 §3.6). Names match
@@ -41,6 +42,9 @@ func NewXPath(text Name, known []string) (*XPath, error) {
 	if err != nil {
 		return nil, err
 	}
+	if callsLaterFunction(f.text) {
+		return nil, errorf(InvalidValue, "replace, matches and string-join are not XPath 1.0")
+	}
 	// The library stops quietly at the first token it has no use for, unless
 	// that is inside brackets, and no stray closing bracket matches both kinds.
 	var errs [3]error
@@ -51,6 +55,16 @@ func NewXPath(text Name, known []string) (*XPath, error) {
 		return nil, errorf(InvalidValue, "%.200q is not an XPath 1.0 expression that can be evaluated here", text)
 	}
 	return f, nil
+}
+
+var laterFunction = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`'[^']*'|"[^"]*"|(replace|matches|string-join)[\s\pZ\pC]*\(`)
+})
+
+// callsLaterFunction finds, outside quotes, those of the library's additions
+// whose time or memory the count of moves would not bound.
+func callsLaterFunction(text string) bool {
+	return slices.ContainsFunc(laterFunction().FindAllStringSubmatch(text, -1), func(m []string) bool { return m[1] != "" })
 }
 
 // Select implements [Filter].
@@ -71,8 +85,8 @@ func evaluate(expr *xpath.Expr, root *Node) (chosen selection, err error) {
 			chosen, err = nil, errorf(InvalidValue, "the XPath expression cannot be evaluated: %v", p)
 		}
 	}()
-	nodes, _ := root.Size()
-	moves := baseMoves + movesPerNode*nodes
+	nodes, bytes := root.Size()
+	moves := baseMoves + movesPerNode*(nodes+bytes/bytesPerNode)
 	chosen = selection{}
 	for it := expr.Select(&cursor{at: &place{node: root}, moves: &moves}); it.MoveNext(); {
 		chosen[it.Current().(*cursor).at.node] = true
@@ -151,6 +165,7 @@ func (c *cursor) Value() string {
 	gather = func(n *Node) {
 		c.spend()
 		if n.Kind != Anydata {
+			*c.moves -= len(n.Value) / bytesPerNode
 			text.WriteString(n.Value)
 		}
 		for _, child := range n.Nodes {

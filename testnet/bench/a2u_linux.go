@@ -36,11 +36,7 @@ func init() {
 }
 
 const (
-	a2uAddress     = "127.0.0.1:8443"
-	a2uPeerAddress = "127.0.0.1:8444"
-	a2uNETCONF     = "127.0.0.1:8830"
-	a2uOperations  = "https://" + a2uAddress + "/restconf/operations/"
-	a2uTasks       = "https://" + a2uAddress + "/restconf/data/ietf-nma-a2u:a2u/task="
+	a2uPort, a2uPeerPort, a2uNETCONFPort = ":8443", ":8444", ":8830"
 
 	a2uIntent = `"intent":{"mode":"structured","structured":{"type":"QUERY","target-resource":"interfaces","constraints":{}}}`
 
@@ -52,6 +48,7 @@ const (
 // An a2uRig is a node and the peer, both just started.
 type a2uRig struct {
 	*Bench
+	host     string
 	dir      *statedir.Dir
 	operator pki.Credential
 	http     *http.Client
@@ -73,7 +70,7 @@ func a2uSuite(ctx context.Context, b *Bench) error {
 		{"one task through the CLI", (*a2uRig).throughCLI},
 	} {
 		if b.Wants(part.row) {
-			if err := a2uWithRig(ctx, b, func(r *a2uRig) error { return part.measure(r, ctx, part.row) }); err != nil {
+			if err := a2uWithRig(ctx, b, "127.0.0.1", func(r *a2uRig) error { return part.measure(r, ctx, part.row) }); err != nil {
 				return fmt.Errorf("%s: %w", part.row, err)
 			}
 		}
@@ -81,8 +78,8 @@ func a2uSuite(ctx context.Context, b *Bench) error {
 	return nil
 }
 
-func a2uWithRig(ctx context.Context, b *Bench, use func(*a2uRig) error) (err error) {
-	r, path := &a2uRig{Bench: b}, filepath.Join(b.Dir, "node")
+func a2uWithRig(ctx context.Context, b *Bench, host string, use func(*a2uRig) error) (err error) {
+	r, path := &a2uRig{Bench: b, host: host}, filepath.Join(b.Dir, host)
 	defer os.RemoveAll(path)
 	authority, err := pki.NewAuthority("bench.example")
 	if err != nil {
@@ -104,8 +101,8 @@ func a2uWithRig(ctx context.Context, b *Bench, use func(*a2uRig) error) (err err
 	}}
 	defer r.http.CloseIdleConnections()
 	for _, cmd := range []*exec.Cmd{
-		r.command(ctx, "run", "--listen", a2uAddress, "--netconf", a2uNETCONF, "--config", r.dir.File("config.yaml"), "--log-level", "warn"),
-		b.Role(ctx, "a2u-peer", path),
+		r.command(ctx, "run", "--listen", host+a2uPort, "--netconf", host+a2uNETCONFPort, "--config", r.dir.File("config.yaml"), "--log-level", "warn"),
+		b.Role(ctx, "a2u-peer", path, host+a2uPeerPort),
 	} {
 		cmd.Stderr = os.Stderr
 		if err := cmd.Start(); err != nil {
@@ -141,7 +138,7 @@ func a2uServePeer(_ context.Context, args []string) error {
 		}
 	})
 	server := &http.Server{
-		Addr: a2uPeerAddress, Handler: a2asrv.NewJSONRPCHandler(a2asrv.NewHandler(executor)),
+		Addr: args[1], Handler: a2asrv.NewJSONRPCHandler(a2asrv.NewHandler(executor)),
 		TLSConfig: &tls.Config{GetCertificate: keyring.Certificate, ClientAuth: tls.RequireAnyClientCert},
 	}
 	return server.ListenAndServeTLS("", "")
@@ -175,11 +172,13 @@ func a2uCompleted(body []byte, err error) error {
 }
 
 func (r *a2uRig) call(operation, input string) ([]byte, error) {
-	return a2uBody(r.http.Post(a2uOperations+operation, "application/yang-data+json", strings.NewReader(input))) //nolint:bodyclose // a2uBody does
+	url := "https://" + r.host + a2uPort + "/restconf/operations/" + operation
+	return a2uBody(r.http.Post(url, "application/yang-data+json", strings.NewReader(input))) //nolint:bodyclose // a2uBody does
 }
 
 func (r *a2uRig) read(task string) ([]byte, error) {
-	return a2uBody(r.http.Get(a2uTasks + task)) //nolint:bodyclose // a2uBody does
+	url := "https://" + r.host + a2uPort + "/restconf/data/ietf-nma-a2u:a2u/task=" + task
+	return a2uBody(r.http.Get(url)) //nolint:bodyclose // a2uBody does
 }
 
 func (r *a2uRig) submitAndWait() ([]byte, error) {
@@ -201,7 +200,7 @@ func (r *a2uRig) polledTask() error {
 func (r *a2uRig) peerTask() error {
 	body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"SendMessage","params":{"message":`+
 		`{"messageId":"m%d","role":"ROLE_USER","parts":[{"text":"show interfaces"}]}}}`, r.serial.Add(1))
-	request, err := http.NewRequest(http.MethodPost, "https://"+a2uPeerAddress, strings.NewReader(body))
+	request, err := http.NewRequest(http.MethodPost, "https://"+r.host+a2uPeerPort, strings.NewReader(body))
 	if err != nil {
 		return err
 	}
@@ -239,39 +238,34 @@ func a2uAgainstPeer(clients int, target float64, task func(*a2uRig) error) func(
 	}
 }
 
-// reads asks for tasks at random, so that no cache of recent ones can answer.
-func (r *a2uRig) reads(_ context.Context, row string) error {
-	var ids []string
-	var rates []float64
-	for _, stored := range []int{100, 100_000} {
-		var err error
-		if ids, err = r.fill(ids, stored); err != nil {
+// reads compares a full node with a nearly empty one.
+func (r *a2uRig) reads(ctx context.Context, row string) error {
+	return a2uWithRig(ctx, r.Bench, "[::1]", func(small *a2uRig) error {
+		readOfMany, errMany := r.fill(100_000)
+		readOfFew, errFew := small.fill(100)
+		if err := errors.Join(errMany, errFew); err != nil {
 			return err
 		}
-		measured, err := a2uRates(1, func() error { return a2uCompleted(r.read(ids[rand.IntN(len(ids))])) })
-		if err != nil {
-			return err
+		rates, err := a2uRates(1, readOfMany, readOfFew)
+		if err == nil {
+			r.Report(Row{Name: row, Tendril: rates[0], Peer: rates[1], Unit: "/s", Target: 0.8})
 		}
-		rates = append(rates, measured[0])
-	}
-	r.Report(Row{Name: row, Tendril: rates[1], Peer: rates[0], Unit: "/s", Target: 0.8})
-	return nil
+		return err
+	})
 }
 
-// fill runs tasks until there are n ids.
-func (r *a2uRig) fill(ids []string, n int) ([]string, error) {
-	first := len(ids)
-	ids = append(ids, make([]string, n-first)...)
-	errs := make([]error, a2uClients)
+// fill runs n tasks. It returns a read of one at random, which no cache of recent ones can answer.
+func (r *a2uRig) fill(n int) (read func() error, err error) {
+	ids, errs := make([]string, n), make([]error, a2uClients)
 	var clients sync.WaitGroup
 	for c := range a2uClients {
 		clients.Go(func() {
-			for i := first + c; i < n && errs[c] == nil; i += a2uClients {
+			for i := c; i < n && errs[c] == nil; i += a2uClients {
 				body, err := r.submitAndWait()
 				ids[i], errs[c] = a2uMember(body, "task-id"), a2uCompleted(body, err)
 			}
 		})
 	}
 	clients.Wait()
-	return ids, errors.Join(errs...)
+	return func() error { return a2uCompleted(r.read(ids[rand.IntN(n)])) }, errors.Join(errs...)
 }

@@ -123,7 +123,7 @@ func (r *a2uRig) dialNETCONF() (*ssh.Client, error) {
 	if err := errors.Join(hostErr, ownErr); err != nil {
 		return nil, err
 	}
-	return ssh.Dial("tcp", a2uNETCONF, &ssh.ClientConfig{
+	return ssh.Dial("tcp", r.host+a2uNETCONFPort, &ssh.ClientConfig{
 		User: r.operator.Name, Auth: []ssh.AuthMethod{ssh.PublicKeys(own)}, HostKeyCallback: ssh.FixedHostKey(host),
 	})
 }
