@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -69,17 +70,32 @@ func (c *cli) graspClient(socket string) (*local.Client, error) {
 	}
 	return local.NewClientVia(func(ctx context.Context) (net.Conn, error) {
 		stream, err := asa.GRASPPipe.Call(ctx, client, struct{}{})
-		return pipeConn{stream}, err
+		if err != nil {
+			return nil, err
+		}
+		return pipeConn{stream, sync.OnceValue(stream.CloseWrite)}, nil
 	}), nil
 }
 
 // A pipeConn lets a pipe carry a channel. A channel sets a deadline only when
 // its context has ended, which here is the end of the command.
-type pipeConn struct{ *rpc.Stream }
+type pipeConn struct {
+	*rpc.Stream
+	closeWrite func() error
+}
 
-func (p pipeConn) SetDeadline(time.Time) error      { return p.Close() }
-func (p pipeConn) SetReadDeadline(time.Time) error  { return p.Close() }
-func (p pipeConn) SetWriteDeadline(time.Time) error { return p.Close() }
+func (p pipeConn) CloseWrite() error { return p.closeWrite() }
+
+// Close delivers what was written, as a socket does, unless the peer stalls.
+func (p pipeConn) Close() error {
+	defer time.AfterFunc(10*time.Second, func() { p.Stream.Close() }).Stop()
+	_ = p.closeWrite() // if the pipe has failed, nothing can be delivered
+	return p.Stream.Close()
+}
+
+func (p pipeConn) SetDeadline(time.Time) error      { return p.Stream.Close() }
+func (p pipeConn) SetReadDeadline(time.Time) error  { return p.Stream.Close() }
+func (p pipeConn) SetWriteDeadline(time.Time) error { return p.Stream.Close() }
 func (pipeConn) LocalAddr() net.Addr                { return new(net.UnixAddr) }
 func (pipeConn) RemoteAddr() net.Addr               { return new(net.UnixAddr) }
 
@@ -92,15 +108,15 @@ type requestFlags struct {
 func (r *requestFlags) add(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.TextVar(&r.to, "to", grasp.Locator{}, "ask the node at this `locator`, such as [fd00::1]:7017, instead of any")
-	flags.Uint8Var(&r.LoopCount, "loop-count", defaultLoopCount, "go at most this many `hops` or steps")
-	flags.DurationVar(&r.DiscoveryTimeout, "wait", time.Second, "look for responders for this `long`")
+	flags.Uint8Var(&r.LoopCount, "loop-count", defaultLoopCount, "go at most `N` hops or steps")
+	flags.DurationVar(&r.DiscoveryTimeout, "wait", time.Second, "look for responders for this long")
 }
 
 // defaultLoopCount is above GRASP's own 6, which a modest lab outgrows.
 const defaultLoopCount = 64
 
 func (r *requestFlags) addTimeout(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&r.Timeout, "timeout", time.Minute, "wait this `long` for each answer")
+	cmd.Flags().DurationVar(&r.Timeout, "timeout", time.Minute, "wait this long for each answer")
 	cmd.Flags().BoolVar(&r.Rapid, "rapid", false, "put the request in the discovery (rapid mode)")
 }
 

@@ -23,8 +23,8 @@ func (c *cli) graspDiscover() *cobra.Command {
 		Args:    cobra.ExactArgs(1),
 	}
 	r.add(cmd)
-	cmd.Flags().DurationVar(&r.DiscoveryTimeout, "timeout", time.Second, "the same as --wait, a `duration`")
-	count := cmd.Flags().Uint("count", 0, "stop after this `many` responders")
+	cmd.Flags().DurationVar(&r.DiscoveryTimeout, "timeout", time.Second, "the same as --wait")
+	count := cmd.Flags().Uint("count", 0, "stop after `N` responders")
 	flush := cmd.Flags().Bool("flush", false, "first drop what this node has cached")
 	return c.withGRASP(cmd, func(ctx context.Context, agent *local.Client, name string) error {
 		if *flush {

@@ -28,10 +28,10 @@ func (c *cli) graspFlood() *cobra.Command {
 	}
 	flags := cmd.Flags()
 	flags.Var(&value, "value", "the value to send")
-	ttl := flags.Duration("ttl", time.Minute, "let nodes keep it for this `long`; 0 is for ever")
+	ttl := flags.Duration("ttl", time.Minute, "let nodes keep it for this long; 0 is for ever")
 	every := flags.Duration("every", 0, "send it again at this `interval`, until interrupted")
 	flags.TextVar(&a.Locator, "locator", grasp.Locator{}, "tag it with this `locator`; nodes keep one value for each")
-	flags.Uint8Var(&a.LoopCount, "loop-count", defaultLoopCount, "go at most this many `hops`")
+	flags.Uint8Var(&a.LoopCount, "loop-count", defaultLoopCount, "go at most `N` hops")
 	_ = cmd.MarkFlagRequired("value") // the flag exists
 	return c.withGRASP(cmd, func(ctx context.Context, agent *local.Client, name string) error {
 		if *ttl < 0 || *every < 0 {
@@ -60,8 +60,8 @@ Exits 1 if --timeout passes with none, or with fewer than --count.`,
 		Example: "  tendril grasp watch example.org:news --count 1 --timeout 5s",
 		Args:    cobra.ExactArgs(1),
 	}
-	count := cmd.Flags().Uint("count", 0, "stop after this `many` values")
-	timeout := cmd.Flags().Duration("timeout", 0, "stop after this `long`")
+	count := cmd.Flags().Uint("count", 0, "stop after `N` values")
+	timeout := cmd.Flags().Duration("timeout", 0, "stop after this long")
 	return c.withGRASP(cmd, func(ctx context.Context, agent *local.Client, name string) error {
 		watching, cancel := context.WithCancel(ctx)
 		defer cancel()

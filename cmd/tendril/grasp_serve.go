@@ -37,7 +37,7 @@ another service, of any protocol.`,
 	flags.BoolVar(&s.Negotiate, "negotiate", false, "answer requests for negotiation")
 	flags.Var(&value, "value", "the objective's value")
 	locators := flags.StringArray("locator", nil, "give this `locator` in place of the node's: HOST:PORT, HOST:PORT/udp or a URI (repeatable)")
-	flags.DurationVar(&s.TTL, "ttl", time.Minute, "let others cache the locator for this `long`")
+	flags.DurationVar(&s.TTL, "ttl", time.Minute, "let others cache the locator for this long")
 	flags.BoolVar(&s.Rapid, "rapid", false, "answer a request that comes in a discovery (rapid mode)")
 
 	return c.withGRASP(cmd, func(ctx context.Context, agent *local.Client, name string) error {

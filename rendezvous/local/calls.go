@@ -226,23 +226,18 @@ func (a *agent) join(ctx context.Context, on network, channel *rendezvous.Channe
 }
 
 // splice copies both ways and passes on each half-close, until both directions
-// have ended or either side is gone. It closes both.
-func splice(near, far net.Conn) {
+// have ended or the agent is gone. It closes both.
+func splice(agent, far net.Conn) {
 	var copies sync.WaitGroup
 	defer copies.Wait()
-	defer near.Close()
+	defer agent.Close()
 	defer far.Close()
 	drained := make(chan struct{})
 	copies.Go(func() {
 		defer close(drained)
-		if carry(near, far) != nil {
-			near.Close()
-		}
+		carry(agent, far)
 	})
-	if carry(far, near) != nil {
-		// What the far side sent before it went may still be on its way here.
-		_ = near.SetWriteDeadline(time.Now().Add(10 * time.Second))
-	}
+	carry(far, agent)
 	// A process that has exited reads like one that has closed its half, but
 	// a write to it fails, even an empty one.
 	for {
@@ -250,7 +245,7 @@ func splice(near, far net.Conn) {
 		case <-drained:
 			return
 		case <-time.After(time.Second):
-			if _, err := near.Write(nil); err != nil {
+			if _, err := agent.Write(nil); err != nil {
 				return
 			}
 		}
@@ -259,15 +254,17 @@ func splice(near, far net.Conn) {
 
 var spliceBuffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 
-func carry(to io.Writer, from io.Reader) error {
+// carry copies one direction. If that fails, one side has gone, and what it
+// sent before has a little longer to arrive.
+func carry(to, from net.Conn) {
 	buf := spliceBuffers.Get().(*[128 << 10]byte)
 	defer spliceBuffers.Put(buf)
 	// The wrappers keep io.CopyBuffer to this buffer.
 	if _, err := io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, buf[:]); err != nil {
-		return err
+		soon := time.Now().Add(10 * time.Second)
+		_, _ = from.SetWriteDeadline(soon), to.SetReadDeadline(soon)
 	}
 	if half, ok := to.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
+		_ = half.CloseWrite() // fails only if that side has gone
 	}
-	return errors.ErrUnsupported
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"slices"
@@ -175,30 +176,44 @@ func (l *graspLab) floodRate() {
 		return
 	}
 	for _, pinned := range []bool{false, true} {
-		l.trial(pinned, func() {
-			row.Tendril = max(row.Tendril, l.highestFloodRate(l.tendrils(l.plain), max(row.Tendril, 5000)))
-		})
-		l.trial(pinned, func() { row.Peer = max(row.Peer, l.highestFloodRate(l.graspies(), max(row.Peer, 500))) })
+		l.trial(pinned, func() { row.Tendril = l.highestFloodRate(l.tendrils(l.plain), 8000, row.Tendril) })
+		l.trial(pinned, func() { row.Peer = l.highestFloodRate(l.graspies(), 800, row.Peer) })
 	}
 	l.report(row)
 }
 
-// highestFloodRate raises the rate by a fifth at a time, for 2 s each, until
-// two trials in a row fail. A trial fails if the sender falls behind, or if a
-// flood has not arrived 200 ms after the last was sent.
-func (l *graspLab) highestFloodRate(chain []*Process, from float64) (best float64) {
-	sender, receiver := chain[0], chain[len(chain)-1]
-	l.ask(receiver, graspJob{Do: "watch"})
-	for rate, failures := from, 0; failures < 2 && l.err == nil; {
-		before := l.ask(receiver, graspJob{Do: "count"})
-		took := l.ask(sender, graspJob{Do: "flood", Seconds: 2, Rate: rate})
-		time.Sleep(200 * time.Millisecond)
-		if l.ask(receiver, graspJob{Do: "count"})-before == 2*rate && took < 2.1 {
-			best, rate, failures = rate, float64(int(rate*1.2)), 0
+// highestFloodRate tries to beat the best rate so far, by a fifth at a time,
+// until two trials in a row fail. With none so far it starts from a guess,
+// which it halves until a trial passes.
+func (l *graspLab) highestFloodRate(chain []*Process, guess, best float64) float64 {
+	l.ask(chain[len(chain)-1], graspJob{Do: "watch"})
+	for ; best == 0 && l.err == nil; guess /= 2 {
+		if l.floodsArrive(chain, guess) {
+			best = guess
+		} else if guess <= 25 && l.err == nil {
+			l.err = errors.New("floods are lost at any rate")
+		}
+	}
+	for failures := 0; failures < 2 && l.err == nil; {
+		if next := math.Round(best * 1.2); l.floodsArrive(chain, next) {
+			best, failures = next, 0
 		} else {
 			failures++
-			time.Sleep(time.Second) // for the queues to empty
 		}
 	}
 	return best
+}
+
+// floodsArrive floods for 2 s. It fails if the sender falls behind, or if a
+// flood has not arrived 200 ms after the last was sent.
+func (l *graspLab) floodsArrive(chain []*Process, rate float64) bool {
+	sender, receiver := chain[0], chain[len(chain)-1]
+	before := l.ask(receiver, graspJob{Do: "count"})
+	took := l.ask(sender, graspJob{Do: "flood", Seconds: 2, Rate: rate})
+	time.Sleep(200 * time.Millisecond)
+	if l.ask(receiver, graspJob{Do: "count"})-before == math.Floor(2*rate) && took < 2.1 {
+		return true
+	}
+	time.Sleep(time.Second) // for the queues to empty
+	return false
 }

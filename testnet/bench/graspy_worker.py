@@ -69,7 +69,7 @@ def run(job):
         return 1000 * (time.perf_counter() - start)
     if do == "flood":
         tagged, start = grasp.tagged_objective(news, None), time.perf_counter()
-        for n in range(round(job["rate"] * job["seconds"])):
+        for n in range(int(job["rate"] * job["seconds"])):
             time.sleep(max(0, start + n / job["rate"] - time.perf_counter()))
             peer.check(grasp.flood(asa, 60000, tagged))
         return time.perf_counter() - start

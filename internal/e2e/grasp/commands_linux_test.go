@@ -53,6 +53,12 @@ func TestCommandsAcrossTheACP(t *testing.T) {
 	if got := near.start("\ufeff1\r\n\r\n"+large+"\n[]", "tendril", "connect", "echo:1", "--wait=1m").exits(0); got != "1\n"+large+"\n[]\n" {
 		t.Errorf("the echo is %.40q", got)
 	}
+	for range 5 { // the listener closes straight after the last item
+		numbers := "[" + strings.Repeat("1000000,", 300_000) + "0]\n"
+		if got := near.start(numbers, "tendril", "connect", "echo:1").exits(0); got != numbers {
+			t.Errorf("the echo is %.40q", got)
+		}
+	}
 	near.start("1\nhello\n", "tendril", "connect", "echo:1").exits(1, "line 2 of standard input is not JSON")
 	near.start(large, "tendril", "connect", "echo:1", "--max-item-size=3000000").exits(1, "too large")
 	listener := far.start(`"from far"`, "tendril", "listen", "chat:1").await("listening")
