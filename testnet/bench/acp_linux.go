@@ -69,27 +69,15 @@ func acpRouting(ctx context.Context, b *Bench) error {
 		return nil
 	}
 	for _, kind := range acpKinds(b, overlay.Yggdrasil, overlay.Babel) {
-		var times [3][]float64
-		for _, link := range [][2]string{{"r1", "r2"}, {"r3", "r4"}, {"r8", "r9"}} {
-			// A lab for each fault, so that none finds a peer still healing.
-			for i, fault := range []testnet.Condition{{Cut: true}, {Loss: 1}} {
-				err := acpMeasure(ctx, b, overlay.Setup{Kind: kind, Topology: "ring:10"}, func(n *overlay.Network, start time.Duration) error {
-					time.Sleep(5 * time.Second)
-					took, err := n.Reroute(ctx, link[0], link[1], fault)
-					if kind != overlay.Tendril && errors.Is(err, os.ErrDeadlineExceeded) {
-						b.Notef("%s had not rerouted round %s (%s) after %.0f s, and is given that time", kind, link, fault, took.Seconds())
-						err = nil
-					}
-					times[0], times[1+i] = append(times[0], start.Seconds()), append(times[1+i], took.Seconds())
-					return err
-				})
-				if err != nil {
-					return err
-				}
-			}
+		times, err := acpFaults(ctx, b, kind)
+		if err != nil {
+			return err
 		}
 		b.Notef("%s, in seconds: start %.3f, carrier %.3f, silent %.3f", kind, times[0], times[1], times[2])
 		for i := range rows {
+			if len(times[i]) == 0 {
+				continue
+			}
 			if took := median(times[i]); kind == overlay.Tendril {
 				rows[i].Tendril = took
 			} else if rows[i].Peer == 0 || took < rows[i].Peer {
@@ -102,6 +90,32 @@ func acpRouting(ctx context.Context, b *Bench) error {
 		acpReport(b, row)
 	}
 	return nil
+}
+
+// acpFaults returns the seconds taken to start, and to reroute after each kind of
+// fault. Every fault has a lab of its own, so that none finds a peer still healing.
+func acpFaults(ctx context.Context, b *Bench, kind overlay.Kind) (times [3][]float64, err error) {
+	gaveUp := func(err error) bool { return kind != overlay.Tendril && errors.Is(err, os.ErrDeadlineExceeded) }
+	for _, link := range [][2]string{{"r1", "r2"}, {"r3", "r4"}, {"r8", "r9"}} {
+		for i, fault := range []testnet.Condition{{Cut: true}, {Loss: 1}} {
+			err := acpMeasure(ctx, b, overlay.Setup{Kind: kind, Topology: "ring:10"}, func(n *overlay.Network, start time.Duration) error {
+				time.Sleep(5 * time.Second)
+				took, err := n.Reroute(ctx, link[0], link[1], fault)
+				times[0], times[1+i] = append(times[0], start.Seconds()), append(times[1+i], took.Seconds())
+				if gaveUp(err) {
+					b.Notef("%s had not rerouted round %s (%s) after %.0f s, and is given that time", kind, link, fault, took.Seconds())
+					return nil
+				}
+				return err
+			})
+			if gaveUp(err) {
+				b.Notef("%s never reached every node in one lab, which is left out", kind)
+			} else if err != nil {
+				return times, err
+			}
+		}
+	}
+	return times, nil
 }
 
 // acpReport drops a target that is a ratio to a peer that was left out.
