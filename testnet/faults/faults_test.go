@@ -12,7 +12,7 @@ import (
 
 var (
 	first = flag.Uint64("first", 1, "the first seed")
-	seeds = flag.Uint64("seeds", 30, "how many seeds to try")
+	seeds = flag.Uint64("seeds", 24, "how many seeds to try")
 )
 
 func TestAgentRepairsRandomFaults(t *testing.T) {

@@ -64,7 +64,7 @@ func Random(seed uint64) Scenario {
 		f, ok := at.fault(kind)
 		severs := kind == "link down" || kind == "cable cut"
 		// A second dead link could cut the control plane in two.
-		if ok && !(severs && severed) && !slices.ContainsFunc(s.Faults, func(other Fault) bool { return other.Node == f.Node }) {
+		if ok && (!severs || !severed) && !slices.ContainsFunc(s.Faults, func(other Fault) bool { return other.Node == f.Node }) {
 			s.Faults, severed = append(s.Faults, f), severed || severs
 		}
 	}

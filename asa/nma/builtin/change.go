@@ -3,6 +3,7 @@ package builtin
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -18,10 +19,17 @@ import (
 // before it leave, so that what a kernel would refuse is refused here.
 func change(s *survey.Survey, edits []intent.Edit) (nma.Outcome, error) {
 	o := nma.Outcome{Plan: &icon.Plan{Risk: icon.Low, Confidence: 1}}
+	var nodes []string
+	var focus []netip.Addr
 	for i := range edits {
-		edits[i].Node = cmp.Or(edits[i].Node, s.Self())
-		s.Request(edits[i].Node)
+		e := &edits[i]
+		e.Node = cmp.Or(e.Node, s.Self())
+		if nodes = append(nodes, e.Node); e.Prefix.IsValid() {
+			focus = append(focus, e.Prefix.Addr())
+		}
 	}
+	s.Focus(focus...)
+	s.Request(nodes...)
 	v := s.Now()
 	var lines []string
 	for _, e := range edits {
@@ -39,7 +47,7 @@ func change(s *survey.Survey, edits []intent.Edit) (nma.Outcome, error) {
 				return o, err
 			}
 			changes := v.Of(e.Node).Compare(next.Of(e.Node))
-			if v = next; len(changes) > 0 || s.Router(e.Node).Truncated {
+			if v = next; len(changes) > 0 {
 				why := fmt.Sprintf("%s the %s, as asked", e.Verb, e.Object)
 				addStep(&o, e.Node, action, why)
 				lines = append(lines, fmt.Sprintf("%s the %s on %s", e.Verb, nameOf(e), e.Node))

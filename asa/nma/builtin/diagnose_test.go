@@ -93,7 +93,7 @@ func TestRepairs(t *testing.T) {
 				if steps := l.approve(task); steps != c.steps {
 					t.Errorf("the repair changed %q, want %q", steps, c.steps)
 				}
-				if !l.pings("r1", strings.Replace(c.to, "r4", "10.0.0.4", 1)) {
+				if !l.pings(strings.Replace(c.to, "r4", "10.0.0.4", 1)) {
 					t.Error("the ping still fails")
 				}
 				l.want(l.ask("fix connectivity from r1 to "+c.to), a2u.Completed, "nothing is wrong")
@@ -132,8 +132,8 @@ func TestRepairsWithoutABaseline(t *testing.T) {
 				if confidence := l.finding(task).Confidence; confidence > 0.8 {
 					t.Errorf("confidence %v with no record to go by", confidence)
 				}
-				if steps := l.approve(task); steps != c.steps || !l.pings("r1", "10.0.0.4") {
-					t.Errorf("the repair changed %q, want %q, and pings: %v", steps, c.steps, l.pings("r1", "10.0.0.4"))
+				if steps := l.approve(task); steps != c.steps || !l.pings("10.0.0.4") {
+					t.Errorf("the repair changed %q, want %q, and pings: %v", steps, c.steps, l.pings("10.0.0.4"))
 				}
 			})
 		})
@@ -186,10 +186,10 @@ func TestRepairsALinkThatHidesTheRestOfTheNetwork(t *testing.T) {
 	inLab(t, plan, nil, func(t *testing.T, l *lab) {
 		link := plan.Links[1].A
 		l.run(link.Node + ": ip link set " + link.Interface + " down")
-		l.want(l.ask("fix r1 to r4"), a2u.Failed, "r4 does not answer", "is set down on r2")
+		l.want(l.ask("fix r1 to 10.0.0.4"), a2u.AwaitingConfirmation, "on r2 is down")
 		l.want(l.ask("what is wrong?"), a2u.Completed, "on r2 is down", "r3 does not answer")
-		l.approve(l.want(l.ask("fix r1 to 10.0.0.4"), a2u.AwaitingConfirmation, "on r2 is down"))
-		if !l.pings("r1", "10.0.0.4") {
+		l.approve(l.want(l.ask("fix r1 to r4"), a2u.AwaitingConfirmation, "on r2 is down", "r4 does not answer"))
+		if !l.pings("10.0.0.4") {
 			t.Error("the ping still fails")
 		}
 	})
@@ -229,5 +229,25 @@ func TestQuestionsAreAnsweredAndUnderstood(t *testing.T) {
 			l.want(task, a2u.AwaitingConfirmation, "r3 is missing the route")
 		}
 		l.want(l.submit(structured(a2u.Remediate, "r9", "{}")), a2u.Failed, `no node named "r9"`)
+	})
+}
+
+func TestFindsTheOneBadPathOfSeveral(t *testing.T) {
+	inLab(t, faultyFromTheStart("r5: ip route add 10.0.0.4/32 via 10.4.5.4"), nil, func(_ *testing.T, l *lab) {
+		l.put("r1", linux.Route{Destination: prefix("10.0.0.4/32"), Multipath: []linux.NextHop{{Via: addr("10.1.2.2")}, {Via: addr("10.1.5.5")}}})
+		l.want(l.ask("can r1 reach 10.0.0.4?"), a2u.Completed, "nothing is wrong")
+		l.run("r5: sysctl net.ipv4.ip_forward=0")
+		l.want(l.ask("can r1 reach 10.0.0.4?"), a2u.Completed, "but not as it should")
+	})
+}
+
+func TestRepairsALinkLocalNextHop(t *testing.T) {
+	plan := faultyFromTheStart("r4: ip address add fe80::4/64 dev eth2", "r3: ip route replace fd00::4/128 via fe80::4 dev eth1")
+	inLab(t, plan, nil, func(t *testing.T, l *lab) {
+		l.run("r4: ip link set eth2 down")
+		l.approve(l.want(l.ask("fix r1 to fd00::4"), a2u.AwaitingConfirmation, ": the link eth2 on r4 is down"))
+		if !l.pings("fd00::4") {
+			t.Error("the ping still fails")
+		}
 	})
 }

@@ -186,8 +186,8 @@ func (l *lab) finding(task a2u.Task) (f builtin.Finding) {
 	return f
 }
 
-func (l *lab) pings(from, to string) bool {
-	result, err := l.Ping(l.t.Context(), from, netip.MustParseAddr(to))
+func (l *lab) pings(to string) bool {
+	result, err := l.Ping(l.t.Context(), "r1", netip.MustParseAddr(to))
 	l.check(err)
 	return result.Received > 0
 }

@@ -174,16 +174,16 @@ func texts[T any](items []T, text func(T) string) []string {
 }
 
 func linkText(l linux.Link, addresses []linux.Address) string {
-	text := l.String()
+	words := []string{l.String()}
 	if l.Up && !l.Carrier {
-		text += " no-carrier"
+		words = append(words, "no-carrier")
 	}
 	for _, a := range addresses {
 		if a.Link == l.Name {
-			text += " " + a.Prefix.String()
+			words = append(words, a.Prefix.String())
 		}
 	}
-	return text
+	return strings.Join(words, " ")
 }
 
 func countersText(l linux.Link) string {

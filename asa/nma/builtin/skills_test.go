@@ -81,10 +81,10 @@ func TestChanges(t *testing.T) {
 			{"block icmp to 10.0.0.4 on r3", "unblock icmp to 10.0.0.4 on r3"},
 			{"shut down eth1 on r2", "bring eth1 up on r2, then add a route to 10.0.0.4 via r3 on r2"},
 		} {
-			if l.approve(l.want(l.ask(c[0]), a2u.AwaitingConfirmation)); l.pings("r1", "10.0.0.4") {
+			if l.approve(l.want(l.ask(c[0]), a2u.AwaitingConfirmation)); l.pings("10.0.0.4") {
 				t.Errorf("pings pass after %q", c[0])
 			}
-			if l.approve(l.want(l.ask(c[1]), a2u.AwaitingConfirmation)); !l.pings("r1", "10.0.0.4") {
+			if l.approve(l.want(l.ask(c[1]), a2u.AwaitingConfirmation)); !l.pings("10.0.0.4") {
 				t.Errorf("pings fail after %q", c[1])
 			}
 		}
@@ -92,7 +92,7 @@ func TestChanges(t *testing.T) {
 }
 
 func TestChangeThatOneKernelWouldRefuseIsRefusedWhole(t *testing.T) {
-	inLab(t, ring(), nil, func(t *testing.T, l *lab) {
+	inLab(t, ring(), nil, func(_ *testing.T, l *lab) {
 		l.want(l.ask("add 10.9.9.1/24 to eth1 on r2 and add a route to 10.8.0.0/16 via 10.77.0.1 on r3"), a2u.Failed, "on r3", "10.77.0.1")
 		l.want(l.ask("add a route to 10.0.0.4/32 via r5"), a2u.Failed, "in the way")
 		l.want(l.ask("add a route to 10.8.0.0/16 via r4"), a2u.Failed, "no subnet")
@@ -106,11 +106,11 @@ func TestPaths(t *testing.T) {
 		l.want(l.ask("connect r1 to r4 avoiding r5"), a2u.Completed, "nothing is wrong")
 		l.approve(l.want(l.ask("reach r4 from r1, avoiding r2"), a2u.AwaitingConfirmation, "r1 → r5 → r4"))
 		l.run("r2: sysctl net.ipv4.ip_forward=0", "r2: sysctl net.ipv6.conf.all.forwarding=0")
-		if !l.pings("r1", "10.0.0.4") || !l.pings("r1", "fd00::4") {
+		if !l.pings("10.0.0.4") || !l.pings("fd00::4") {
 			t.Error("the traffic still needs r2")
 		}
 	})
-	inLab(t, ring(), nil, func(t *testing.T, l *lab) {
+	inLab(t, ring(), nil, func(_ *testing.T, l *lab) {
 		task := l.submit(structured(a2u.Create, "path", `{"to":"10.0.0.3","via":["r4"]}`))
 		l.approve(l.want(task, a2u.AwaitingConfirmation, "r1 → r5 → r4 → r3"))
 	})
@@ -160,7 +160,7 @@ func TestGateHoldsAnyAgentToItsGoal(t *testing.T) {
 		"with an extra": append(slices.Clone(right), icon.Step{ID: "extra", Node: "r3", Action: linux.Delete(linux.Route{Destination: prefix("10.0.0.4/32")})}),
 		"right":         right,
 	}
-	inLab(t, ring(), func(_ string, cfg *asa.Config) { cfg.Agent.Agent = agent }, func(t *testing.T, l *lab) {
+	inLab(t, ring(), func(_ string, cfg *asa.Config) { cfg.Agent.Agent = agent }, func(_ *testing.T, l *lab) {
 		l.want(l.ask("through r2"), a2u.Failed, "crosses r2")
 		l.want(l.ask("loop"), a2u.Failed, "loops")
 		l.want(l.ask("back via r2"), a2u.Failed, "the reply", "crosses r2")

@@ -36,11 +36,8 @@ type client struct {
 
 func newClient(peers *rpc.Peers) *client {
 	c := &client{peers: peers}
-	c.transport = &http.Transport{
-		DialTLSContext: c.dial, ForceAttemptHTTP2: true, IdleConnTimeout: idleTimeout,
-		// A node that has restarted knows nothing of the old connection, and says nothing.
-		HTTP2: &http.HTTP2Config{SendPingTimeout: readTimeout, PingTimeout: readTimeout},
-	}
+	// HTTP/1.1, since the ACP's QUIC already multiplexes the channels.
+	c.transport = &http.Transport{DialTLSContext: c.dial, IdleConnTimeout: idleTimeout, MaxIdleConnsPerHost: 4}
 	return c
 }
 
@@ -67,7 +64,7 @@ func (c *client) dial(ctx context.Context, _, address string) (net.Conn, error) 
 		return nil, err
 	}
 	conn := tls.Client(channel.Conn(), &tls.Config{
-		MinVersion: tls.VersionTLS13, NextProtos: []string{"h2"},
+		MinVersion: tls.VersionTLS13,
 		// The ACP's own encryption is beneath, so the cheapest exchange will do.
 		CurvePreferences: []tls.CurveID{tls.X25519},
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {

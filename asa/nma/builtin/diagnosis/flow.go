@@ -70,6 +70,11 @@ func (t Trip) stop() *survey.Stop { return t.last().Stop }
 
 func (t Trip) hops() []survey.Hop { return slices.Concat(t.There.Hops, t.Back.Hops) }
 
+// forks reports whether the trip meets a route of several paths, of which a probe takes only one.
+func (t Trip) forks() bool {
+	return slices.ContainsFunc(t.hops(), func(h survey.Hop) bool { return h.Route != nil && len(h.Route.Multipath) > 0 })
+}
+
 // nodes returns every router that the trip meets.
 func (t Trip) nodes() []string {
 	var nodes []string

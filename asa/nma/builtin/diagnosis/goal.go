@@ -2,6 +2,7 @@ package diagnosis
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/tendril/tendril/asa/icon"
@@ -20,6 +21,12 @@ func CheckGoal(s *survey.Survey, plan icon.Plan) error {
 	if plan.Goal == nil || len(plan.Goal.Reach) == 0 || slices.ContainsFunc(plan.Steps, func(s icon.Step) bool { return s.Tool != linux.Name }) {
 		return nil
 	}
+	var focus []netip.Addr
+	for _, reach := range plan.Goal.Reach {
+		focus = append(append(focus, reach.To), addressesOf(s.Router(reach.From), 0, false)...)
+	}
+	slices.SortFunc(focus, netip.Addr.Compare)
+	s.Focus(slices.Compact(focus)...)
 	steps := make([]Step, len(plan.Steps))
 	for i, step := range plan.Steps {
 		steps[i] = Step{Node: step.Node, Action: step.Action}

@@ -178,7 +178,7 @@ func allWork(flows []Flow, v survey.View) bool {
 func minimal(now survey.View, steps []Step, flows []Flow) []Step {
 	for dropped := true; dropped; {
 		dropped = false
-		for i := len(steps) - 1; i >= 0; i-- {
+		for i := range slices.Backward(steps) {
 			if needless(now, steps, i, flows) {
 				steps, dropped = slices.Delete(slices.Clone(steps), i, i+1), true
 			}

@@ -39,11 +39,13 @@ type Scope struct {
 // addresses, and a sound network need not route them all, so the flows that
 // count are those that worked at the baseline or, failing that, at any time.
 func ScopeOf(s *survey.Survey, t intent.Traffic) (Scope, error) {
+	baseline := s.Baseline()
 	candidates, err := candidatesOf(s, t)
-	if err != nil {
+	if _, hidden := errors.AsType[hiddenError](err); hidden {
+		return behindLink(s, t, err)
+	} else if err != nil {
 		return Scope{}, err
 	}
-	baseline := s.Baseline()
 	scope := Scope{Flows: working(candidates, baseline), good: &baseline}
 	if len(scope.Flows) == 0 {
 		scope = Scope{Flows: working(candidates, s.Now())}
@@ -103,11 +105,11 @@ func candidatesOf(s *survey.Survey, t intent.Traffic) ([]Flow, error) {
 	from := s.Router(cmp.Or(t.From.Node, s.Self()))
 	if t.From.Node == "" && t.From.Addr.IsValid() {
 		if from = s.Owner(t.From.Addr); from == nil {
-			return nil, fmt.Errorf("no node has the address %s, so I cannot send from it; name the first router on its way instead", t.From.Addr)
+			return nil, fmt.Errorf("no node that I can read has the address %s, so I cannot send from it; name the first router on its way instead", t.From.Addr)
 		}
 	}
 	if from.Err != nil {
-		return nil, unreadable(s, from)
+		return nil, unreadable(from)
 	}
 	if slices.Contains(t.Avoid, from.Name) || slices.Contains(t.Avoid, t.To.Node) {
 		return nil, errors.New("a path cannot avoid one of its own ends")
@@ -122,7 +124,7 @@ func candidatesOf(s *survey.Survey, t intent.Traffic) ([]Flow, error) {
 		targets = []Flow{{Packet: linux.Packet{To: t.To.Addr}}}
 	case t.To.Node != "":
 		if to := s.Router(t.To.Node); to.Err != nil {
-			return nil, unreadable(s, to)
+			return nil, unreadable(to)
 		}
 		targets = targetsOf(s.Router(t.To.Node), t.Family)
 	default:
@@ -226,16 +228,33 @@ func addressesOf(r *survey.Router, family int, loopback bool) (addrs []netip.Add
 	return addrs
 }
 
-// unreadable explains that an end of the traffic is out of sight, and what may have put it there.
-func unreadable(s *survey.Survey, r *survey.Router) error {
-	for _, other := range s.All() {
-		for _, l := range other.Now.Links {
-			if was, _ := other.Baseline.Link(l.Name); was.Up && !l.Up {
-				return fmt.Errorf("%s does not answer, and %s is set down on %s; name the address of %[1]s, and I can follow the packet that far", r.Name, l.Name, other.Name)
-			}
+// A hiddenError says that an end of the traffic cannot be read.
+type hiddenError struct{ error }
+
+func unreadable(r *survey.Router) error {
+	return hiddenError{fmt.Errorf("%s does not answer (%w)", r.Name, r.Err)}
+}
+
+// behindLink is the scope of traffic with an end that cannot be read. If a link
+// that was set down hides it, its addresses are unknown, so the scope is every
+// host beyond that link that the other end used to reach.
+func behindLink(s *survey.Survey, t intent.Traffic, cause error) (Scope, error) {
+	near := s.Router(s.Self())
+	for _, name := range []string{t.To.Node, t.From.Node} {
+		if name != "" && s.Router(name).Err == nil {
+			near = s.Router(name)
 		}
 	}
-	return fmt.Errorf("%s does not answer (%w); it is down or cut off", r.Name, r.Err)
+	baseline := s.Baseline()
+	flows := working(pair([]*survey.Router{near}, unseen(s, t.Family), intent.Traffic{Family: t.Family}), baseline)
+	flows = slices.DeleteFunc(flows, func(f Flow) bool {
+		out := f.Trip(baseline).There.Last().Out()
+		return s.Now().Link(out).Up
+	})
+	if len(flows) == 0 {
+		return Scope{}, cause
+	}
+	return Scope{Flows: flows, good: &baseline, notes: []string{cause.Error() + ", so I followed the traffic to every host beyond that link."}}, nil
 }
 
 // filtered returns variants of the flows for the ports that filters and rules

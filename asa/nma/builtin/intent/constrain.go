@@ -19,7 +19,7 @@ func (r *Request) Constrain(limit string, nodes []string) error {
 	}
 	around, through := negated != s.has(avoid), !negated && s.has(via) && !s.has(avoid)
 	if !s.has(node) || len(s.without(node, avoid, via)) > 0 || !around && !through || s.has(avoid) && s.has(via) {
-		return fmt.Errorf(`I do not understand the constraint %q, and will not go on without it; I know "avoid NODE" and "via NODE"`, limit)
+		return fmt.Errorf(`the agent does not understand the constraint %q, and will not go on without it; it knows "avoid NODE" and "via NODE"`, limit)
 	}
 	for _, t := range s.only(node) {
 		if r.Kind == Change && (through || slices.ContainsFunc(r.Edits, func(e Edit) bool { return e.Node == t.value || e.Node == "" || e.Via.Node == t.value })) {

@@ -84,8 +84,7 @@ func (r reader) edit(s sentence) (e Edit, nodes []string, err error) {
 		e.Family = 0
 	}
 	if err := e.complete(); err != nil {
-		var q *Question
-		if !errors.As(err, &q) {
+		if _, asks := errors.AsType[*Question](err); !asks {
 			err = ask("%v. What should I do?", err)
 		}
 		return e, nil, err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -20,7 +21,7 @@ func describe(r intent.Request, err error) string {
 	out := []string{string(r.Kind)}
 	add := func(label string, values ...any) {
 		for _, v := range values {
-			if s := fmt.Sprint(v); !strings.Contains("|0|0s|[]|false|invalid Prefix||", "|"+s+"|") {
+			if s := fmt.Sprint(v); !slices.Contains([]string{"", "0", "0s", "[]", "false", "invalid Prefix"}, s) {
 				out = append(out, label+s)
 			}
 		}

@@ -64,8 +64,10 @@ func (v View) holders(ends []Port, addr netip.Addr) []Port {
 			}
 			hasLinkLocal = hasLinkLocal || onLink && a.Prefix.Addr().IsLinkLocalUnicast()
 		}
-		// A link that is down has lost the link-local address that it gets back when it is up.
-		return !addr.Is6() || !addr.IsLinkLocalUnicast() || hasLinkLocal || len(ends) > 1
+		// A link that is down has lost its own link-local address, and gets it back
+		// when it is up. One that someone configured does not come back.
+		was, known := v.Router(end.Node).Baseline.Owner(addr)
+		return !addr.Is6() || !addr.IsLinkLocalUnicast() || hasLinkLocal || len(ends) > 1 || known && !was.Automatic
 	})
 }
 
