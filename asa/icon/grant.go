@@ -184,7 +184,7 @@ func (g *Gate) record(ctx context.Context, gr *grant, c consent) error {
 	return g.config.DB.Write(ctx, func(tx *store.Tx) error {
 		return errors.Join(
 			execJSON(tx, `INSERT INTO icon_plans (body, digest, task, started) VALUES (?, ?, ?, ?)`, gr.plan, gr.review.Digest, task.ID, gr.plan.Started.UnixNano()),
-			g.journal.involve(tx, task, task.Origin, g.self),
+			g.journal.involve(tx, task, g.self),
 			g.config.Log.Append(tx, event(KindGranted, task, ""), gr.plan))
 	})
 }

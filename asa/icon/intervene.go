@@ -70,6 +70,7 @@ type spread struct {
 	signed   signedOrder
 	answers  map[string]*delivery // nil while a node is being asked
 	involved map[string]bool
+	rooted   bool
 }
 
 // news is a node's answer, or else the nodes that discovery found.
@@ -116,8 +117,8 @@ func (s *spread) run(ctx context.Context) error {
 		return errReused(o)
 	}
 	// The others are asked first, so that this node's own work does not delay them.
-	if trail, _ := g.involvedIn(ctx, o, len(g.active(o)) > 0); len(trail) > 0 { // obey reads it again, and reports a failure
-		ask(trail)
+	if trail, _ := g.trailOf(ctx, o, g.active(o)); trail.Rooted { // obey reads it again, and reports a failure
+		ask(trail.Nodes)
 	} else {
 		askAll()
 	}
@@ -130,10 +131,11 @@ func (s *spread) run(ctx context.Context) error {
 		n := <-inbox
 		if ask(n.nodes); n.answer != nil {
 			s.answers[n.answer.Outcome.Node] = n.answer
-			for _, node := range n.answer.Involved {
+			for _, node := range n.answer.Trail.Nodes {
 				s.involved[node] = true
 			}
-			ask(n.answer.Involved)
+			s.rooted = s.rooted || n.answer.Trail.Rooted
+			ask(n.answer.Trail.Nodes)
 		}
 		if s.trailEnded() {
 			cancel()
@@ -161,14 +163,14 @@ func (s *spread) trailEnded() bool {
 			return false
 		}
 	}
-	return len(s.involved) > 0
+	return s.rooted
 }
 
 // found drops the nodes that an order for a task does not concern, and returns
 // an error if every node answered and none knows what the order names.
 func (s *spread) found() error {
 	o := s.order.Order
-	if len(s.involved) > 0 {
+	if s.rooted {
 		maps.DeleteFunc(s.answers, func(node string, _ *delivery) bool { return !s.involved[node] })
 	}
 	known := len(s.involved) > 0 || o.All || s.order.target().wide() && (s.order.mode() == Running || s.answers[s.order.target().Agent+o.Touching] != nil)

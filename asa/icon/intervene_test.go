@@ -171,6 +171,20 @@ func TestStopAndUndoFollowDelegatedWork(t *testing.T) {
 	})
 }
 
+func TestAnOrderFindsTheParentFromADelegatesNode(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.rule(slowly)
+		parent, child := l.launch(alice, plan(add("r1", 1), add("r1", 2))), l.task("r2", alice)
+		child.Ancestors = []string{parent.Task.ID}
+		l.check(l.on("r1").gate.Delegate(l.Context(), parent.Task, "r2"))
+		delegate := l.start(l.review(child, plan(add("r4", 3), add("r4", 4))))
+		l.orderAt("r4", alice, icon.Kill, onTask(parent.Task.ID), icon.Completed)
+		l.wantError(parent.wait(), icon.CodeKilled)
+		l.wantError(delegate.wait(), icon.CodeKilled)
+		l.wantWrites("r1+1", "r4+3")
+	})
+}
+
 func TestIsolationCutsAnAgentOffButLeavesItAlive(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.rule(slowly)

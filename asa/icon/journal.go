@@ -53,9 +53,10 @@ CREATE TABLE icon_objects (
 ) WITHOUT ROWID;
 CREATE INDEX icon_objects_by_stamp ON icon_objects (stamp);
 
--- The nodes where a task, or work that it delegated, may have acted.
+-- The nodes where a task, or work that it delegated, may have acted. Origin marks
+-- the one that runs the task itself.
 CREATE TABLE icon_involved (
-	task TEXT NOT NULL, node TEXT NOT NULL, tenant TEXT NOT NULL, time INTEGER NOT NULL,
+	task TEXT NOT NULL, node TEXT NOT NULL, origin INTEGER NOT NULL, tenant TEXT NOT NULL, time INTEGER NOT NULL,
 	PRIMARY KEY (task, node)
 ) WITHOUT ROWID;
 
@@ -294,8 +295,9 @@ func (j journal) owners(ctx context.Context, s stamp) (map[string]stamp, error) 
 
 func (journal) involve(tx *store.Tx, t Task, nodes ...string) error {
 	for _, task := range append([]string{t.ID}, t.Ancestors...) {
-		for _, node := range nodes {
-			if _, err := tx.Exec(`REPLACE INTO icon_involved VALUES (?, ?, ?, ?)`, task, node, t.Tenant, time.Now().UnixNano()); err != nil {
+		for _, node := range append([]string{t.Origin}, nodes...) {
+			const upsert = `INSERT INTO icon_involved VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET origin = max(origin, excluded.origin), time = excluded.time`
+			if _, err := tx.Exec(upsert, task, node, task == t.ID && node == t.Origin, t.Tenant, time.Now().UnixNano()); err != nil {
 				return err
 			}
 		}
@@ -303,8 +305,22 @@ func (journal) involve(tx *store.Tx, t Task, nodes ...string) error {
 	return nil
 }
 
-func (j journal) involved(ctx context.Context, task, tenant string) ([]string, error) {
-	return selectAll(ctx, j.db, scanValue[string], `SELECT node FROM icon_involved WHERE task = ? AND ? IN ('', tenant)`, task, tenant)
+// A trail is the nodes known to have a part in a task.
+type trail struct {
+	Nodes []string
+	// Rooted is set if the task's own node is among them. From there, the trails
+	// of the nodes lead to all the others.
+	Rooted bool
+}
+
+func (j journal) trail(ctx context.Context, task, tenant string) (t trail, err error) {
+	t.Nodes, err = selectAll(ctx, j.db, func(row *sql.Rows) (node string, err error) {
+		var origin bool
+		err = row.Scan(&node, &origin)
+		t.Rooted = t.Rooted || origin
+		return node, err
+	}, `SELECT node, origin FROM icon_involved WHERE task = ? AND ? IN ('', tenant)`, task, tenant)
+	return t, err
 }
 
 // newest is true of a row o of icon_objects that no later change covers.

@@ -15,8 +15,7 @@ import (
 // A delivery is a node's answer to the node that spreads an order.
 type delivery struct {
 	Outcome Outcome
-	// Involved lists the nodes known to have a part in the targeted task.
-	Involved []string
+	Trail   trail
 	// Stopped lists the tasks of this node that the order ended.
 	Stopped []string
 	// Steps lists what the order may undo here.
@@ -52,10 +51,10 @@ func (g *Gate) obey(ctx context.Context, received *order) (d delivery, err error
 	}
 	err = g.enforce(ctx, o, o == received, tasks, &d)
 	// Read after the order is in force, so that the task cannot spread unseen.
-	involved, failed := g.involvedIn(ctx, o, len(tasks) > 0)
-	d.Involved, err = involved, errors.Join(err, failed)
+	trail, failed := g.trailOf(ctx, o, tasks)
+	d.Trail, err = trail, errors.Join(err, failed)
 	// A node that has no part in a task need not remember its orders.
-	if g.orders.find(o.key()) == received && (o.Order.Task == "" || len(involved) > 0) {
+	if g.orders.find(o.key()) == received && (o.Order.Task == "" || len(trail.Nodes) > 0) {
 		out.Reason = g.save(o, forgot)
 	}
 
@@ -172,16 +171,17 @@ func (g *Gate) endPlans(ctx context.Context, plans []*planRecord) error {
 	})
 }
 
-// involvedIn lists the nodes with a part in an order's task, as far as this one knows.
-func (g *Gate) involvedIn(ctx context.Context, o *order, runsHere bool) ([]string, error) {
+// trailOf returns what this node knows of where an order's task has acted.
+func (g *Gate) trailOf(ctx context.Context, o *order, tasks []Activity) (trail, error) {
 	if o.Order.Task == "" {
-		return nil, nil
+		return trail{}, nil
 	}
-	nodes, err := g.journal.involved(ctx, o.Order.Task, o.By.Tenant)
-	if len(nodes) == 0 && (runsHere || g.ran(ctx, o)) {
-		nodes = []string{g.self}
+	t, err := g.journal.trail(ctx, o.Order.Task, o.By.Tenant)
+	own := !t.Rooted && (slices.ContainsFunc(tasks, func(a Activity) bool { return a.Task.ID == o.Order.Task }) || g.ran(ctx, o))
+	if own || len(tasks) > 0 {
+		t.Nodes, t.Rooted = append(t.Nodes, g.self), t.Rooted || own
 	}
-	return nodes, err
+	return t, err
 }
 
 // ran reports whether an order's task was submitted to this node.

@@ -70,6 +70,7 @@ type run struct {
 	tried   int   // steps that may have reached their node
 	last    stamp // of the last of those committed
 	limits  []budget.Limit
+	asked   int               // nodes that may have prepared the plan
 	tickets map[string]ticket // by node
 	waiting time.Time         // since the last progress
 	told    string            // the code of the wait that progress last heard of
@@ -108,7 +109,7 @@ func (r *run) save(ctx context.Context, kind eventlog.Kind) error {
 	return g.config.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 		err := errors.Join(
 			execJSON(tx, `REPLACE INTO icon_runs (body, digest, time) VALUES (?, ?, ?)`, r.record, r.review.Digest, time.Now().UnixNano()),
-			g.journal.involve(tx, task, append([]string{g.self}, task.Nodes...)...))
+			g.journal.involve(tx, task, task.Nodes...))
 		if kind != "" {
 			err = errors.Join(err, g.config.Log.Append(tx, event(kind, task, ""), r.record.Failure))
 		}

@@ -20,7 +20,8 @@ func (r *run) prepare(ctx context.Context) (err error) {
 	if err := r.seat(ctx, r.limits); err != nil {
 		return err
 	}
-	for _, node := range r.review.Task.Nodes { // sorted, so one of two rivals gets all that it needs
+	for i, node := range r.review.Task.Nodes { // sorted, so one of two rivals gets all that it needs
+		r.asked = max(r.asked, i+1)
 		t, err := insist(ctx, opPrepare, r.client(node), request, 2*callTimeout)
 		if err != nil {
 			return err
@@ -79,8 +80,8 @@ func (r *run) keepRenewing(ctx context.Context) (stop func()) {
 // release gives up the seat and the locks. One that is not reached runs out.
 func (r *run) release(ctx context.Context, final bool) {
 	_ = r.seat(ctx, nil)
-	each(r.review.Task.Nodes, func(_ int, node string) (err error) {
-		if _, held := r.tickets[node]; held || final && r.record.Begun {
+	each(r.review.Task.Nodes, func(i int, node string) (err error) {
+		if _, held := r.tickets[node]; held || final && (r.record.Begun || i < r.asked) {
 			_, err = insist(ctx, opRelease, r.client(node), releaseRequest{r.review.Digest, final}, heartbeatTimeout)
 		}
 		return err
