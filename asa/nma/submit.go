@@ -19,7 +19,7 @@ func (e *Engine) Submit(ctx context.Context, caller rpc.Caller, in a2u.SubmitInp
 	}
 	wait := time.Duration(in.WaitSeconds) * time.Second
 	in.WaitSeconds, in.Intent.State, in.Intent.TaskID, in.Intent.EstimatedCompletion = 0, "", "", 0
-	r, err := e.accept(ctx, caller, in, wait > 0)
+	r, err := e.accept(ctx, caller, in, wait > 0 || isQuery(in.Intent))
 	if err != nil {
 		return a2u.SubmitOutput{}, err
 	}
@@ -34,7 +34,11 @@ func (e *Engine) Submit(ctx context.Context, caller rpc.Caller, in a2u.SubmitInp
 	}, nil
 }
 
-// accept returns the intent's task once that is on disk. A patient caller lets
+func isQuery(intent a2u.Intent) bool {
+	return intent.Structured != nil && intent.Structured.Type == a2u.Query
+}
+
+// accept returns the intent's task once that is on disk. If patient, it lets
 // the first write wait a moment, in the hope that it is also the last.
 func (e *Engine) accept(ctx context.Context, caller rpc.Caller, in a2u.SubmitInput, patient bool) (*record, error) {
 	call, err := recognise(ctx, e, a2u.OpSubmit, caller, in.RequestID, in)

@@ -100,7 +100,8 @@ func (t *task) draft(ctx context.Context, fn func(*change)) {
 	t.latest.Store(&c.record)
 	t.unsaved = append(t.unsaved, c.entries...)
 	if t.due == nil {
-		t.due = time.AfterFunc(draftDelay, t.flush)
+		// A record is written whole, so a long plan's is written less often.
+		t.due = time.AfterFunc(draftDelay*time.Duration(1+len(c.Task.Plan)/25), t.flush)
 	}
 }
 
