@@ -30,6 +30,8 @@ type Result struct {
 // routers, pings then pass, and a second look finds nothing wrong. The error is
 // for a trial that could not be held.
 func (s Scenario) Try(ctx context.Context, lab *testnet.Lab) (r Result, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
 	if err := s.inject(ctx, lab); err != nil {
 		return r, err
 	}
