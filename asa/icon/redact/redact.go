@@ -1,0 +1,145 @@
+// Package redact takes credentials and personal data out of text (ICON OBS-6).
+//
+// A secret is known by where it stands, such as after "key-string" or in a
+// <password> element, and not by how it looks. Addresses, prefixes, interfaces,
+// BGP communities, digests and the words around a secret stay, since diagnosis
+// needs them. A secret with no context and no well-known form is not found.
+//
+// Redact whole messages: a secret that is split between two calls is missed.
+// All functions are safe for concurrent use.
+package redact
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Mask stands where something was taken out.
+const Mask = "[REDACTED]"
+
+// maxNesting is how deep strings within strings are searched. What lies deeper is hidden.
+const maxNesting = 8
+
+// A span is a stretch of text to hide.
+type span struct{ start, end int }
+
+// Text returns text with each secret replaced by [Mask], and all else as it was.
+func Text(text string) string {
+	spans := find(text, 0)
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	var out strings.Builder
+	done := 0
+	for _, s := range spans {
+		if s.start >= s.end {
+			continue
+		}
+		if s.start >= done {
+			out.WriteString(text[done:s.start])
+			out.WriteString(Mask)
+		}
+		done = max(done, s.end)
+	}
+	return out.String() + text[done:]
+}
+
+// JSON is [Text] for a JSON value, and always returns valid JSON. Input that is
+// not JSON comes back as a string.
+func JSON(value jsontext.Value) jsontext.Value {
+	if len(value) == 0 {
+		return nil
+	}
+	out, err := rewrite(value)
+	if err != nil || !out.IsValid() {
+		out, _ = jsontext.AppendQuote(nil, Text(string(value))) // it mends invalid UTF-8
+	}
+	return out
+}
+
+func rewrite(value jsontext.Value) (jsontext.Value, error) {
+	var out bytes.Buffer
+	from, to := jsontext.NewDecoder(bytes.NewReader(value)), jsontext.NewEncoder(&out)
+	names := []string{""} // the member being read at each depth; an array passes its own on
+	for {
+		token, err := from.ReadToken()
+		if errors.Is(err, io.EOF) {
+			return bytes.TrimSpace(out.Bytes()), nil
+		} else if err != nil {
+			return nil, err
+		}
+		name := &names[len(names)-1]
+		switch kind := token.Kind(); kind {
+		case '{', '[':
+			names = append(names, *name)
+		case '}', ']':
+			names = names[:len(names)-1]
+		case '"', '0':
+			text := token.String()
+			if within, n := from.StackIndex(from.StackDepth()); within == '{' && n%2 == 1 {
+				*name = text
+			} else if holdsSecret(*name, text) {
+				token = jsontext.String(Mask)
+			} else if kind == '"' {
+				token = jsontext.String(Text(text))
+			}
+		}
+		if err := to.WriteToken(token); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func find(text string, depth int) []span {
+	if depth > maxNesting {
+		return []span{{0, len(text)}}
+	}
+	view, spans := searchStrings(text, depth)
+	return slices.Concat(spans, byForm(view), inElements(view), inAssignments(view), inCommands(view))
+}
+
+// searchStrings searches each quoted passage as a text of its own, such as a
+// configuration inside JSON. In the view that it returns, each is one blank word.
+func searchStrings(text string, depth int) (view string, spans []span) {
+	if !strings.ContainsAny(text, `"'`) {
+		return text, nil
+	}
+	blanked := []byte(text)
+	for _, m := range patterns().quoted.FindAllStringIndex(text, -1) {
+		start, end := m[0]+1, m[1]-1
+		if !strings.ContainsAny(text[start:end], " \t\\") {
+			continue
+		}
+		inner, offsets := unescape(text[start:end])
+		for _, s := range find(inner, depth+1) {
+			spans = append(spans, span{start + offsets[s.start], start + offsets[s.end]})
+		}
+		copy(blanked[start:end], strings.Repeat("_", end-start))
+	}
+	return string(blanked), spans
+}
+
+// unescape undoes JSON's escapes of ASCII, and says where each byte came from.
+func unescape(text string) (string, []int) {
+	plain, offsets := make([]byte, 0, len(text)), make([]int, 0, len(text)+1)
+	for i := 0; i < len(text); i++ {
+		b := text[i]
+		offsets = append(offsets, i)
+		if b == '\\' && i+1 < len(text) {
+			if k := strings.IndexByte(`nrt"\/`, text[i+1]); k >= 0 {
+				b, i = "\n\r\t\"\\/"[k], i+1
+			} else if text[i+1] == 'u' && i+6 <= len(text) {
+				if code, err := strconv.ParseUint(text[i+2:i+6], 16, 7); err == nil {
+					b, i = byte(code), i+5
+				}
+			}
+		}
+		plain = append(plain, b)
+	}
+	return string(plain), append(offsets, len(text))
+}

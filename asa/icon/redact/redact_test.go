@@ -1,0 +1,137 @@
+package redact_test
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tendril/tendril/asa/icon/redact"
+	"github.com/tendril/tendril/internal/need"
+)
+
+func ExampleText() {
+	fmt.Println(redact.Text("neighbor 10.0.12.2 password 7 0822455D0A16\nset community 65000:100"))
+	// Output:
+	// neighbor 10.0.12.2 password 7 [REDACTED]
+	// set community 65000:100
+}
+
+// In each sample, § stands for a secret. All else must stay.
+var samples = []string{
+	"enable secret level 15 5 §",
+	"username ops PASSWORD § role admin\r\nhostname r1\r\n",
+	"local-user ops password irreversible-cipher §",
+	"ospf authentication-mode hmac-sha256 1 cipher §",
+	"snmp-agent community read cipher § acl 2000",
+	"snmp-server host 192.0.2.9 vrf mgmt informs version 2c § udp-port 162",
+	"snmp-server user u g v3 auth sha § priv aes 128 §",
+	"ntp authentication-key 1001 md5 § 7",
+	"set system ntp authentication-key 1 type md5 value \"§\"",
+	"set security ike policy p pre-shared-key ascii-text \"§\"",
+	"standby 1 authentication §\nvrrp 2 authentication text §",
+	"standby 1 authentication md5 key-string 7 §",
+	"radius server a\n address ipv4 192.0.2.1\n key §",
+	"pre-shared-key address 192.0.2.1 key §",
+	"set psksecret ENC §",
+	"/ppp secret add name=ops password=§ service=any",
+	"auth_pass §",
+	"rocommunity § 10.0.0.0/8\ncom2sec local default §",
+	"createUser ops SHA \"§\" AES §",
+	"192.0.2.1 192.0.2.2 : PSK \"§\"",
+	"configure {\n  snmp {\n    community \"§\" {\n  }\n  policy {\n    community CUST {",
+	"ansible_become_pass: §\nport: 22",
+	"private_key: |\n  §\nport: 22",
+	"{'clientSecret': '§', 'port': 22}",
+	`{"snmp":{"community":"§"},"bgp":{"community":"65000:1"}}`,
+	`{"log":"{\"cli\":\"key-string §\\nexit\"}"}`,
+	`{"reply":"\u003cpassword\u003e§\u003c/password\u003e"}`,
+	"<a:auth-key x=\"1\"><![CDATA[§]]></a:auth-key>",
+	"PGPASSWORD=§ psql -h db",
+	"sshpass -p § ssh -p 830 r1",
+	"curl -u ops:§ --api-key § https://192.0.2.1/",
+	"snmpget -v3 -a SHA -A § -X § 192.0.2.1",
+	"X-Auth-Token: §\nAuthorization: Basic §\nAccept: text/plain",
+	"the password for ops on r2 is § so log in",
+	"change the password to § on r3",
+	"rpc-error: bad command 'neighbor 10.0.0.2 password § ' at line 3",
+	"key chain K\n key 10\ntunnel key 4242\nntp server 192.0.2.1 key 1\ncrypto key generate rsa",
+	"aaa authentication login default local\nip ospf authentication message-digest\nip ospf authentication key-chain K",
+	"The password is wrong, and the token expired. Password authentication failed for agent@r1.",
+	"+ 10.0.0.4/32 via 10.3.4.4\n2027-01-02 10:00:00 +0100 ietf-ip@2018-02-22.yang aes128-gcm@openssh.com",
+}
+
+func TestOnlyTheSecretGoes(t *testing.T) {
+	for _, sample := range samples {
+		want := strings.ReplaceAll(sample, "§", redact.Mask)
+		for _, secret := range []string{"madeUp-42x", "lowercase", "n0t#re4l!", redact.Mask} {
+			if got := redact.Text(strings.ReplaceAll(sample, "§", secret)); got != want {
+				t.Errorf("with %s:\n got %q\nwant %q", secret, got, want)
+			}
+		}
+	}
+}
+
+func TestSharedCorpus(t *testing.T) {
+	corpus, err := os.ReadFile(need.Shared(t, "icon/redaction.jsonl"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(corpus)) {
+		var c struct {
+			Text       string
+			Hide, Keep []string
+		}
+		if err := json.Unmarshal([]byte(line), &c, json.MatchCaseInsensitiveNames(true)); err != nil {
+			t.Fatal(err)
+		}
+		quoted, _ := json.Marshal(c.Text)
+		var fromJSON string
+		if err := json.Unmarshal([]byte(redact.Text(string(quoted))), &fromJSON); err != nil {
+			t.Errorf("%s is no longer JSON: %v", quoted, err)
+		}
+		for _, got := range []string{redact.Text(c.Text), fromJSON} {
+			for _, secret := range c.Hide {
+				for i := 0; i == 0 || i+8 <= len(secret); i++ {
+					if piece := secret[i:min(i+8, len(secret))]; strings.Contains(got, piece) && !strings.Contains(strings.Join(c.Keep, " "), piece) {
+						t.Errorf("%q is left in %q", piece, got)
+						break
+					}
+				}
+			}
+			for _, kept := range c.Keep {
+				if !strings.Contains(got, kept) {
+					t.Errorf("%q is gone from %q", kept, got)
+				}
+			}
+		}
+	}
+}
+
+func TestJSON(t *testing.T) {
+	for in, want := range map[string]string{
+		`{"password":1234,"secrets":["a","b"],"n":1e3,"cli":["password x1"]}`: `{"password":"§","secrets":["§","§"],"n":1e3,"cli":["password §"]}`,
+		`{"password":"cut off`: `"{\"password\":\"§"`,
+	} {
+		if got := string(redact.JSON(jsontext.Value(in))); got != strings.ReplaceAll(want, "§", redact.Mask) {
+			t.Errorf("%s became %s", in, got)
+		}
+	}
+}
+
+func FuzzRedact(f *testing.F) {
+	for _, sample := range samples {
+		f.Add(sample)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if got := redact.Text(text); got != text && !strings.Contains(got, redact.Mask) {
+			t.Errorf("%q became %q", text, got)
+		}
+		if got := redact.JSON(jsontext.Value(text)); text != "" && !got.IsValid() {
+			t.Errorf("%q became %q, which is not JSON", text, got)
+		}
+	})
+}
