@@ -18,6 +18,7 @@ type record struct {
 	Confirmations []a2u.Confirmation `json:"confirmations,omitempty"`
 
 	Requester  pki.Identity `json:"requester"`
+	Agent      string       `json:"agent,omitzero"` // if not the node's own
 	Ancestors  []string     `json:"ancestors,omitempty"`
 	Delegators []string     `json:"delegators,omitempty"`
 
@@ -63,6 +64,9 @@ func (r *record) supervised(node string) icon.Task {
 	t := icon.Task{
 		ID: r.Task.ID, Origin: node, Context: r.Task.CorrelationID, Tenant: r.Task.TenantID, Created: r.Task.CreatedAt,
 		Ancestors: r.Ancestors, Delegators: r.Delegators, Requester: r.Requester, Agent: pki.AgentOf(node),
+	}
+	if r.Agent != "" {
+		t.Agent.Name = r.Agent
 	}
 	if r.Review != nil {
 		t.Nodes = r.Review.Task.Nodes
