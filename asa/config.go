@@ -19,6 +19,7 @@ type Config struct {
 	Tools      ToolsConfig      `yaml:"tools"`
 	Gate       GateConfig       `yaml:"gate"`
 	Agent      AgentConfig      `yaml:"agent"`
+	Outside    OutsideConfig    `yaml:"outside"`
 	Tasks      nma.Settings     `yaml:"tasks"`
 	API        APIConfig        `yaml:"api"`
 

@@ -118,6 +118,7 @@ always be found, reached, stopped and undone, even after it has broken the netwo
 	group("Supervise", c.approvalCommands(), c.iconCommands(), c.policyCommands(), c.driftCommands())
 	group("Run a node", c.runCommands(), c.acpCommands(), c.membershipCommands())
 	group("Speak GRASP", c.graspCommands())
+	group("Bring your own agent", []*cobra.Command{c.mcpCommand(), c.redactCommand()})
 	root.AddCommand(c.versionCommand())
 	return root
 }

@@ -1,0 +1,83 @@
+package outside
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"golang.org/x/net/netutil"
+
+	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/redact"
+	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/asa/nma/outside/sandbox"
+	"github.com/tendril/tendril/asa/nma/toolbox"
+)
+
+const (
+	maxConnections = 16
+	// pauseCheck is how soon processes stop after a pause. Their calls stop at once.
+	pauseCheck = 20 * time.Millisecond
+)
+
+// run starts a program for one job. When it returns, all its processes are gone.
+func (t *Team) run(ctx context.Context, p *Program, skill Skill, job nma.Job) (nma.Outcome, error) {
+	session := t.box.Open(job, toolbox.Terms{Thinker: p.Name, ReadOnly: !skill.Proposes})
+	process, err := sandbox.Start(ctx, sandbox.Spec{
+		Dir: p.Dir, Command: p.Command, Env: []string{"TENDRIL_MCP=" + sandbox.Socket, "TENDRIL_SKILL=" + skill.ID},
+	})
+	if err != nil {
+		return nma.Outcome{}, fmt.Errorf("the agent %s was not started: %w", p.Name, err)
+	}
+	session.Note(nma.Finding{Action: "delegate", Target: p.Name, Observation: "started in a sandbox, for the skill " + skill.ID})
+
+	ctx, cancel := context.WithCancel(ctx)
+	var work sync.WaitGroup
+	work.Go(func() { t.mirrorPauses(ctx, job.Task, process) })
+	work.Go(func() {
+		const instructions = "Call task first. End with ask, answer or propose."
+		listener := netutil.LimitListener(process.Listener, maxConnections)
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			// What the program does to its own connection harms only itself.
+			work.Go(func() { _ = serveMCP(ctx, conn, conn, instructions, session.Tools(), session.Call) })
+		}
+	})
+	select {
+	case <-ctx.Done():
+	case <-session.Done():
+	case <-process.Done():
+	}
+	ending := process.Kill()
+	cancel()
+	work.Wait()
+	if outcome, ok := session.Outcome(); ok {
+		return outcome, nil
+	}
+	return nma.Outcome{}, fmt.Errorf("the agent %s ended without an answer: %s", p.Name, redact.Text(ending))
+}
+
+// mirrorPauses keeps the processes stopped for as long as the task is paused.
+func (t *Team) mirrorPauses(ctx context.Context, task icon.Task, process *sandbox.Process) {
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	ticker := time.NewTicker(pauseCheck)
+	defer ticker.Stop()
+	for frozen := false; ; {
+		// With an ended context, Wait fails only if it would have to wait.
+		held := t.box.Coordinator.Wait(ended, task) != nil
+		if held || frozen {
+			process.Freeze(held) // again and again, in case one process wakes another
+		}
+		frozen = held
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}

@@ -1,0 +1,34 @@
+package asa
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tendril/tendril/asa/nma/model"
+	"github.com/tendril/tendril/asa/nma/outside"
+	"github.com/tendril/tendril/asa/nma/peer"
+	"github.com/tendril/tendril/asa/nma/toolbox"
+)
+
+// OutsideConfig adds thinkers that are not part of Tendril. There are none by default.
+type OutsideConfig struct {
+	// Agents are programs that the node starts, confined, for tasks that name their skills.
+	Agents []outside.Program `yaml:"agents"`
+	// Model works on what the node's own agent cannot parse or explain.
+	Model model.Config `yaml:"model"`
+}
+
+// wireOutside puts the other thinkers around the node's own agent.
+func (n *Node) wireOutside(context.Context) (err error) {
+	cfg := n.cfg.Outside
+	domain := peer.NewDomain(n.peers, n.gate, n.acp)
+	n.run("outside agents' neighbours", domain.Run)
+	box := &toolbox.Box{Domain: domain, Gate: n.gate, Coordinator: n.coordinator, Log: n.log}
+	if cfg.Model != (model.Config{}) {
+		if n.agent, err = model.New(cfg.Model, n.agent, box); err != nil {
+			return fmt.Errorf("outside.model: %w", err)
+		}
+	}
+	n.agent, err = outside.NewTeam(n.agent, box, cfg.Agents, n.cfg.StateDir)
+	return err
+}
