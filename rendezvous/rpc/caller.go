@@ -1,6 +1,7 @@
 package rpc
 
 import (
+	"crypto/x509"
 	"slices"
 	"time"
 
@@ -10,6 +11,9 @@ import (
 // A Caller is the authenticated author of a request.
 type Caller struct {
 	pki.Identity
+	// Serial is that of the caller's certificate, so that a node's word for
+	// the caller lapses when the certificate is revoked.
+	Serial string
 	// Via is how the request came: a transport such as "socket", "https",
 	// "acp" or "restconf", or "proof" if another node passed it on.
 	Via string
@@ -21,6 +25,16 @@ type Caller struct {
 	Signed  time.Time // by the signer's clock
 	Target  string    // the node that the request was first sent to
 	Voucher string    // the node that signed in the caller's name, if the caller did not sign
+}
+
+// Authenticate returns the caller that has proved to a transport, such as TLS
+// or SSH, that it holds the key of chain[0]. A refusal is [Unauthorized].
+func Authenticate(trust *pki.Trust, chain []*x509.Certificate, via string) (Caller, error) {
+	id, err := trust.Verify(chain)
+	if err != nil {
+		return Caller{}, Errorf(Unauthorized, "%w", err)
+	}
+	return Caller{Identity: id, Serial: pki.Serial(chain[0]), Via: via}, nil
 }
 
 // Require returns a [Forbidden] error unless c holds one of the roles.

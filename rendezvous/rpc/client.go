@@ -15,8 +15,7 @@ import (
 type Client struct {
 	pool       *pool
 	credential func() pki.Credential
-	node       string        // empty: the node that is dialled
-	user       *pki.Identity // whom the signer speaks for
+	node       string // empty: the node that is dialled
 }
 
 // NewClient returns a client of the node that dial connects to.
@@ -45,20 +44,8 @@ func (c Client) As(credential func() pki.Credential) *Client {
 	return &c
 }
 
-// For returns a client whose requests name a user that the signing node has
-// authenticated. Another node believes this only of a supervisor.
-func (c Client) For(user pki.Identity) *Client {
-	c.user = &user
-	return &c
-}
-
 // Identity returns who the node will take the caller to be.
-func (c *Client) Identity() pki.Identity {
-	if c.user != nil {
-		return *c.user
-	}
-	return c.credential().Identity
-}
+func (c *Client) Identity() pki.Identity { return c.credential().Identity }
 
 // Close ends the connections and calls of c and of every client that shares them.
 func (c *Client) Close() error {
@@ -73,7 +60,7 @@ func (c *Client) begin(ctx context.Context, operation string, class grasp.Class,
 	if err != nil {
 		return nil, nil, Errorf(InvalidRequest, "encode the input of %s: %w", operation, err)
 	}
-	s, err := c.send(ctx, route{c.node, class}, request{Operation: operation, Input: input, For: c.user})
+	s, err := c.send(ctx, route{c.node, class}, request{Operation: operation, Input: input})
 	if err != nil {
 		return nil, nil, err
 	}

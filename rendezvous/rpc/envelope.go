@@ -34,7 +34,8 @@ type request struct {
 	Target    string          `cbor:"3,keyasint"`
 	Signed    int64           `cbor:"4,keyasint"` // Unix nanoseconds; it expires MaxClockSkew later
 	Nonce     []byte          `cbor:"5,keyasint"`
-	For       *pki.Identity   `cbor:"6,keyasint,omitempty"` // the user whom the signer authenticated
+	For       *pki.Identity   `cbor:"6,keyasint,omitempty"` // the user whom the signer authenticated,
+	ForSerial string          `cbor:"7,keyasint,omitempty"` // and by which certificate
 }
 
 func nonce(challenge []byte, count uint64) []byte {
@@ -112,14 +113,17 @@ func (e Envelope) open(keyring *pki.Keyring, via string) (opened, error) {
 		return opened{}, err
 	}
 
-	caller := Caller{Identity: id, Via: via, Proof: e, Signed: time.Unix(0, r.Signed).UTC(), Target: r.Target}
+	caller := Caller{Identity: id, Serial: pki.Serial(cert), Via: via, Proof: e, Signed: time.Unix(0, r.Signed).UTC(), Target: r.Target}
 	if r.For != nil {
 		self := keyring.Node()
 		if id.Kind != pki.Node || !id.Has(pki.Supervisor) && id.Address != self.Address {
 			return opened{}, Errorf(Forbidden, "%s is not a supervisor, so %s does not take its word for what %.80q asked: ask through the supervisor, or with the tendril command",
 				id.Name, self.Name, r.For.Name)
 		}
-		caller.Identity, caller.Voucher = *r.For, id.Name
+		if keyring.Trust().IsRevoked(r.ForSerial) {
+			return opened{}, Errorf(Unauthorized, "%s refuses the credential: the certificate of %.80q has been %w", self.Name, r.For.Name, pki.ErrRevoked)
+		}
+		caller.Identity, caller.Serial, caller.Voucher = *r.For, r.ForSerial, id.Name
 	}
 	return opened{r, caller, cert}, nil
 }

@@ -9,6 +9,7 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/rsa"
+	"crypto/x509"
 	"io"
 	"net"
 	"slices"
@@ -134,6 +135,23 @@ func TestProofs(t *testing.T) {
 		}
 		revoke(t, d, "operator", r3)
 		_, _, err = approve.VerifyWithin(r3, signed, 2*rpc.ProofLifetime)
+		wantError(t, err, rpc.Unauthorized, "revoked")
+	})
+}
+
+func TestANodesWordLapsesWithItsUser(t *testing.T) {
+	inDomain(t, three, func(t *testing.T, d *rpctest.Domain) {
+		r1, r3 := d.Nodes[0], d.Nodes[2]
+		chain := []*x509.Certificate{must(d.Authority.Issue(pki.Operator())).Certificate}
+		word := must(approve.Prove(r1, must(rpc.Authenticate(r1.Keyring().Trust(), chain, "restconf")), "plan"))
+		if _, _, err := approve.Verify(r3, word); err != nil {
+			t.Fatal(err)
+		}
+
+		revoke(t, d, "operator", r3)
+		_, _, err := approve.Verify(r3, word)
+		wantError(t, err, rpc.Unauthorized, "revoked")
+		_, err = rpc.Authenticate(r3.Keyring().Trust(), chain, "restconf")
 		wantError(t, err, rpc.Unauthorized, "revoked")
 	})
 }

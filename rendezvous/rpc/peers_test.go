@@ -88,19 +88,6 @@ func TestMembershipGrantsNothing(t *testing.T) {
 	})
 }
 
-func TestOnlyASupervisorSpeaksForAUser(t *testing.T) {
-	inDomain(t, three, func(t *testing.T, d *rpctest.Domain) {
-		got := must(whoami.Call(t.Context(), d.Nodes[0].Client("r3").For(pki.Operator()), none{}))
-		if got.Caller.Name != "operator" || got.Voucher != "r1" {
-			t.Errorf("r3 saw %+v", got)
-		}
-		_, err := whoami.Call(t.Context(), d.Nodes[1].Client("r3").For(pki.Operator()), none{})
-		wantError(t, err, rpc.Forbidden, "r2 is not a supervisor")
-		_, err = whoami.Call(t.Context(), d.Nodes[2].Client("r3").As(d.Nodes[2].Keyring().Agent).For(pki.Operator()), none{})
-		wantError(t, err, rpc.Forbidden, "agent@r3 is not a supervisor")
-	})
-}
-
 func TestUnknownNode(t *testing.T) {
 	inDomain(t, three, func(t *testing.T, d *rpctest.Domain) {
 		operator := d.Client(d.Nodes[0], pki.Operator())

@@ -19,7 +19,7 @@ func (s *Server) Keyring() *pki.Keyring { return s.keyring }
 // Prove returns evidence for other nodes that caller asked for op with this
 // input, from within op's handler. That is the caller's own envelope, whose
 // input is the one that was sent. Without one it is this node's signed word,
-// which others believe only of a supervisor.
+// which others believe only of a supervisor, and until the caller is revoked.
 func (op Op[In, Out]) Prove(w Witness, caller Caller, in In) (Envelope, error) {
 	if caller.Proof != nil {
 		return caller.Proof, nil
@@ -31,7 +31,7 @@ func (op Op[In, Out]) Prove(w Witness, caller Caller, in In) (Envelope, error) {
 	self := w.Keyring().Node()
 	r := request{Operation: string(op), Input: input, Target: self.Name, Nonce: []byte(rand.Text())}
 	if caller.Name != self.Name {
-		r.For = &caller.Identity
+		r.For, r.ForSerial = &caller.Identity, caller.Serial
 	}
 	return r.seal(self)
 }
