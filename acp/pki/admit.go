@@ -44,7 +44,7 @@ func (a *Authority) Enrol(secret []byte, name string, key crypto.PublicKey) (cer
 	err = a.ledger.Update(func(r *Records) (err error) {
 		i := slices.IndexFunc(r.Invitations, func(i Invitation) bool { return bytes.Equal(i.Digest, digest[:]) })
 		if i < 0 {
-			return refuse(ErrDenied, "the token is unknown or has expired: get a new one with `tendril invite`")
+			return refuse(ErrDenied, "the token is unknown, has expired or was revoked with its maker: get a new one with `tendril invite`")
 		}
 		invitation := &r.Invitations[i]
 		if now := time.Now(); now.After(invitation.Expires) {

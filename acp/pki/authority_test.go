@@ -155,3 +155,15 @@ func TestInvitations(t *testing.T) {
 		wantError(t, err, pki.ErrDenied, "expired at")
 	})
 }
+
+func TestRevokingAnAdministratorWithdrawsTheirInvitations(t *testing.T) {
+	a := newAuthority()
+	for _, name := range []string{"alice", "bob"} {
+		must(a.Issue(person(name, pki.Admin)))
+		must(0, a.Invite([]byte(name), "", name, time.Now().Add(time.Hour)))
+	}
+	revoke(a, "Alice")
+	_, err := a.Enrol([]byte("alice"), "r1", must(pki.NewKey()).Public())
+	wantError(t, err, pki.ErrDenied, "revoked")
+	must(a.Enrol([]byte("bob"), "r1", must(pki.NewKey()).Public()))
+}

@@ -97,7 +97,8 @@ func (r *Records) checkGrant(g Grant) error {
 
 // Revoke withdraws every certificate issued under a name, with the agent's if
 // it names a node, or else the one with that serial number. It returns their
-// records and the new revocation list. Revoking twice does no harm.
+// records and the new revocation list. The invitations that their holder has
+// made go too. Revoking twice does no harm.
 func (a *Authority) Revoke(nameOrSerial string) (revoked []Record, list []byte, err error) {
 	now := time.Now().UTC().Truncate(time.Second)
 	err = a.ledger.Update(func(r *Records) (err error) {
@@ -105,16 +106,19 @@ func (a *Authority) Revoke(nameOrSerial string) (revoked []Record, list []byte, 
 		name := r.resolve(nameOrSerial)
 		for i := range r.Issued {
 			record := &r.Issued[i]
-			if record.Name != name && record.Name != agentPrefix+name && !strings.EqualFold(record.Serial, nameOrSerial) {
+			if !strings.EqualFold(record.Name, name) && !strings.EqualFold(record.Name, agentPrefix+name) && !strings.EqualFold(record.Serial, nameOrSerial) {
 				continue
 			}
 			if record.Has(Supervisor) {
 				return refuse(ErrConflict, "%s is the supervisor and holds the CA's key, so revoking it would protect nothing: start a new domain instead", record.Name)
 			}
-			if node, builtIn := record.Home(); builtIn && node != name {
+			if node, builtIn := record.Home(); builtIn && !strings.EqualFold(node, name) {
 				return refuse(ErrConflict, "%s is renewed with its node: revoke %s, or stop the agent with `tendril isolate`", record.Name, node)
 			}
-			record.Revoked = cmp.Or(record.Revoked, now)
+			if record.Revoked.IsZero() {
+				record.Revoked = now
+				r.Invitations = slices.DeleteFunc(r.Invitations, func(i Invitation) bool { return i.By == record.Name })
+			}
 			revoked = append(revoked, *record)
 		}
 		if len(revoked) == 0 {
