@@ -20,7 +20,7 @@ import (
 	"github.com/tendril/tendril/a2u/northbound"
 	"github.com/tendril/tendril/a2u/restconf"
 	"github.com/tendril/tendril/acp/pki"
-	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/nma/peer"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -66,7 +66,7 @@ func (n *Node) wireAPI(context.Context) error {
 		return fmt.Errorf("api.subscriber-patience is %s; it must be positive", cfg.SubscriberPatience)
 	}
 	api, err := northbound.New(northbound.Config{
-		Modules: []a2u.Module{icon.Module()},
+		Modules: []a2u.Module{policy.Module()},
 		Service: n.tasks, Mux: n.mux,
 		YANGDir: cfg.YANGDir, Rate: float64(cfg.Rate), Patience: cfg.SubscriberPatience, Logger: n.logger,
 	})

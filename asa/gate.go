@@ -1,7 +1,9 @@
 package asa
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
 	"github.com/tendril/tendril/acp"
 	"github.com/tendril/tendril/asa/icon"
@@ -23,10 +25,16 @@ type gatePart struct {
 }
 
 func (n *Node) wireGate(ctx context.Context) (err error) {
+	rules, err := n.openPolicy(ctx)
+	if err != nil {
+		return err
+	}
 	n.gate, err = icon.NewGate(ctx, icon.Config{
 		DB: n.db, Log: n.log, Peers: n.peers, Mux: n.mux, Tools: n.tools, Logger: n.logger,
-		Policy: n.cfg.Gate.Policy, Links: n.controlLinks,
-		CatchUp: func(ctx context.Context, _ *rpc.Client) error { return membership.FetchRevocations(ctx, n.peers) },
+		Policy: cmp.Or[icon.Policy](n.cfg.Gate.Policy, rules), Links: n.controlLinks,
+		CatchUp: func(ctx context.Context, supervisor *rpc.Client) error {
+			return errors.Join(membership.FetchRevocations(ctx, n.peers), rules.CatchUp(ctx, supervisor))
+		},
 		CheckGoal: func(ctx context.Context, p icon.Proposal) error {
 			if n.checkGoal == nil {
 				return nil

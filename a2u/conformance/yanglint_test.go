@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/a2u"
-	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/internal/need"
 )
 
@@ -19,7 +19,7 @@ func linter(t *testing.T) func(kind string, body document) {
 	need.Program(t, "yanglint")
 	need.Program(t, "python3")
 	script, dir := need.Shared(t, "a2u/validate.sh"), t.TempDir()
-	for _, m := range append(a2u.Modules(), icon.Module()) {
+	for _, m := range append(a2u.Modules(), policy.Module()) {
 		if m.Source != "" {
 			check(t, os.WriteFile(filepath.Join(dir, m.Name+".yang"), []byte(m.Source), 0o600))
 		}

@@ -9,13 +9,14 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/tools/linux"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/internal/yang/yangtest"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
-func TestModuleMatchesTheTypes(t *testing.T) { yangtest.Check(t, icon.Module()) }
+func TestModuleMatchesTheTypes(t *testing.T) { yangtest.Check(t, policy.Module()) }
 
 func onAgent(name string) icon.Order { return icon.Order{Target: icon.Target{Agent: name}} }
 

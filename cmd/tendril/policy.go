@@ -1,5 +1,294 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
 
-func (c *cli) policyCommands() []*cobra.Command { return nil }
+	"github.com/go-json-experiment/json"
+	"github.com/spf13/cobra"
+
+	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/policy"
+	"github.com/tendril/tendril/internal/show"
+	"github.com/tendril/tendril/internal/textfile"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+func (c *cli) policyCommands() []*cobra.Command {
+	cmd := &cobra.Command{Use: "policy", Short: "Say what agents may do"}
+	cmd.AddCommand(c.policyCheckCommand(), c.policyApplyCommand(), c.policyShowCommand(), c.policyAddCommand(), c.policyThreatCommand(), c.policyCapCommand())
+	return []*cobra.Command{cmd}
+}
+
+// readPolicy returns the text of a document that has no mistakes.
+func (c *cli) readPolicy(path string) (string, error) {
+	text, err := c.readInput(path, policy.MaxDocument)
+	if err != nil {
+		return "", err
+	}
+	if len(bytes.TrimSpace(text)) == 0 {
+		return "", fmt.Errorf("%s is empty; for the default policy, write {} in it", path)
+	}
+	_, err = policy.Parse(path, text)
+	return string(text), err
+}
+
+func (c *cli) policyCheckCommand() *cobra.Command {
+	var plan string
+	cmd := &cobra.Command{
+		Use: "check [FILE]", Short: "Find the mistakes in a policy, or see what a plan would get",
+		Long: `Check reads a policy and needs no node. With --plan it also asks the nodes what the
+plan would change, and shows the verdict of FILE, or else of the policy in force, as if
+this node's agent had proposed it. It changes nothing, and exits 1 if the plan is refused.`,
+		Example: "  tendril policy check policy.yaml\n  tendril policy check policy.yaml --plan steps.yaml", Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			var document string
+			if len(args) == 1 {
+				if document, err = c.readPolicy(args[0]); err != nil {
+					return err
+				}
+			}
+			switch {
+			case plan != "":
+				return c.tryPlan(cmd.Context(), document, plan)
+			case len(args) == 0:
+				return usagef("give a policy file, --plan, or both")
+			case c.json:
+				return c.printJSON(map[string]bool{"valid": true})
+			}
+			_, err = fmt.Fprintf(c.out, "%s has no mistakes.\n", show.Line(args[0]))
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&plan, "plan", "", "try the steps in this `file`, which is JSON or YAML")
+	return cmd
+}
+
+func (c *cli) tryPlan(ctx context.Context, document, path string) error {
+	text, err := c.readInput(path, rpc.MaxMessage/2)
+	if err == nil {
+		text, err = textfile.JSON(path, text)
+	}
+	if err != nil {
+		return err
+	}
+	var plan struct {
+		Steps      []icon.Step `json:"step"`
+		Confidence float64     `json:"confidence"`
+	}
+	if err := json.Unmarshal(text, &plan, json.RejectUnknownMembers(true)); err != nil {
+		return fmt.Errorf(`%s: a plan is {"step": [{"id", "node", "tool", "op", "params"}, ...]}: %w`, path, err)
+	}
+	if plan.Confidence < 0 || plan.Confidence > 1 {
+		return fmt.Errorf("%s: confidence is %g and must be from 0 to 1", path, plan.Confidence)
+	}
+	client, err := c.client()
+	if err != nil {
+		return err
+	}
+	trial, err := policy.OpTry.Call(ctx, client, policy.TryInput{Document: document, Steps: plan.Steps, Confidence: uint8(math.Round(100 * plan.Confidence))})
+	if err != nil {
+		return err
+	}
+	var lines []string
+	for _, s := range trial.Steps {
+		lines = append(lines, "Step "+s.ID+" "+describeRuling(s.Ruling))
+		for _, line := range s.Diff {
+			lines = append(lines, "    "+line)
+		}
+	}
+	lines = append(lines, fmt.Sprintf("Blast radius: devices %d, links %d, services %d, customers %d", trial.Devices, trial.Links, len(trial.Services), len(trial.Customers)),
+		"The plan "+describeRuling(trial.Ruling))
+	if err := c.printPolicyAnswer(trial, lines); err != nil || !trial.Denied {
+		return err
+	}
+	return exitFailure
+}
+
+func describeRuling(r policy.Ruling) string {
+	fate := "runs unattended"
+	switch {
+	case r.Denied:
+		fate = "is refused"
+	case r.Approvals == 1:
+		fate = "waits for a person"
+	case r.Approvals > 1:
+		fate = fmt.Sprintf("waits for %d people", r.Approvals)
+	}
+	return fmt.Sprintf("%s (%s risk, rule %s): %s", fate, r.Risk, r.Rule, r.Reason)
+}
+
+// printPolicyAnswer prints v with --json, and the lines without.
+func (c *cli) printPolicyAnswer(v any, lines []string) error {
+	if c.json {
+		return c.printJSON(v)
+	}
+	_, err := fmt.Fprintln(c.out, show.Safe(strings.Join(lines, "\n")))
+	return err
+}
+
+func (c *cli) supervisor(ctx context.Context) (*rpc.Client, error) {
+	client, err := c.client()
+	if err != nil {
+		return nil, err
+	}
+	return policy.AtSupervisor(ctx, client)
+}
+
+// publishPolicy sends a change to the supervisor, and says which nodes have it.
+func publishPolicy[In any](ctx context.Context, c *cli, op rpc.Op[In, policy.Publication], in In) error {
+	supervisor, err := c.supervisor(ctx)
+	if err != nil {
+		return err
+	}
+	p, err := op.Call(ctx, supervisor, in)
+	if err != nil {
+		return err
+	}
+	var lines []string
+	for _, d := range p.Nodes {
+		if !d.Applied {
+			lines = append(lines, "  "+d.Node+" must catch up before it writes: "+d.Reason)
+		}
+	}
+	lines = append(lines, fmt.Sprintf("Policy version %d is in force on %d of %d nodes.", p.Version, len(p.Nodes)-len(lines), len(p.Nodes)))
+	for _, warning := range p.Warnings {
+		lines = append(lines, "Warning: "+warning)
+	}
+	return c.printPolicyAnswer(p, lines)
+}
+
+func (c *cli) policyApplyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "apply FILE", Short: "Put a policy in force on every node",
+		Example: "  tendril policy apply policy.yaml", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			document, err := c.readPolicy(args[0])
+			if err != nil {
+				return err
+			}
+			return publishPolicy(cmd.Context(), c, policy.OpApply, policy.ApplyInput{Document: document})
+		},
+	}
+}
+
+func (c *cli) policyShowCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "show", Short: "Print the policy in force, and what it is reacting to",
+		Example: "  tendril policy show > policy.yaml", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := c.client()
+			if err != nil {
+				return err
+			}
+			s, err := policy.OpShow.Call(cmd.Context(), client, struct{}{})
+			if err != nil {
+				return err
+			} else if c.json {
+				return c.printJSON(s)
+			}
+			// Only the document goes to stdout, so that it can be saved, edited and applied.
+			fmt.Fprintln(c.err, show.Safe(strings.Join(describePolicy(s), "\n")))
+			if show.IsTerminal(c.out) {
+				s.Document = show.Safe(s.Document)
+			}
+			_, err = fmt.Fprint(c.out, s.Document)
+			return err
+		},
+	}
+}
+
+func describePolicy(s policy.Status) []string {
+	lines := []string{fmt.Sprintf("Policy version %d, threat level %s.", s.Version, cmp.Or(s.Threat, "low"))}
+	if s.AppliedBy == "" {
+		lines = append(lines, "No document has been applied: reads run, and every change waits for a person.")
+	} else {
+		lines = append(lines, fmt.Sprintf("%s applied the document at %s.", s.AppliedBy, s.AppliedAt.Format(time.RFC3339)))
+	}
+	if s.AppliedBy != "" && s.Document == "" {
+		lines = append(lines, "Only the admin role may read it. Its rules: "+cmp.Or(strings.Join(s.Rules, ", "), "none"))
+	}
+	if len(s.LinksDown)+len(s.NodesDown) > 0 {
+		lines = append(lines, "Down: "+strings.Join(append(s.NodesDown, s.LinksDown...), ", "))
+	}
+	for _, l := range s.Lowered {
+		lines = append(lines, fmt.Sprintf("Agent %s is capped at %s by %s.", l.Agent, l.Authority, l.Reason))
+	}
+	return lines
+}
+
+func (c *cli) policyAddCommand() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use: "add WORDS", Short: "Add a rule in plain words, once you have seen what it means",
+		Example: `  tendril policy add "never shut links on core routers"`, Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			supervisor, err := c.supervisor(cmd.Context())
+			if err != nil {
+				return err
+			}
+			draft, err := policy.OpDraft.Call(cmd.Context(), supervisor, policy.DraftInput{Text: strings.Join(args, " ")})
+			if err != nil {
+				return err
+			}
+			if draft.Question != "" {
+				return cmp.Or(c.printPolicyAnswer(draft, []string{draft.Question, "Nothing was added."}), error(exitFailure))
+			}
+			if err := c.printPolicyAnswer(draft, []string{draft.Rule, draft.Meaning}); err != nil {
+				return err
+			}
+			if !yes && !c.confirmRule(cmd.Context()) {
+				return errors.New("nothing was added; to add it unasked, give --yes")
+			}
+			return publishPolicy(cmd.Context(), c, policy.OpApply, policy.ApplyInput{Document: draft.Document, Replaces: draft.Replaces})
+		},
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "add the rule without asking")
+	return cmd
+}
+
+func (c *cli) confirmRule(ctx context.Context) bool {
+	fmt.Fprint(c.err, "Add this rule? [y/N] ")
+	answered := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(c.in).ReadString('\n') // the end of input is a no
+		answered <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case answer := <-answered:
+		return answer == "y" || answer == "yes"
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (c *cli) policyThreatCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "threat (low | medium | high | critical)", Short: "Set the threat level that rules react to",
+		Example: "  tendril policy threat high", Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return publishPolicy(cmd.Context(), c, policy.OpSetThreat, policy.ThreatInput{Level: policy.Threat(strings.ToLower(args[0]))})
+		},
+	}
+}
+
+func (c *cli) policyCapCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "cap AGENT (read-only | supervised | restricted | none)", Short: "Hold an agent below the authority that the policy gives it, or stop doing so",
+		Example: "  tendril policy cap r2 read-only\n  tendril policy cap r2 none", Args: cobra.ExactArgs(2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			in := policy.AuthorityInput{Agent: args[0], Authority: policy.Authority(strings.ToLower(args[1]))}
+			if in.Authority == "none" {
+				in.Authority = policy.Autonomous
+			}
+			return publishPolicy(cmd.Context(), c, policy.OpCapAuthority, in)
+		},
+	}
+}

@@ -24,11 +24,20 @@ func ReadYAML[T any](path string, limit int64, v *T) error {
 	if err != nil {
 		return err
 	}
+	_, err = DecodeYAML(path, text, v)
+	return err
+}
+
+// DecodeYAML is [ReadYAML] on text that has been read. It returns the top of
+// the document, from which the caller's own checks can name their lines.
+func DecodeYAML[T any](path string, text []byte, v *T) (Place, error) {
+	top := Place{line: 1, file: &complaints{path: path}}
 	document, err := parse(text)
 	if err != nil || document.IsZero() {
-		return locate(path, err)
+		return top, locate(path, err)
 	}
-	return locate(path, errors.Join(unknownKeys(document.Content[0], reflect.TypeFor[T]()), document.Decode(v)))
+	top.node = document.Content[0]
+	return top, locate(path, errors.Join(unknownKeys(top.node, reflect.TypeFor[T]()), document.Decode(v)))
 }
 
 // JSON returns a JSON or YAML object as JSON. JSON is left as it is, for its
