@@ -134,7 +134,7 @@ func (c *cli) printPolicyAnswer(v any, lines []string) error {
 	return err
 }
 
-func (c *cli) supervisor(ctx context.Context) (*rpc.Client, error) {
+func (c *cli) policySupervisor(ctx context.Context) (*rpc.Client, error) {
 	client, err := c.client()
 	if err != nil {
 		return nil, err
@@ -144,7 +144,7 @@ func (c *cli) supervisor(ctx context.Context) (*rpc.Client, error) {
 
 // publishPolicy sends a change to the supervisor, and says which nodes have it.
 func publishPolicy[In any](ctx context.Context, c *cli, op rpc.Op[In, policy.Publication], in In) error {
-	supervisor, err := c.supervisor(ctx)
+	supervisor, err := c.policySupervisor(ctx)
 	if err != nil {
 		return err
 	}
@@ -230,7 +230,7 @@ func (c *cli) policyAddCommand() *cobra.Command {
 		Use: "add WORDS", Short: "Add a rule in plain words, once you have seen what it means",
 		Example: `  tendril policy add "never shut links on core routers"`, Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			supervisor, err := c.supervisor(cmd.Context())
+			supervisor, err := c.policySupervisor(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -18,8 +19,9 @@ type Place struct {
 }
 
 type complaints struct {
-	path string
-	all  []complaint
+	path  string
+	lines []string
+	all   []complaint
 }
 
 type complaint struct {
@@ -99,6 +101,24 @@ func (p Place) Given() bool { return p.node != nil }
 func (p Place) Blank() bool {
 	empty := func(n *yaml.Node) bool { return n.Tag == "!!null" || n.Value == "" && len(n.Content) == 0 }
 	return p.Given() && (empty(p.node) || slices.ContainsFunc(p.node.Content, empty))
+}
+
+// Len returns how many items a list has, blank ones included, which decoding drops.
+func (p Place) Len() int {
+	if p.node == nil || p.node.Kind != yaml.SequenceNode {
+		return 0
+	}
+	return len(p.node.Content)
+}
+
+// Tagged reports whether a value begins with "!", which YAML takes for a tag and not for text.
+func (p Place) Tagged() bool {
+	if p.node == nil {
+		return false
+	}
+	// Of a lone "!" the library keeps no trace but where the value begins.
+	lines, n := p.file.lines, p.node
+	return n.Line <= len(lines) && n.Column <= utf8.RuneCountInString(lines[n.Line-1]) && []rune(lines[n.Line-1])[n.Column-1] == '!'
 }
 
 // Errorf records a complaint.

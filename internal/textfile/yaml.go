@@ -31,7 +31,7 @@ func ReadYAML[T any](path string, limit int64, v *T) error {
 // DecodeYAML is [ReadYAML] on text that has been read. It returns the top of
 // the document, from which the caller's own checks can name their lines.
 func DecodeYAML[T any](path string, text []byte, v *T) (Place, error) {
-	top := Place{line: 1, file: &complaints{path: path}}
+	top := Place{line: 1, file: &complaints{path: path, lines: strings.Split(string(text), "\n")}}
 	document, err := parse(text)
 	if err != nil || document.IsZero() {
 		return top, locate(path, err)

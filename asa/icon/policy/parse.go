@@ -127,8 +127,8 @@ func (d *document) checkAgents(at textfile.Place) {
 }
 
 func (d *document) checkScope(at textfile.Place, scope []match, point icon.Point) {
-	if scope == nil && at.Given() {
-		at.Errorf("this list is blank; write [] for nothing, or leave it out")
+	if scope == nil && at.Given() || len(scope) < at.Len() {
+		at.Errorf("this list is blank, or an item of it; write [] for nothing, or leave it out")
 	}
 	for i := range scope {
 		d.checkMatch(at.Item(i), &scope[i], point)
@@ -187,6 +187,10 @@ func (d *document) checkChains(at textfile.Place) {
 }
 
 func (d *document) checkRules(at textfile.Place) {
+	if len(d.Rules) < at.Len() {
+		at.Errorf("one of the rules is blank")
+		return
+	}
 	if len(d.Rules) > MaxRules {
 		at.Errorf("there are %d rules, and the limit is %d", len(d.Rules), MaxRules)
 		return
@@ -242,8 +246,10 @@ func (d *document) checkRule(at textfile.Place, r *rule) {
 			oneOf(at.At("duties").Item(i), "duty", duty, duty.Values())
 		}
 	}
-	if r.When == "" && at.At("when").Given() {
-		at.At("when").Errorf(`the condition is blank; one that begins with "!" needs quotes`)
+	if at.At("when").Tagged() {
+		at.At("when").Errorf(`a condition that begins with "!" needs quotes`)
+	} else if at.At("when").Blank() {
+		at.At("when").Errorf("the condition is blank")
 	} else if r.When != "" && slices.Contains(everywhere(), r.At) {
 		r.condition = compile(at.At("when"), r.When, r.At)
 		d.readsHealth = d.readsHealth || r.condition != nil && r.condition.readsHealth
