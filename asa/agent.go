@@ -19,14 +19,15 @@ type AgentConfig struct {
 }
 
 type agentPart struct {
-	agent nma.Agent
+	agent  nma.Agent
+	domain *peer.Domain
 	// a2a serves peer.Path and peer.CardPath.
 	a2a http.Handler
 }
 
 func (n *Node) wireAgent(context.Context) error {
-	domain := peer.NewDomain(n.peers, n.gate, n.acp)
-	own := builtin.New(domain)
+	n.domain = peer.NewDomain(n.peers, n.gate, n.acp)
+	own := builtin.New(n.domain)
 	n.checkGoal = own.CheckGoal
 	if n.agent = n.cfg.Agent.Agent; n.agent == nil {
 		n.agent = own
@@ -37,10 +38,10 @@ func (n *Node) wireAgent(context.Context) error {
 	}
 	n.onClose(listener.Close)
 	server := sync.OnceValue(func() *peer.Server { // the task engine is wired later
-		return peer.NewServer(peer.Config{Keyring: n.keyring, Service: n.tasks, Read: domain.ReadOwn, Logger: n.logger})
+		return peer.NewServer(peer.Config{Keyring: n.keyring, Service: n.tasks, Read: n.domain.ReadOwn, Logger: n.logger})
 	})
 	n.a2a = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { server().ServeHTTP(w, r) })
-	n.run("agent's neighbours", domain.Run)
+	n.run("agent's neighbours", n.domain.Run)
 	n.run("A2A", func(ctx context.Context) error { return server().Serve(ctx, listener.Net()) })
 	return nil
 }
