@@ -51,7 +51,7 @@ func TestRevocationClosesChannelsAndStreams(t *testing.T) {
 				t.Fatalf("after %v the revoked node still has a channel", wait)
 			}
 			r2.wantFirstTrouble(t, "r3 has been revoked")
-			r3.wantFirstTrouble(t, "saying", "r3 has been revoked")
+			r3.wantFirstTrouble(t, "saying", "r3 has been revoked", "if this node was revoked")
 		}
 	})
 }

@@ -2,6 +2,7 @@ package asa
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"slices"
 	"sync"
@@ -115,8 +116,11 @@ func (n *Node) checkSupervisor(ctx context.Context) acp.Check {
 	if err == nil {
 		_, err = ping.Call(ctx, n.peers.Client(name), struct{}{})
 	}
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("no answer within %v", probeTimeout)
+	}
 	if err != nil {
-		return acp.Check{Subject: "supervisor", Verdict: acp.Fail, Detail: "it does not answer: " + err.Error(), Advice: "run `tendril doctor` on the supervisor"}
+		return acp.Check{Subject: "supervisor", Verdict: acp.Fail, Detail: err.Error(), Advice: "run `tendril doctor` on the supervisor"}
 	}
 	return acp.Check{Subject: "supervisor", Verdict: acp.Pass, Detail: name + " answers over GRASP rendezvous"}
 }
