@@ -102,6 +102,12 @@ func (r Review) digest() (string, error) {
 	return fmt.Sprintf("%s@%x", r.Task.ID, sha256.Sum256(text)), nil
 }
 
+// Matches reports whether digest is that of exactly this review.
+func (r Review) Matches(digest string) bool {
+	own, err := r.digest()
+	return err == nil && own == digest
+}
+
 // canonical returns JSON that does not depend on how v's raw parts were spelt.
 func canonical(v any) ([]byte, error) {
 	return json.Marshal(v, jsontext.ReorderRawObjects(true), jsontext.CanonicalizeRawFloats(true))

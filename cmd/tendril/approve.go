@@ -8,10 +8,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/internal/show"
 )
 
 func (c *cli) approvalCommands() []*cobra.Command {
-	var modified string
+	var modified, plan string
 	resolving := func(action a2u.Action, name, short string) *cobra.Command {
 		return &cobra.Command{
 			Use: name + " ID", Short: short, Long: short + ".\nID is the task's or its confirmation's.",
@@ -24,12 +25,13 @@ func (c *cli) approvalCommands() []*cobra.Command {
 						return err
 					}
 				}
-				return c.resolve(cmd.Context(), args[0], in)
+				return c.resolve(cmd.Context(), args[0], plan, in)
 			},
 		}
 	}
 	approve := resolving(a2u.Approve, "approve", "Approve a task's plan, and follow it as it runs")
 	approve.Flags().StringVar(&modified, "modify", "", "approve the steps in this JSON or YAML `file` instead: {\"step\": [...]}")
+	approve.Flags().StringVar(&plan, "plan", "", "approve only if the plan is still the one that was shown with this `fingerprint`")
 	return []*cobra.Command{
 		approve,
 		resolving(a2u.Reject, "reject", "Reject a task's plan, which ends the task"),
@@ -37,7 +39,7 @@ func (c *cli) approvalCommands() []*cobra.Command {
 	}
 }
 
-func (c *cli) resolve(ctx context.Context, id string, in a2u.ResolveInput) error {
+func (c *cli) resolve(ctx context.Context, id, plan string, in a2u.ResolveInput) error {
 	agent, err := c.agent()
 	if err != nil {
 		return err
@@ -59,6 +61,11 @@ func (c *cli) resolve(ctx context.Context, id string, in a2u.ResolveInput) error
 		}
 		in.ConfirmationID = task.ConfirmationID
 	}
+	if in.Action == a2u.Approve || in.Action == a2u.ModifyAndApprove {
+		if in.PlanDigest, err = c.digestToSign(ctx, agent, in.ConfirmationID, plan); err != nil {
+			return err
+		}
+	}
 	if _, err := agent.Resolve(ctx, in); err != nil {
 		return err
 	}
@@ -71,4 +78,18 @@ func (c *cli) resolve(ctx context.Context, id string, in a2u.ResolveInput) error
 		return c.tell(ctx, agent, story, task)
 	}
 	return c.follow(ctx, agent, story, task, a2u.TaskState.Settled)
+}
+
+// digestToSign returns the digest of a confirmation's plan, which must have the
+// fingerprint if one is given.
+func (c *cli) digestToSign(ctx context.Context, agent *a2u.Client, id, fingerprint string) (string, error) {
+	confirmation, err := agent.Confirmation(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	if fingerprint != "" && !strings.EqualFold(fingerprint, show.Fingerprint(confirmation.PlanDigest)) {
+		return "", fmt.Errorf("the plan is not the one with the fingerprint %s, so nothing was approved; read it with '%s'", fingerprint, c.command("task show", confirmation.TaskID))
+	}
+	_, err = show.Review(confirmation)
+	return confirmation.PlanDigest, err
 }

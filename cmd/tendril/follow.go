@@ -64,7 +64,7 @@ func (c *cli) tell(ctx context.Context, agent *a2u.Client, story *show.Story, ta
 			return err
 		}
 		story.Next("Nothing has changed yet. Decide by "+confirmation.ExpiresAt.Local().Format("15:04:05")+":",
-			c.command("approve", task.ID), c.command("reject", task.ID))
+			c.command("approve", task.ID)+" --plan "+show.Fingerprint(confirmation.PlanDigest), c.command("reject", task.ID))
 	case a2u.Completed:
 		if task.ConfirmationID != "" {
 			story.Next("To undo it:", c.command("undo --task", task.ID))

@@ -110,6 +110,9 @@ func TestQuestionsAndDecisions(t *testing.T) {
 	const change = "add 10.9.9.1/32 to lo on r1"
 	id := taskFrom(t, a2u.AwaitingClarification, 0, "", "ask", "make me a sandwich").ID
 	taskFrom(t, a2u.AwaitingConfirmation, 0, "", "task", "clarify", strings.ToUpper(id), change)
+	if _, stderr, code := tendril(t.Context(), "", "approve", id, "--plan", "0123"); code != 1 || !strings.Contains(stderr, "nothing was approved") {
+		t.Errorf("approving another plan: exit %d, %s", code, stderr)
+	}
 	if shown, _, _ := tendril(t.Context(), "", "task", "show", id); !strings.Contains(shown, "r1  + ") || !strings.Contains(shown, "tendril approve "+id) {
 		t.Errorf("no diff or no way to approve it in:\n%s", shown)
 	}

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/internal/show"
@@ -36,6 +34,7 @@ type story struct {
 	operator *rpc.Client
 	agent    *a2u.Client
 	task     a2u.Task
+	shown    string // the digest of the plan that the operator has seen
 }
 
 func (s *story) tell(ctx context.Context) (err error) {
@@ -115,10 +114,11 @@ func (s *story) propose(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var review icon.Review
-	if err := json.Unmarshal(confirmation.Context, &review); err != nil {
+	review, err := show.Review(confirmation)
+	if err != nil {
 		return err
 	}
+	s.shown = confirmation.PlanDigest
 	s.say("It proposes a change, of %s risk. Nothing happens until you approve.", review.Risk())
 	for _, step := range review.Steps {
 		s.diff(step.Node, step.Changes)
@@ -173,7 +173,7 @@ func (s *story) resolve(ctx context.Context, action a2u.Action, narration string
 	}
 	s.say("%s", narration)
 	s.typed(near, fmt.Sprintf("tendril %s %s", action, s.task.ID))
-	_, err := s.agent.Resolve(ctx, a2u.ResolveInput{ConfirmationID: s.task.ConfirmationID, Action: action})
+	_, err := s.agent.Resolve(ctx, a2u.ResolveInput{ConfirmationID: s.task.ConfirmationID, Action: action, PlanDigest: s.shown})
 	return err
 }
 

@@ -6,10 +6,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/tendril/tendril/a2u"
-	"github.com/tendril/tendril/asa/icon"
 )
 
 // A Story tells one task as it goes on, each step once.
@@ -101,9 +98,9 @@ func (s *Story) Result(task a2u.Task) {
 
 // Confirmation shows what an approval would let happen, as the gates see it.
 func (s *Story) Confirmation(c a2u.Confirmation) error {
-	var review icon.Review
-	if err := json.Unmarshal(c.Context, &review); err != nil {
-		return fmt.Errorf("read the plan of %s: %w", c.ID, err)
+	review, err := Review(c)
+	if err != nil {
+		return err
 	}
 	s.paragraph(s.colour.Bold("Proposed: ") + Line(c.Summary))
 	for _, step := range review.Steps {
