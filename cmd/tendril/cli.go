@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 
@@ -44,11 +43,11 @@ func (c *cli) dir() (*statedir.Dir, error) { return statedir.Open(c.stateDir) }
 
 // credential returns what the command signs with.
 func (c *cli) credential() (pki.Credential, error) {
-	if c.cert != "" {
-		return pki.ReadCredential(c.cert, cmp.Or(c.key, c.cert))
+	if (c.cert == "") != (c.key == "") {
+		return pki.Credential{}, usagef("--cert and --key go together")
 	}
-	if c.key != "" {
-		return pki.Credential{}, usagef("--key needs --cert")
+	if c.cert != "" {
+		return pki.ReadCredential(c.cert, c.key)
 	}
 	dir, err := c.dir()
 	if err != nil && c.server != "" {

@@ -83,3 +83,13 @@ func TestMigrateRunsEachStepOnceAndRefusesNewerTables(t *testing.T) {
 		t.Errorf("older program on newer tables: %v", err)
 	}
 }
+
+func TestPanicInAWriteLeavesTheDatabaseWritable(t *testing.T) {
+	db := open(t, filepath.Join(t.TempDir(), "db"))
+	if err := db.Write(t.Context(), func(*store.Tx) error { panic("bug") }); err == nil || !strings.Contains(err.Error(), "bug") {
+		t.Errorf("the write returned %v", err)
+	}
+	if err := db.Migrate("test", numbers); err != nil {
+		t.Error(err)
+	}
+}

@@ -16,6 +16,17 @@ type write struct {
 	done chan struct{}
 }
 
+// run turns a panic into the write's own failure. The goroutine commits for
+// others too, and a server that recovered it would leave them waiting for ever.
+func (w *write) run() (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("a write panicked: %v", p)
+		}
+	}()
+	return w.fn(&w.tx)
+}
+
 // Write runs fn in a transaction and returns once that is on disk. If fn
 // fails, none of its statements count. Other writes wait while fn runs, so it
 // must not block or call Write. A write that has begun ignores ctx, because
@@ -110,7 +121,7 @@ func (w *writer) commit(batch []*write) (err error) {
 			return err
 		}
 		one.tx.writer = w
-		if one.err = one.fn(&one.tx); one.err != nil {
+		if one.err = one.run(); one.err != nil {
 			if _, err := w.exec("ROLLBACK TO one"); err != nil {
 				return one.err // such as a full disk, which ends the whole transaction
 			}
