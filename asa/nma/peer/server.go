@@ -61,12 +61,11 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	trust := s.cfg.Keyring.Trust()
-	id, err := trust.Verify(r.TLS.PeerCertificates)
+	caller, err := rpc.Authenticate(trust, r.TLS.PeerCertificates, "a2a")
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusUnauthorized)
 		return
 	}
-	caller := rpc.Caller{Identity: id, Via: "a2a"}
 	if err := caller.RequireRead(); err != nil {
 		http.Error(w, err.Error(), http.StatusForbidden)
 		return

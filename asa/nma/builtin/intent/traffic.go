@@ -97,7 +97,9 @@ func (s sentence) roleAt(i int) class {
 		return s[:i].without(and, stop, node).last().class
 	case before.is(to, reach) && !before.says("for"):
 		return to
-	case after.is(reach, to) && !s.at(i-1).is(and), s.at(i+1).says("cant", "cannot", "unable to") && !after.is(reached) && s[i].is(node):
+	case s.at(i - 1).is(and): // the second of a pair
+		return unknown
+	case after.is(reach, to), s.at(i+1).says("cant", "cannot", "unable to") && !after.is(reached) && s[i].is(node):
 		return from
 	case before.is(on):
 		return on
