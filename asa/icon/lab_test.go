@@ -32,7 +32,7 @@ import (
 type lab struct {
 	*testing.T
 	authority *pki.Authority
-	policy    *policy
+	policy    *testPolicy
 	routers   map[string]*router
 
 	mu     sync.Mutex
@@ -53,7 +53,7 @@ func inLab(t *testing.T, test func(l *lab)) {
 	t.Helper()
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		l := &lab{T: t, policy: &policy{settings: icon.DefaultSettings()}, routers: map[string]*router{}, away: map[string]bool{}}
+		l := &lab{T: t, policy: &testPolicy{settings: icon.DefaultSettings()}, routers: map[string]*router{}, away: map[string]bool{}}
 		l.authority = must(pki.NewAuthority("example.net"))
 		network := memkernel.New()
 		for _, name := range []string{"r1", "r2", "r3", "r4"} {
@@ -304,20 +304,20 @@ func (k watchedKernel) hook(text string, after bool) error {
 	return nil
 }
 
-// policy is [icon.Cautious] until a test gives it rules.
-type policy struct {
+// testPolicy is [icon.Cautious] until a test gives it rules.
+type testPolicy struct {
 	mu       sync.Mutex
 	rules    func(icon.Question) icon.Verdict
 	settings icon.Settings
 }
 
-func (p *policy) Settings() icon.Settings {
+func (p *testPolicy) Settings() icon.Settings {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.settings
 }
 
-func (p *policy) Decide(q icon.Question) icon.Verdict {
+func (p *testPolicy) Decide(q icon.Question) icon.Verdict {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.rules == nil {

@@ -32,7 +32,7 @@ func inDomain(t *testing.T, test func(d domain)) {
 	t.Helper()
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		d := domain{lab: &lab{T: t, policy: &policy{settings: icon.DefaultSettings()}}}
+		d := domain{lab: &lab{T: t, policy: &testPolicy{settings: icon.DefaultSettings()}}}
 		d.nodes = must(testnet.UpInMemory(t.Context(), must(topology.Load("ring:5")), testnet.MemoryOptions{
 			Configure: func(node string, cfg *asa.Config) {
 				cfg.Tools.Kernel = watchedKernel{cfg.Tools.Kernel, &process{router: &router{lab: d.lab, name: node}}}

@@ -51,11 +51,12 @@ func (g *Gate) keepIntent(ctx context.Context) {
 	}
 }
 
-// drifted is a created object that does not stand.
+// drifted is a created object that does not stand, or may not.
 type drifted struct {
 	entry    entry
 	change   Change
 	vanished bool
+	unread   error // why it could not be looked at
 }
 
 func (g *Gate) reconcile(ctx context.Context) error {
@@ -71,7 +72,7 @@ func (g *Gate) reconcile(ctx context.Context) error {
 	}
 	var left []Drift
 	for _, d := range found {
-		if !reported[d.change.Object] {
+		if !reported[d.change.Object] && d.unread == nil {
 			if err := g.config.Log.Record(ctx, d.event(KindDrifted), d.change.shown()); err != nil {
 				return err
 			}
@@ -125,12 +126,11 @@ func (g *Gate) findDrift(ctx context.Context) (found []drifted, err error) {
 				}
 			}
 		}
-		standings, err := verify(ctx, tool, changes)
-		if err != nil {
-			return nil, err
-		}
+		// A device that cannot be read is reported, and holds up no other tool.
+		standings, unread := verify(ctx, tool, changes)
 		for i, d := range candidates {
-			if d.vanished = standings[i] == AsBefore; standings[i] != AsAfter {
+			if d.unread = unread; unread != nil || standings[i] != AsAfter {
+				d.vanished = unread == nil && standings[i] == AsBefore
 				found = append(found, d)
 			}
 		}
@@ -144,6 +144,8 @@ func (g *Gate) findDrift(ctx context.Context) (found []drifted, err error) {
 // put back what has vanished. Its inverse is in the journal already.
 func (g *Gate) restore(ctx context.Context, d drifted) error {
 	switch {
+	case d.unread != nil:
+		return fmt.Errorf("it cannot be read: %w", d.unread)
 	case !d.vanished:
 		return errors.New("someone has changed it, so a person must decide")
 	case g.settings().ReportDriftOnly:
@@ -168,7 +170,8 @@ func (g *Gate) restore(ctx context.Context, d drifted) error {
 		if err := g.write(context.WithoutCancel(ctx), task, diff); err != nil {
 			return err
 		}
-		return g.config.Log.Record(context.WithoutCancel(ctx), d.event(KindRestored), d.change.shown())
+		e.diff = diff
+		return errors.Join(g.tellCommitted(context.WithoutCancel(ctx), e), g.config.Log.Record(context.WithoutCancel(ctx), d.event(KindRestored), d.change.shown()))
 	})
 }
 

@@ -3,7 +3,9 @@ package icon_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/linux"
@@ -12,7 +14,7 @@ import (
 // quirky is the Linux tool without its Preview, and with the faults of other devices.
 type quirky struct {
 	icon.Tool
-	irreversible, ignoresWrites, refusesCommits bool
+	irreversible, ignoresWrites, refusesCommits, unreachable bool
 }
 
 func (q quirky) Diff(ctx context.Context, a icon.Action) (icon.Diff, error) {
@@ -26,6 +28,13 @@ func (q quirky) Apply(ctx context.Context, d icon.Diff) error {
 		return nil
 	}
 	return q.Tool.Apply(ctx, d)
+}
+
+func (q quirky) Verify(ctx context.Context, d icon.Diff) ([]icon.Standing, error) {
+	if q.unreachable {
+		return nil, errors.New("no route to the device")
+	}
+	return q.Tool.Verify(ctx, d)
 }
 
 func (q quirky) Commit(context.Context, icon.Diff) error {
@@ -80,6 +89,20 @@ func TestTheGateBelievesTheDeviceAndNotTheTool(t *testing.T) {
 		l.equipR2(quirky{ignoresWrites: true})
 		l.wantError(l.launch(alice, fourSteps()).wait(), icon.CodeFailed, "is not as planned")
 		l.wantWrites("r1+1", "r1-1")
+	})
+}
+
+func TestReconcilingCommitsAndReportsADeviceThatIsAway(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.do(l.task("r1", alice), plan(add("r2", 1)))
+		l.equipR2(quirky{unreachable: true})
+		l.byHand("r2", linux.Delete(route(1)))
+		l.wantWords(fmt.Sprint(l.drift()), "no route to the device")
+
+		l.equipR2(quirky{refusesCommits: true})
+		time.Sleep(icon.DefaultSettings().ReconcileEvery + time.Second)
+		l.wantWords(fmt.Sprint(outcome(l.order(alice, icon.Inquire, onAll, icon.Completed), "r2").Status.Drift), "could not commit")
+		l.wantWrites("r2+1", "r2+1")
 	})
 }
 
