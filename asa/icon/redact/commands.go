@@ -99,8 +99,15 @@ func (l line) afterKeyword(i int) span {
 		if isNumber(value.text) && len(value.text) <= 2 && strings.HasSuffix(l.words[i].text, "key") {
 			return span{} // a key's number
 		}
+		if ordinary && i == 0 && (name == "password" || strings.HasSuffix(name, "passphrase")) {
+			value.end = l.words[len(l.words)-1].end // a phrase runs to the end of its line
+		}
 	case h == community:
-		if !l.snmp && !among(l.word(at+1).text, " ro rw authorization ") && l.word(i+1).text != "string" {
+		if l.words[0].text == "/snmp" { // RouterOS: byPosition has it
+			return span{}
+		}
+		if !l.snmp && !among(l.word(at+1).text, " ro rw authorization ") && !among(l.word(i+1).text, " string string: name: ") ||
+			patterns().bgpCommunity.MatchString(value.text) && strings.Contains(value.text, ":") {
 			return span{}
 		}
 	case hintOf(value.raw) != harmless && at < len(l.words)-1:
@@ -134,7 +141,7 @@ func (l line) valueAfter(i int) (at int, qualified, stated bool) {
 	for ; at <= i+maxQualifiers && at < len(l.words) && !l.words[at].quoted; at++ {
 		text, more := l.words[at].text, at < len(l.words)-1
 		switch {
-		case among(text, " is was is: now "), text == "to" && at == len(l.words)-2, text == "to" && l.word(i-1).text == "the":
+		case among(text, " is was is: now -- name: string: (hex): "), text == "to" && at == len(l.words)-2, text == "to" && l.word(i-1).text == "the":
 			stated = true
 		case patterns().modifier.MatchString(text):
 			qualified = true
@@ -160,6 +167,10 @@ func (l line) byPosition(i int) span {
 				return l.word(at).span
 			}
 		}
+	case first == "md5" && l.word(i-2).text == "neighbor", first == "trap-group" && l.snmp:
+		return l.word(i + 1).span
+	case strings.HasPrefix(first, "name=") && l.words[0].text == "/snmp" && l.word(1).text == "community":
+		return span{l.words[i].start + len("name="), l.words[i].end}
 	case among(first, " com2sec com2sec6 "):
 		return l.word(i + 3).span
 	case among(first, " trapsink trap2sink informsink "), first == "securityname" && l.snmp && l.word(i+1).text == "cipher":

@@ -49,7 +49,7 @@ func hintOf(name string) hint {
 		}
 	}
 	switch {
-	case among(last, " pwd passcode passwords secrets keystring apikey authkey privkey privatekey presharedkey secretkey authpass privpass authtoken rocommunity rwcommunity "),
+	case among(last, " cak pwd passcode passwords secrets keystring apikey authkey privkey privatekey presharedkey secretkey authpass privpass authtoken rocommunity rwcommunity "),
 		among(last, " pass pw ") && before != "":
 		return secret
 	case among(last, " key token pass credential credentials "):

@@ -39,6 +39,9 @@ var samples = []string{
 	"set psksecret ENC §",
 	"/ppp secret add name=ops password=§ service=any",
 	"auth_pass §",
+	"/snmp community set name=§ addresses=10.0.0.0/8",
+	"cak 7 §\nneighbor 192.0.2.1 md5 §\nset snmp trap-group § targets 192.0.2.9",
+	"Community name: §\nkey 1 -- text \"§\"",
 	"rocommunity § 10.0.0.0/8\ncom2sec local default §",
 	"createUser ops SHA \"§\" AES §",
 	"192.0.2.1 192.0.2.2 : PSK \"§\"",
@@ -72,6 +75,12 @@ func TestOnlyTheSecretGoes(t *testing.T) {
 				t.Errorf("with %s:\n got %q\nwant %q", secret, got, want)
 			}
 		}
+	}
+}
+
+func TestAPhraseGoesWhole(t *testing.T) {
+	if got := redact.Text("wpa-passphrase dreamt up\n password made up phrase\nexit"); strings.Contains(got, "up") || !strings.HasSuffix(got, "\nexit") {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -32,8 +32,7 @@ type lab struct {
 	client *a2u.Client
 }
 
-func newLab(t *testing.T, configure func(*asa.Config)) *lab {
-	t.Helper()
+func pair() *topology.Topology {
 	plan := &topology.Topology{Name: "pair", Links: []topology.Link{
 		{A: topology.Endpoint{Node: "r1", Interface: "eth1"}, B: topology.Endpoint{Node: "r2", Interface: "eth1"}, MTU: 1500},
 	}}
@@ -41,7 +40,12 @@ func newLab(t *testing.T, configure func(*asa.Config)) *lab {
 		setup := topology.Command{Args: strings.Fields(fmt.Sprintf("ip address add 10.1.2.%d/24 dev eth1", n))}
 		plan.Nodes = append(plan.Nodes, topology.Node{Name: fmt.Sprint("r", n), Setup: []topology.Command{setup}})
 	}
-	m, err := testnet.UpInMemory(t.Context(), plan, testnet.MemoryOptions{Configure: func(node string, cfg *asa.Config) {
+	return plan
+}
+
+func newLab(t *testing.T, configure func(*asa.Config)) *lab {
+	t.Helper()
+	m, err := testnet.UpInMemory(t.Context(), pair(), testnet.MemoryOptions{Configure: func(node string, cfg *asa.Config) {
 		if node == "r1" {
 			configure(cfg)
 		}

@@ -3,6 +3,7 @@ package outside_test
 import (
 	"bytes"
 	"crypto/rand"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,12 +15,14 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/nma/outside"
 	"github.com/tendril/tendril/asa/nma/outside/sandbox"
+	"github.com/tendril/tendril/internal/e2e"
 	"github.com/tendril/tendril/internal/need"
+	"github.com/tendril/tendril/testnet"
 )
 
-// withAgent returns a lab whose agent "mtu" is the example, or is the example's
-// MCP client followed by another program.
-func withAgent(t *testing.T, program string, args ...string) *lab {
+// agentDir returns a directory with the example agent, or with the example's MCP
+// client followed by another program.
+func agentDir(t *testing.T, program string) string {
 	t.Helper()
 	t.Parallel()
 	need.Program(t, "/usr/bin/python3")
@@ -36,6 +39,12 @@ func withAgent(t *testing.T, program string, args ...string) *lab {
 		text, _, _ = strings.Cut(text, "steps = []")
 	}
 	write(t, filepath.Join(dir, "agent.py"), text+program)
+	return dir
+}
+
+func withAgent(t *testing.T, program string, args ...string) *lab {
+	t.Helper()
+	dir := agentDir(t, program)
 	return newLab(t, func(cfg *asa.Config) {
 		cfg.Outside.Agents = []outside.Program{{
 			Name: "mtu", Dir: dir, Command: append([]string{"/usr/bin/python3", "agent.py"}, args...),
@@ -78,6 +87,55 @@ raise SystemExit("giving up; password madeUp-77")
 	if bytes.Contains(l.stored(`"thinker":"mtu","tool":"set-link"`, `"thinker":"mtu","tool":"propose"`), []byte("madeUp-77")) {
 		t.Error("the secret is stored")
 	}
+}
+
+// ICON ARC-13, with real daemons and kernels.
+func TestOnlyAProposalReachesTheKernel(t *testing.T) {
+	need.Program(t, "ip")
+	dir := agentDir(t, `
+import subprocess
+added = subprocess.run("ip route add blackhole 192.0.2.0/24".split(), capture_output=True, text=True)
+call("note", observation=added.stderr)
+route = {"destination": "192.0.2.0/24", "type": "blackhole"}
+call("propose", summary="Discard it.", risk="low", steps=[{"node": "r1", "op": "add-route", "params": route}])
+`)
+	config := filepath.Join(t.TempDir(), "node.yaml")
+	write(t, config, "outside: {agents: [{name: a, dir: "+dir+", command: [python3, agent.py], skills: [{id: discard, proposes: true}]}]}")
+	routers, err := testnet.Up(t.Context(), pair(), testnet.Options{Binary: e2e.Binary(t), Configs: map[string]string{"r1": config}})
+	if errors.Is(err, testnet.ErrUnsupported) {
+		need.Missing(t, err.Error())
+	}
+	check(t, err)
+	defer routers.Close()
+	conn, err := routers.Client("r1")
+	check(t, err)
+	defer conn.Close()
+	l := &lab{t: t, conn: conn, client: a2u.NewClient(conn)}
+	discards := func() bool {
+		routes, err := routers.Output(t.Context(), "r1", "ip", "route")
+		check(t, err)
+		return strings.Contains(routes, "blackhole")
+	}
+	task := l.ask("discard", a2u.AwaitingConfirmation, "Operation not permitted")
+	before := discards()
+	l.approve(task)
+	if after := discards(); before || !after {
+		t.Errorf("the route is there: %t before the approval, %t after", before, after)
+	}
+}
+
+func TestIsolationCutsOffTheTools(t *testing.T) {
+	l := withAgent(t, `
+import time
+while True:
+    result = request("tools/call", name="nodes", arguments={})
+    if result.get("isError"):
+        call("answer", summary=result["content"][0]["text"])
+    time.sleep(0.1)
+`)
+	id := l.start(a2u.Words("mtu-audit"))
+	l.order(icon.Isolate, icon.Target{Task: id})
+	l.await(id, a2u.Completed, "isolated by")
 }
 
 func TestEndlessCallsFailTheTask(t *testing.T) {
