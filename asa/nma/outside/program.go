@@ -3,7 +3,9 @@ package outside
 import (
 	"context"
 	"fmt"
+	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -17,6 +19,9 @@ import (
 
 const (
 	maxConnections = 16
+	// maxInput is how many bytes a program may send in one turn, since the MCP
+	// library queues requests without bound.
+	maxInput = 4 << 20
 	// pauseCheck is how soon processes stop after a pause. Their calls stop at once.
 	pauseCheck = 20 * time.Millisecond
 )
@@ -34,6 +39,7 @@ func (t *Team) run(ctx context.Context, p *Program, skill Skill, job nma.Job) (n
 
 	ctx, cancel := context.WithCancel(ctx)
 	var work sync.WaitGroup
+	var sent atomic.Int64
 	work.Go(func() { t.mirrorPauses(ctx, job.Task, process) })
 	work.Go(func() {
 		const instructions = "Call task first. End with ask, answer or propose."
@@ -43,8 +49,10 @@ func (t *Team) run(ctx context.Context, p *Program, skill Skill, job nma.Job) (n
 			if err != nil {
 				return
 			}
-			// What the program does to its own connection harms only itself.
-			work.Go(func() { _ = serveMCP(ctx, conn, conn, instructions, session.Tools(), session.Call) })
+			work.Go(func() {
+				// A broken connection is the program's to notice.
+				_ = serveMCP(ctx, metered{conn, &sent, cancel}, conn, instructions, session.Tools(), session.Call)
+			})
 		}
 	})
 	select {
@@ -58,7 +66,26 @@ func (t *Team) run(ctx context.Context, p *Program, skill Skill, job nma.Job) (n
 	if outcome, ok := session.Outcome(); ok {
 		return outcome, nil
 	}
+	if sent.Load() > maxInput {
+		ending = fmt.Sprintf("it sent more than %d MiB", maxInput>>20)
+	}
 	return nma.Outcome{}, fmt.Errorf("the agent %s ended without an answer: %s", p.Name, redact.Text(ending))
+}
+
+// metered adds what is read to a total, and calls stop once that is over maxInput.
+type metered struct {
+	io.ReadCloser
+	total *atomic.Int64
+	stop  func()
+}
+
+func (m metered) Read(b []byte) (int, error) {
+	n, err := m.ReadCloser.Read(b)
+	if m.total.Add(int64(n)) > maxInput {
+		m.stop()
+		return 0, io.EOF
+	}
+	return n, err
 }
 
 // mirrorPauses keeps the processes stopped for as long as the task is paused.

@@ -138,6 +138,31 @@ while True:
 	l.await(id, a2u.Completed, "isolated by")
 }
 
+func TestAFloodFailsTheTask(t *testing.T) {
+	l := withAgent(t, `
+while True:
+    send(id=next(ids), method="tools/list", params={"_meta": {"padding": "x" * 4000}})
+`)
+	l.ask("mtu-audit", a2u.Failed, "sent more than 4 MiB")
+}
+
+// lenient is a policy that lets every change run.
+type lenient struct{ icon.Cautious }
+
+func (lenient) Decide(icon.Question) icon.Verdict { return icon.Verdict{} }
+
+func TestAProgramNeedsApprovalUnderAnyPolicy(t *testing.T) {
+	dir := agentDir(t, "")
+	l := newLab(t, func(cfg *asa.Config) {
+		cfg.Gate.Policy = lenient{}
+		cfg.Outside.Agents = []outside.Program{{
+			Name: "mtu", Dir: dir, Command: []string{"python3", "agent.py"}, Skills: []outside.Skill{{ID: "mtu-fix", Proposes: true}},
+		}}
+	})
+	l.ask("set the mtu of eth1 on r1 to 1400", a2u.Completed)
+	l.ask("mtu-fix", a2u.AwaitingConfirmation)
+}
+
 func TestEndlessCallsFailTheTask(t *testing.T) {
 	l := withAgent(t, `
 while True:
