@@ -6,7 +6,6 @@ import (
 
 	"github.com/tendril/tendril/asa/nma/model"
 	"github.com/tendril/tendril/asa/nma/outside"
-	"github.com/tendril/tendril/asa/nma/peer"
 	"github.com/tendril/tendril/asa/nma/toolbox"
 )
 
@@ -21,9 +20,7 @@ type OutsideConfig struct {
 // wireOutside puts the other thinkers around the node's own agent.
 func (n *Node) wireOutside(context.Context) (err error) {
 	cfg := n.cfg.Outside
-	domain := peer.NewDomain(n.peers, n.gate, n.acp)
-	n.run("outside agents' neighbours", domain.Run)
-	box := &toolbox.Box{Domain: domain, Gate: n.gate, Coordinator: n.coordinator, Log: n.log}
+	box := &toolbox.Box{Domain: n.domain, Gate: n.gate, Coordinator: n.coordinator, Log: n.log}
 	if cfg.Model != (model.Config{}) {
 		if n.agent, err = model.New(cfg.Model, n.agent, box); err != nil {
 			return fmt.Errorf("outside.model: %w", err)
