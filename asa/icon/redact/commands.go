@@ -103,11 +103,7 @@ func (l line) afterKeyword(i int) span {
 			value.end = l.words[len(l.words)-1].end // a phrase runs to the end of its line
 		}
 	case h == community:
-		if l.words[0].text == "/snmp" { // RouterOS: byPosition has it
-			return span{}
-		}
-		if !l.snmp && !among(l.word(at+1).text, " ro rw authorization ") && !among(l.word(i+1).text, " string string: name: ") ||
-			patterns().bgpCommunity.MatchString(value.text) && strings.Contains(value.text, ":") {
+		if !l.isSNMPCommunity(i, at) {
 			return span{}
 		}
 	case hintOf(value.raw) != harmless && at < len(l.words)-1:
@@ -122,6 +118,15 @@ func (l line) afterKeyword(i int) span {
 		return span{}
 	}
 	return value.span
+}
+
+// isSNMPCommunity reports whether the word "community" at i makes the one at value a secret.
+func (l line) isSNMPCommunity(i, value int) bool {
+	text := l.word(value).text
+	if l.words[0].text == "/snmp" || strings.Contains(text, ":") && patterns().bgpCommunity.MatchString(text) {
+		return false // RouterOS, which byPosition reads, or BGP
+	}
+	return l.snmp || among(l.word(value+1).text, " ro rw authorization ") || among(l.word(i+1).text, " string string: name: ")
 }
 
 // maxQualifiers is how many words may stand between a keyword and its value.
