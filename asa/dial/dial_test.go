@@ -111,6 +111,27 @@ func TestCommandEndsWithItsStream(t *testing.T) {
 	eventually(t, func() bool { return errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) })
 }
 
+func TestCommandThatEndsBeforeItsInput(t *testing.T) {
+	t.Chdir(t.TempDir())
+	must(0, os.WriteFile("broken", []byte("echo no host key >&2; exit 3"), 0o600))
+	must(0, os.WriteFile("brief", []byte("exec <&-; sleep 0.1; echo goodbye; exit 255"), 0o600))
+	sh := need.Program(t, "sh")
+	d, _ := expose(t, "1=exec:"+sh+" broken", "2=exec:"+sh+" brief")
+	client := d.Client(d.Nodes[1], pki.Operator())
+	talk := func(port uint16) (string, error) {
+		var out strings.Builder
+		stream := must(dial.Open.Call(t.Context(), client, dial.Input{Port: port}))
+		err := dial.Copy(t.Context(), stream, strings.NewReader(strings.Repeat("a", 1<<20)), &out)
+		return out.String(), err
+	}
+	if _, err := talk(1); err == nil || !strings.Contains(err.Error(), `exit status 3, saying "no host key"`) {
+		t.Errorf("a command that fails: %v", err)
+	}
+	if out, err := talk(2); err != nil || out != "goodbye\n" {
+		t.Errorf("a command that stops reading: %q, %v", out, err)
+	}
+}
+
 func TestBadPorts(t *testing.T) {
 	for _, ports := range []string{"", "0", "65536", "ssh", "22=", "22=router:22", "22=exec:", "22=unix: ", "22, 22=unix:s"} {
 		if err := dial.Register(rpc.NewMux(), "r1", strings.Split(ports, ","), nil); err == nil || !strings.Contains(err.Error(), "expose") {

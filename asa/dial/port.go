@@ -6,19 +6,12 @@ import (
 	"io"
 	"net"
 	"net/netip"
-	"os/exec"
 	"strconv"
 	"strings"
-	"sync"
-	"syscall"
 	"time"
 )
 
-const (
-	connectTimeout = 5 * time.Second
-	// exitGrace is how long a command may take to end by itself once its stream has closed.
-	exitGrace = time.Second
-)
+const connectTimeout = 5 * time.Second
 
 // A port is a number that callers dial, and what stands behind it.
 type port struct {
@@ -72,41 +65,4 @@ func dialFirst(network string, addresses ...string) func(context.Context) (io.Re
 		}
 		return nil, first
 	}
-}
-
-// A process is a command's standard input and output.
-type process struct {
-	io.Reader
-	io.WriteCloser
-	stop func()
-}
-
-func start(words []string) (io.ReadWriteCloser, error) {
-	cmd := exec.Command(words[0], words[1:]...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	stdin, err := cmd.StdinPipe()
-	if err != nil {
-		return nil, err
-	}
-	stdout, err := cmd.StdoutPipe()
-	if err != nil {
-		return nil, err
-	}
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	return process{stdout, stdin, sync.OnceFunc(func() {
-		stdin.Close()
-		stdout.Close()
-		kill := time.AfterFunc(exitGrace, func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) })
-		defer kill.Stop()
-		_ = cmd.Wait() // the caller has gone, and cannot be told the status
-	})}, nil
-}
-
-func (p process) CloseWrite() error { return p.WriteCloser.Close() }
-
-func (p process) Close() error {
-	p.stop()
-	return nil
 }
