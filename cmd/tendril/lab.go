@@ -242,8 +242,8 @@ func (l *labCLI) impair() *cobra.Command {
 	cmd.MarkFlagsOneRequired("loss", "rate")
 	return l.onLink(cmd, func() (testnet.Condition, error) {
 		percent, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(*loss, "%")), 64)
-		if err != nil {
-			err = usagef("--loss %q is not a percentage such as 0.5%%", *loss)
+		if inRange := 0 <= percent && percent <= 100; err != nil || !inRange {
+			err = usagef("--loss %q is not a percentage from 0 to 100, such as 0.5%%", *loss)
 		}
 		return testnet.Condition{Loss: percent / 100, Rate: rate}, err
 	})

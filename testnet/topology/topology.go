@@ -8,12 +8,15 @@
 package topology
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/tendril/tendril/acp/pki"
 )
 
 // The largest lab that is read or generated.
@@ -126,7 +129,10 @@ func (n Node) checkName() error {
 	if n.Bridge {
 		return CheckName(strings.Replace(n.Name, "|", "-", 1)) // containerlab's BRIDGE|PARENT
 	}
-	return CheckName(n.Name)
+	if strings.EqualFold(n.Name, pki.Operator().Name) {
+		return fmt.Errorf("the name %q belongs to the lab's operator; rename the node", n.Name)
+	}
+	return cmp.Or(CheckName(n.Name), pki.CheckName(n.Name))
 }
 
 // Size counts the nodes and links in words.

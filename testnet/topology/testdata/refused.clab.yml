@@ -26,14 +26,16 @@ topology:
             - {command: reboot, target: host} # would run outside the lab
     h: {<<: text} # must be a map
     host: # stands for something outside
+    operator: # belongs to the lab's operator
+    rrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrrr: # 1 to 58 letters
     two words: # must be up to 63 letters
     br1: {kind: bridge}
     br2: {kind: bridge}
   links:
     - endpoints: [a:eth1, b:eth1]
-    - endpoints: [a:eth1, b:eth2] # already used on line 33
+    - endpoints: [a:eth1, b:eth2] # already used on line 35
     - endpoints: [a:1/1, b:eth3]
-    - endpoints: [a:1-1, b:eth4] # already used on line 35
+    - endpoints: [a:1-1, b:eth4] # already used on line 37
     - endpoints: [MacVLAN:eth1, b:eth5] # leaves the lab
     - endpoints: [b:eth6, mgmt-net:eth1] # leaves the lab
     - endpoints: [b:eth7, z:eth1] # names no node
