@@ -1,6 +1,7 @@
 package grasp
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"slices"
@@ -14,6 +15,7 @@ type cache[V any] struct {
 	capacity int
 	byName   map[string][]*entry[V] // in order of first arrival
 	byAge    list.List              // of *entry[V]
+	writes   uint64
 }
 
 type entry[V any] struct {
@@ -22,6 +24,7 @@ type entry[V any] struct {
 	expires time.Time // zero: never
 	value   V
 	age     *list.Element
+	written uint64 // the cache's writes at the time
 }
 
 func (e *entry[V]) live(now time.Time) bool { return e.expires.IsZero() || e.expires.After(now) }
@@ -49,8 +52,18 @@ func (c *cache[V]) put(name string, l Locator, expires time.Time, value V) {
 		e.age = c.byAge.PushBack(e)
 		c.byName[name] = append(c.byName[name], e)
 	}
-	e.expires, e.value = expires, value
+	c.writes++
+	e.expires, e.value, e.written = expires, value, c.writes
 	c.byAge.MoveToBack(e.age)
+}
+
+// newest returns the name's live entry that was written last, or nil.
+func (c *cache[V]) newest(name string, now time.Time) *entry[V] {
+	live := c.live(name, now)
+	if len(live) == 0 {
+		return nil
+	}
+	return slices.MaxFunc(live, func(a, b *entry[V]) int { return cmp.Compare(a.written, b.written) })
 }
 
 // live returns a name's entries that have not expired, and drops the others.

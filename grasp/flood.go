@@ -61,8 +61,8 @@ func (f *floodState) init(rate int) {
 // one multicast together. A node that is away misses them, so repeat a flood
 // from time to time.
 func (e *Engine) Flood(ttl time.Duration, values ...Announcement) error {
-	if len(values) == 0 || ttl < 0 {
-		return errors.New("flood: need a value, and a ttl of zero or more")
+	if len(values) == 0 {
+		return errors.New("flood: need a value")
 	}
 	if err := e.flood(ttl, values); err != nil {
 		return fmt.Errorf("flood %q: %w", values[0].Name, err)
@@ -73,6 +73,9 @@ func (e *Engine) Flood(ttl time.Duration, values ...Announcement) error {
 func (e *Engine) flood(ttl time.Duration, values []Announcement) error {
 	if e.life.Err() != nil {
 		return ErrStopped
+	}
+	if err := wire.CheckDuration(ttl); err != nil {
+		return fmt.Errorf("ttl: %w", err)
 	}
 	m := wire.Message{Type: wire.Flood, Session: rand.Uint32(), Initiator: e.initiator(), TTL: ttl}
 	for _, a := range values {
@@ -160,6 +163,16 @@ func (e *Engine) Floods(name string) []Flooded {
 		all = append(all, c.value)
 	}
 	return all
+}
+
+// latest returns the value that came last, or nil if none is held.
+func (f *floodState) latest(name string) Value {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if c := f.values.newest(name, time.Now()); c != nil && len(c.value.Value) > 0 {
+		return c.value.Value
+	}
+	return nil
 }
 
 // ExpireFlood drops a flooded value from this node's cache.

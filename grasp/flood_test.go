@@ -174,3 +174,28 @@ func TestMemoryIsBoundedUnderAStormOfSessions(t *testing.T) {
 		l.wantValue(nodes[1], ex1, `"served"`)
 	})
 }
+
+func TestSynchronizeTakesTheLatestFlood(t *testing.T) {
+	inLab(t, func(l *lab) {
+		nodes := l.chain(3)
+		for value, n := range []node{nodes[0], nodes[2], nodes[0]} {
+			l.must(n.Flood(time.Minute, grasp.Announcement{Objective: ex1, Value: value, Locator: n.net.Locator()}))
+			synctest.Wait()
+			l.wantValue(nodes[1], ex1, fmt.Sprint(value))
+		}
+	})
+}
+
+func TestATTLThatNoMessageCanCarryIsRefused(t *testing.T) {
+	inLab(t, func(l *lab) {
+		n := l.chain(1)[0]
+		for _, ttl := range []time.Duration{-time.Second, 50 * 24 * time.Hour} {
+			if n.Flood(ttl, grasp.Announcement{Objective: ex1, Value: 1}) == nil {
+				l.Errorf("flooded for %v", ttl)
+			}
+			if _, err := n.Register(grasp.Service{Objective: ex1, TTL: ttl}); err == nil {
+				l.Errorf("served for %v", ttl)
+			}
+		}
+	})
+}

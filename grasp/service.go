@@ -85,6 +85,9 @@ func (s *Service) check() error {
 	if err := s.Objective.check(); err != nil {
 		return err
 	}
+	if err := wire.CheckDuration(s.TTL); err != nil {
+		return fmt.Errorf("serve %q: ttl: %w", s.Name, err)
+	}
 	if len(s.Locators) > maxServiceLocators {
 		return fmt.Errorf("serve %q: %d locators, and the limit is %d", s.Name, len(s.Locators), maxServiceLocators)
 	}

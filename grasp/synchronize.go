@@ -8,12 +8,12 @@ import (
 )
 
 // Synchronize fetches an objective's value from a peer (RFC 8990 §2.5.6.1).
-// With the zero Locator it takes a flooded value if there is one, and
+// With the zero Locator it takes the latest flooded value if there is one, and
 // otherwise asks the first responder that can be reached (RFC 8991 §2.3.6).
 func (e *Engine) Synchronize(ctx context.Context, o Objective, peer Locator) (Value, error) {
 	if peer.IsZero() {
-		if flooded := e.Floods(o.Name); len(flooded) > 0 {
-			return flooded[len(flooded)-1].Value, nil
+		if value := e.floods.latest(o.Name); value != nil {
+			return value, nil
 		}
 	}
 	var value Value

@@ -190,3 +190,15 @@ func TestListsComeInPages(t *testing.T) {
 	r.call("tendril-a2u:list-confirmations", filter).ok().has("output/entry/0/confirmation-id", confirmation)
 	r.call("tendril-a2u:list-tasks", `{"limit":1001}`).refused(400, "invalid-value")
 }
+
+func TestTimesAtTheEdges(t *testing.T) {
+	r := start(t)
+	for _, claim := range []string{"2016-12-31T23:59:60Z", "0001-01-01T00:00:00Z", "0000-01-01T00:00:00+10:00", "9999-12-31T23:59:59-12:00"} {
+		id := r.submit(inIntent(query, member("timestamp", claim))).text("parent-intent-id")
+		r.entry("intent", id).at("timestamp").contains(claim[:len("2016-12-31T23:59")])
+		must(r.cbor().Intent(t.Context(), id))
+	}
+	// Many languages write their least time so, and a client means "from the start" by it.
+	r.subscribe(allEvents, member("replay-start-time", "0001-01-01T00:00:00Z")).await("task-completed")
+	r.listen(stream + "?start-time=0001-01-01T00:00:00Z").await("task-completed")
+}

@@ -78,6 +78,8 @@ func TestPathsAndQueries(t *testing.T) {
 	r.get(state+"?depth=2").ok().has("a2u/agent-capabilities", "{}", "a2u/task", `[{"task-id":"`+id+`"}]`)
 	r.get(data+"?depth=3").ok().has("data/a2u/task", `[{"task-id":"`+id+`"}]`)
 	r.get(state + "?content=config").equals(`{"ietf-nma-a2u:a2u":{}}`)
+	r.get(state+"/agent-capabilities/agent-id?content=config").refused(404, "invalid-value")
+	r.get(data + "?content=config").ok().lacks("agent-id")
 	r.get(state + "?content=nonconfig&depth=unbounded").equals(strings.TrimSpace(r.get(state).body))
 
 	for _, bad := range []string{

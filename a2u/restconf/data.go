@@ -103,6 +103,9 @@ func (x *exchange) read(steps []step) error {
 	if err != nil {
 		return err
 	}
+	if x.query.configOnly && target.Kind != yang.Container && target.Kind != yang.List { // it cannot be shown empty
+		return notFound("%s is state, which content=config leaves out", target.Name)
+	}
 	root, err := x.api.Read(x.r.Context(), x.session, scope(steps, view))
 	if err != nil {
 		return err

@@ -5,14 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/tendril/tendril/asa"
 	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/grasp/wire"
 	"github.com/tendril/tendril/internal/cborjson"
 	"github.com/tendril/tendril/rendezvous/local"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -41,6 +44,9 @@ func (c *cli) withGRASP(cmd *cobra.Command, run func(ctx context.Context, agent 
 	fromEnvironment(flags, "grasp-socket")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := checkGRASPUsage(flags, args); err != nil {
+			return err
+		}
 		agent, err := c.graspClient(*socket)
 		if err != nil {
 			return err
@@ -58,6 +64,23 @@ func (c *cli) withGRASP(cmd *cobra.Command, run func(ctx context.Context, agent 
 		return err
 	}
 	return cmd
+}
+
+// checkGRASPUsage refuses what would otherwise quietly stand for a default or a limit.
+func checkGRASPUsage(flags *pflag.FlagSet, args []string) (err error) {
+	if slices.Contains(args, "") {
+		return usagef("NAME is empty; give an objective's name, such as example.org:motd")
+	}
+	if count, err := flags.GetUint8("loop-count"); err == nil && count == 0 {
+		return usagef("--loop-count is 0; it may be 1 to %d", grasp.MaxLoopCount)
+	}
+	flags.Visit(func(f *pflag.Flag) {
+		d, _ := flags.GetDuration(f.Name) // zero for a flag of another type
+		if bad := wire.CheckDuration(d); bad != nil {
+			err = usagef("--%s: %w", f.Name, bad)
+		}
+	})
+	return err
 }
 
 func (c *cli) graspClient(socket string) (*local.Client, error) {

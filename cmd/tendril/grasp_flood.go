@@ -34,9 +34,6 @@ func (c *cli) graspFlood() *cobra.Command {
 	flags.Uint8Var(&a.LoopCount, "loop-count", defaultLoopCount, "go at most `N` hops")
 	_ = cmd.MarkFlagRequired("value") // the flag exists
 	return c.withGRASP(cmd, func(ctx context.Context, agent *local.Client, name string) error {
-		if *ttl < 0 || *every < 0 {
-			return usagef("--ttl and --every cannot be negative")
-		}
 		a.Name, a.Value = name, value.last()
 		for again := time.Tick(*every); ; {
 			if err := agent.Flood(ctx, *ttl, a); err != nil || again == nil {

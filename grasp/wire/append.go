@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"fmt"
 	"math"
 	"net/netip"
 	"time"
@@ -121,8 +122,18 @@ func appendAddr(b []byte, a netip.Addr) []byte {
 	return append(cborseq.AppendHead(b, cborseq.Bytes, uint64(size)), all[16-size:]...)
 }
 
+// CheckDuration refuses a ttl or waiting time that a message cannot carry (RFC 8990 §4).
+func CheckDuration(d time.Duration) error {
+	if d < 0 || d > maxDuration {
+		return fmt.Errorf("%v is outside GRASP's range of 0 to %v", d, maxDuration.Truncate(time.Hour))
+	}
+	return nil
+}
+
+const maxDuration = math.MaxUint32 * time.Millisecond
+
 // appendMillis rounds up, since a ttl of zero would mean a very long one.
 func appendMillis(b []byte, d time.Duration) []byte {
-	d = min(max(d, 0), math.MaxUint32*time.Millisecond)
+	d = min(max(d, 0), maxDuration)
 	return appendUint(b, uint64((d+time.Millisecond-1)/time.Millisecond))
 }

@@ -78,8 +78,12 @@ func (n *Node) find(s *Schema) *Node {
 }
 
 // check holds the tree to the rules of its schema that decoding leaves open.
+// It is the last step in building a tree from a client's document.
 func (n *Node) check() *Error {
 	if n.Kind == Leaf || n.Kind == LeafList {
+		if n.Type == DateAndTime {
+			n.Value = nearestTime(n.Value)
+		}
 		return n.checkLeaf(n.Value)
 	}
 	for _, c := range n.Nodes {
@@ -104,7 +108,7 @@ func (n *Node) check() *Error {
 var patterns = sync.OnceValue(func() (p struct{ integer, decimal, dateAndTime *regexp.Regexp }) {
 	p.integer = regexp.MustCompile(`^-?(0|[1-9]\d*)$`)
 	p.decimal = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?$`)
-	p.dateAndTime = regexp.MustCompile(`^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)$`)
+	p.dateAndTime = regexp.MustCompile(`^(\d{4}-\d\d-\d\dT\d\d:\d\d:)(\d\d)(?:\.\d+)?(Z|[+-]\d\d:\d\d)$`)
 	return p
 })
 
@@ -155,11 +159,27 @@ func (s *Schema) checkNumber(text string) *Error {
 
 // ParseTime reads a date-and-time (RFC 6991 §3).
 func ParseTime(text string) (time.Time, error) {
-	t, err := time.Parse(time.RFC3339Nano, text)
+	t, err := time.Parse(time.RFC3339Nano, nearestTime(text))
 	if err != nil || !patterns().dateAndTime.MatchString(text) {
 		return t, errorf(InvalidValue, "%.40q is not a date and time such as 2027-01-02T15:04:05Z", text)
 	}
 	return t, nil
+}
+
+// nearestTime moves the valid times that a [time.Time] cannot carry: a leap
+// second, and the first instant of year 1, which would read as no time at all.
+func nearestTime(text string) string {
+	m := patterns().dateAndTime.FindStringSubmatch(text)
+	if m == nil {
+		return text
+	}
+	if minute, second, zone := m[1], m[2], m[3]; second == "60" {
+		return minute + "59.999999999" + zone
+	}
+	if t, err := time.Parse(time.RFC3339Nano, text); err == nil && t.IsZero() {
+		return t.Add(time.Nanosecond).Format(time.RFC3339Nano)
+	}
+	return text
 }
 
 // forbidden reports whether a YANG string may not hold r (RFC 7950 §9.4).
