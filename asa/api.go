@@ -48,7 +48,12 @@ type APIConfig struct {
 	SubscriberPatience time.Duration `yaml:"subscriber-patience"`
 }
 
-type apiPart struct{ apiAddr, netconfAddr string }
+type apiPart struct {
+	// service is the task engine, held to each identity's share.
+	service a2u.Service
+
+	apiAddr, netconfAddr string
+}
 
 // APIAddr returns the address that RESTCONF listens on, or "" if it is off.
 func (n *Node) APIAddr() string { return n.apiAddr }
@@ -57,8 +62,11 @@ func (n *Node) APIAddr() string { return n.apiAddr }
 func (n *Node) NETCONFAddr() string { return n.netconfAddr }
 
 func (n *Node) wireAPI(context.Context) error {
-	a2u.RegisterAgents(n.mux, n.peers)
 	cfg := n.cfg.API
+	shares := northbound.NewShares(float64(cfg.Rate))
+	n.service = shares.Limit(n.tasks)
+	a2u.Register(n.mux, n.service)
+	a2u.RegisterAgents(n.mux, n.peers)
 	if cfg.Listen == "" && cfg.NETCONF == "" {
 		return nil
 	}
@@ -68,7 +76,7 @@ func (n *Node) wireAPI(context.Context) error {
 	api, err := northbound.New(northbound.Config{
 		Modules: []a2u.Module{policy.Module()},
 		Service: n.tasks, Mux: n.mux,
-		YANGDir: cfg.YANGDir, Rate: float64(cfg.Rate), Patience: cfg.SubscriberPatience, Logger: n.logger,
+		YANGDir: cfg.YANGDir, Shares: shares, Patience: cfg.SubscriberPatience, Logger: n.logger,
 	})
 	if err != nil {
 		return err

@@ -3,7 +3,6 @@ package asa
 import (
 	"context"
 
-	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/internal/version"
 )
@@ -19,7 +18,6 @@ func (n *Node) wireTasks(context.Context) (err error) {
 		return err
 	}
 	n.coordinator.Attach(n.tasks)
-	a2u.Register(n.mux, n.tasks)
 	n.run("tasks", n.tasks.Run)
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa"
+	"github.com/tendril/tendril/asa/nma/peer"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -119,6 +120,20 @@ func TestAFloodIsLimitedAndStarvesNobody(t *testing.T) {
 	}
 	session := flooder.netconf()
 	eventually(t, func() bool { return strings.Contains(session.call(`<get/>`).body, "<error-tag>resource-denied") })
+	cbor := flooder.cbor()
+	eventually(t, func() bool {
+		r.get("/restconf")
+		_, err := cbor.Task(t.Context(), task)
+		return err != nil && rpc.AsError(err).Code == rpc.CodeBusy
+	})
+	eventually(t, func() bool {
+		r.get("/restconf")
+		request := `{"jsonrpc":"2.0","id":1,"method":"GetTask","params":{"id":"` + task + `"}}`
+		response := must(flooder.transport.RoundTrip(must(http.NewRequest(http.MethodPost, r.origin()+peer.Path, strings.NewReader(request)))))
+		defer response.Body.Close()
+		return strings.Contains(string(must(io.ReadAll(response.Body))), "over its share")
+	})
 	r.as("patient", "", pki.Propose).submit(query).has("state", "COMPLETED")
 	flooder.abort(task).ok() // stopping is never held back
+	must(cbor.Abort(t.Context(), a2u.AbortInput{TaskID: task}))
 }

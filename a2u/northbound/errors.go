@@ -73,6 +73,9 @@ func (s *Server) Explain(err error) *Error {
 			break
 		}
 	}
+	if e.A2U.Code == rpc.CodeBusy && e.A2U.Type == rpc.Conflict {
+		e.Status, e.Layer = http.StatusTooManyRequests, "protocol"
+	}
 	if e.Status == http.StatusInternalServerError && !e.A2U.Retryable && !errors.Is(err, context.Canceled) {
 		s.config.Logger.Error("request failed", "error", err)
 	}

@@ -35,9 +35,8 @@ type Config struct {
 	// Without it they are listed but cannot be downloaded.
 	YANGDir string
 
-	// Rate is the requests a second that each identity may make while another
-	// is using the server too. Zero means [DefaultRate].
-	Rate float64
+	// Shares limits each identity. Nil means shares of its own, at [DefaultRate].
+	Shares *Shares
 
 	// Patience is how long a subscriber may leave a notification unread before
 	// its subscription is ended. Zero means 30 seconds.
@@ -52,7 +51,7 @@ type Server struct {
 	config        Config
 	library       *library
 	operations    []*Operation
-	shares        *shares
+	shares        *Shares
 	subscriptions subscriptions
 }
 
@@ -83,7 +82,7 @@ func New(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, library: library, shares: newShares(cmp.Or(config.Rate, DefaultRate))}
+	s := &Server{config: config, library: library, shares: cmp.Or(config.Shares, NewShares(0))}
 	for _, m := range config.Modules {
 		for _, op := range m.Operations {
 			s.operations = append(s.operations, s.muxOperation(op))
@@ -91,6 +90,11 @@ func New(config Config) (*Server, error) {
 	}
 	s.operations = append(s.operations, s.subscriptionOperations()...)
 	return s, nil
+}
+
+// Admit is [Shares.Admit].
+func (s *Server) Admit(ctx context.Context, caller rpc.Caller, urgent bool) (done func(error), err error) {
+	return s.shares.Admit(ctx, caller, urgent)
 }
 
 // An Operation is an RPC that the server offers.
@@ -133,7 +137,7 @@ func (s *Server) muxOperation(op a2u.Operation) *Operation {
 	return &Operation{
 		Module: module, Name: name, Urgent: op.Urgent, Input: yang.Of(module, "input", op.Input),
 		Invoke: func(ctx context.Context, session Session, input *yang.Node) (reply Reply, err error) {
-			data, err := s.config.Mux.InvokeJSON(ctx, session.Caller, op.Name, input.AppendContent(nil))
+			data, err := s.config.Mux.InvokeJSON(context.WithValue(ctx, admitted{}, true), session.Caller, op.Name, input.AppendContent(nil))
 			switch {
 			case err != nil, len(output.Children) == 0:
 			case session.JSONOnly && module == a2u.DraftModule: // its types are already in wire form

@@ -1,8 +1,8 @@
 package northbound
 
 import (
+	"cmp"
 	"context"
-	"net/http"
 	"sync"
 	"time"
 
@@ -12,7 +12,7 @@ import (
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
-// DefaultRate is the default of [Config.Rate].
+// DefaultRate is the default of [NewShares].
 const DefaultRate = 500
 
 const (
@@ -28,9 +28,9 @@ const (
 	brake = 50 * time.Millisecond
 )
 
-// shares keeps one identity from crowding out the others. An identity that is
+// Shares keeps one identity from crowding out the others. An identity that is
 // alone may use the whole server, since holding it back would help nobody.
-type shares struct {
+type Shares struct {
 	rate float64
 
 	readers *semaphore.Weighted // of whole lists
@@ -47,8 +47,10 @@ type share struct {
 	last   time.Time
 }
 
-func newShares(perSecond float64) *shares {
-	return &shares{rate: perSecond, readers: semaphore.NewWeighted(maxBulk), byName: map[string]*share{}}
+// NewShares lets each identity make so many requests a second while another
+// is using the server too. Zero means [DefaultRate].
+func NewShares(perSecond float64) *Shares {
+	return &Shares{rate: cmp.Or(perSecond, DefaultRate), readers: semaphore.NewWeighted(maxBulk), byName: map[string]*share{}}
 }
 
 // Admit counts a request against its caller's share, or refuses it. The
@@ -56,7 +58,7 @@ func newShares(perSecond float64) *shares {
 //
 // An urgent request is always let in. It counts only if it fails, so that it
 // is no way to flood the server.
-func (s *Server) Admit(ctx context.Context, caller rpc.Caller, urgent bool) (done func(error), err error) {
+func (s *Shares) Admit(ctx context.Context, caller rpc.Caller, urgent bool) (done func(error), err error) {
 	if urgent {
 		return func(outcome error) {
 			if outcome == nil {
@@ -67,21 +69,21 @@ func (s *Server) Admit(ctx context.Context, caller rpc.Caller, urgent bool) (don
 			}
 		}, nil
 	}
-	if done, ok := s.shares.take(caller.Name, time.Now()); ok {
+	if done, ok := s.take(caller.Name, time.Now()); ok {
 		return done, nil
 	}
 	select {
 	case <-time.After(brake):
 	case <-ctx.Done():
 	}
-	e := Refuse(http.StatusTooManyRequests, "resource-denied",
-		"%s is over its share of %g requests a second and %d at once; slow down and try again", caller.Name, s.shares.rate, maxOpen)
-	e.A2U.Type, e.A2U.Code, e.A2U.Retryable = rpc.Conflict, rpc.CodeBusy, true
+	e := rpc.Errorf(rpc.Conflict,
+		"%s is over its share of %g requests a second and %d at once; slow down and try again", caller.Name, s.rate, maxOpen)
+	e.Code, e.Retryable = rpc.CodeBusy, true
 	return nil, e
 }
 
 // bulk waits for a turn to read a whole list. Each identity has one place in the queue.
-func (s *shares) bulk(ctx context.Context, name string) (done func(), err error) {
+func (s *Shares) bulk(ctx context.Context, name string) (done func(), err error) {
 	stored, _ := s.turns.LoadOrStore(name, semaphore.NewWeighted(1))
 	turn := stored.(*semaphore.Weighted)
 	if err := turn.Acquire(ctx, 1); err != nil {
@@ -97,7 +99,7 @@ func (s *shares) bulk(ctx context.Context, name string) (done func(), err error)
 	}, nil
 }
 
-func (s *shares) take(name string, now time.Time) (done func(error), ok bool) {
+func (s *Shares) take(name string, now time.Time) (done func(error), ok bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.sweep(now)
@@ -118,7 +120,7 @@ func (s *shares) take(name string, now time.Time) (done func(error), ok bool) {
 	}, true
 }
 
-func (s *shares) sweep(now time.Time) {
+func (s *Shares) sweep(now time.Time) {
 	if now.Sub(s.swept) < time.Second {
 		return
 	}

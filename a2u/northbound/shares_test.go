@@ -13,12 +13,9 @@ import (
 
 func TestShares(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		server, err := northbound.New(northbound.Config{Rate: 10})
-		if err != nil {
-			t.Fatal(err)
-		}
+		shares := northbound.NewShares(10)
 		admit := func(name string, urgent bool) (func(error), error) {
-			return server.Admit(t.Context(), rpc.Caller{Identity: pki.Identity{Name: name}}, urgent)
+			return shares.Admit(t.Context(), rpc.Caller{Identity: pki.Identity{Name: name}}, urgent)
 		}
 		// burst makes requests at one instant, and checks how many pass before a refusal.
 		burst := func(name string, finish bool, want int) {
