@@ -14,6 +14,7 @@ import (
 
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/grasp/wire"
+	"github.com/tendril/tendril/internal/unixsocket"
 	"github.com/tendril/tendril/rendezvous"
 )
 
@@ -29,7 +30,7 @@ type Client struct {
 // NewClient returns a client of the socket at path, such as [DefaultPath].
 func NewClient(path string) *Client {
 	return NewClientVia(func(ctx context.Context) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, "unix", path)
+		conn, err := unixsocket.Dial(ctx, path)
 		if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) {
 			return nil, fmt.Errorf("no node listens at %s: start one with `tendril run`, or set TENDRIL_GRASP_SOCKET", path)
 		}

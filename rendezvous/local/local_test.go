@@ -19,6 +19,7 @@ import (
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/grasp/grasptest"
 	"github.com/tendril/tendril/grasp/wire"
+	"github.com/tendril/tendril/internal/unixsocket"
 	"github.com/tendril/tendril/rendezvous"
 	"github.com/tendril/tendril/rendezvous/local"
 )
@@ -89,13 +90,10 @@ func newRig(t *testing.T) *rig {
 	return r
 }
 
+// socketPath is far longer than a sockaddr_un holds.
 func socketPath(t *testing.T) string {
-	dir, err := os.MkdirTemp("", "") //nolint:usetesting // t.TempDir is too long for a socket
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { os.RemoveAll(dir) })
-	return filepath.Join(dir, "s")
+	long := strings.Repeat("long", 40)
+	return local.PathFor(filepath.Join(t.TempDir(), long, long))
 }
 
 func (r *rig) want(err, want error) {
@@ -288,7 +286,7 @@ func TestChannelOfAnAgentThatExitsIsClosed(t *testing.T) {
 
 func TestBadRequests(t *testing.T) {
 	r, ctx := newRig(t), t.Context()
-	conn, err := net.Dial("unix", r.path)
+	conn, err := unixsocket.Dial(t.Context(), r.path)
 	r.want(err, nil)
 	channel := rendezvous.NewChannel(conn, 0)
 	defer channel.Close()
@@ -325,8 +323,10 @@ func TestListenReplacesOnlyADeadSocket(t *testing.T) {
 	if _, err := local.Listen(path); err == nil {
 		t.Error("took the place of a live socket")
 	}
-	live.(*net.UnixListener).SetUnlinkOnClose(false)
-	live.Close()
+	// A crash leaves the file behind.
+	if err := errors.Join(os.Link(path, path+"~"), live.Close(), os.Rename(path+"~", path)); err != nil {
+		t.Fatal(err)
+	}
 	if live, err = local.Listen(path); err != nil {
 		t.Fatal(err)
 	}

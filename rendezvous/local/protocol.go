@@ -8,6 +8,7 @@ package local
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
@@ -39,8 +40,16 @@ func PathFor(stateDir string) string {
 	if stateDir == "/var/lib/tendril" {
 		return "/run/tendril/grasp.sock"
 	}
-	return stateDir + ".grasp.sock"
+	dir, name := filepath.Split(stateDir)
+	if len(name) > longestSocketName {
+		name = fmt.Sprintf("%.8x", sha256.Sum256([]byte(name)))
+	}
+	return dir + name + ".grasp.sock"
 }
+
+// longestSocketName bounds the last part of a state directory's path that its
+// socket is named for. The parts before it may have any length.
+const longestSocketName = 64
 
 // DefaultPath returns $TENDRIL_GRASP_SOCKET, or else the socket of the node
 // that the tendril command would use.

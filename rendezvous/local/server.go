@@ -19,6 +19,7 @@ import (
 
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/internal/cborseq"
+	"github.com/tendril/tendril/internal/unixsocket"
 	"github.com/tendril/tendril/rendezvous"
 )
 
@@ -51,28 +52,17 @@ func NewServer(acp, plain *grasp.Engine) *Server {
 // Listen opens a socket that its owner and group may use. It replaces a socket
 // that a crash left behind, but not a live one, nor any other file.
 func Listen(path string) (net.Listener, error) {
-	const longest = 103 // on macOS; Linux allows 107
-	if len(path) > longest {
-		return nil, fmt.Errorf("%s is longer than the %d bytes that a socket's path may have", path, longest)
-	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return nil, err
 	}
 	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
-		if conn, err := net.Dial("unix", path); err == nil {
+		if conn, err := unixsocket.Dial(context.Background(), path); err == nil {
 			conn.Close()
 		} else if errors.Is(err, syscall.ECONNREFUSED) {
 			_ = os.Remove(path) // if it stays, Listen says so
 		}
 	}
-	l, err := net.Listen("unix", path)
-	if err != nil {
-		return nil, err
-	}
-	if err := os.Chmod(path, 0o660); err != nil {
-		return nil, errors.Join(err, l.Close())
-	}
-	return l, nil
+	return unixsocket.Listen(path, 0o660)
 }
 
 // Serve serves the listener's connections until ctx ends or the listener is
