@@ -120,7 +120,7 @@ func (s *Server) serveConn(ctx context.Context, conn net.Conn) error {
 
 	for offer := range offers {
 		session := &session{server: s, hangUp: hangUp, greeted: login.Stop}
-		session.Caller, session.XML = rpc.Caller{Identity: id, Via: "netconf"}, true
+		session.Caller, session.XML = rpc.Caller{Identity: id, Serial: pki.Serial(cert), Via: "netconf"}, true
 		channels.Go(func() { s.serveChannel(ctx, offer, session) })
 	}
 	return client.Wait()

@@ -100,15 +100,15 @@ func (x *exchange) authenticate() error {
 	if x.r.TLS == nil || len(x.r.TLS.PeerCertificates) == 0 {
 		return rpc.Errorf(rpc.Unauthorized, "present a client certificate; `tendril credential issue` makes one")
 	}
-	id, err := x.trust.Verify(x.r.TLS.PeerCertificates)
+	caller, err := rpc.Authenticate(x.trust, x.r.TLS.PeerCertificates, "restconf")
 	if err != nil {
-		return rpc.Errorf(rpc.Unauthorized, "%w", err)
+		return err
 	}
 	// A browser would lend its certificate to any site's form.
 	if err := x.origins.Check(x.r); err != nil {
 		return rpc.Errorf(rpc.Forbidden, "%w", err)
 	}
-	x.session.Caller, x.session.Origin = rpc.Caller{Identity: id, Via: "restconf"}, "https://"+x.r.Host
+	x.session.Caller, x.session.Origin = caller, "https://"+x.r.Host
 	return nil
 }
 
