@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"sync"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/grasp/wire"
 	"github.com/tendril/tendril/internal/cborjson"
 	"github.com/tendril/tendril/internal/show"
 	"github.com/tendril/tendril/rendezvous"
@@ -62,7 +64,7 @@ number of channels and send each item back, until interrupted.`,
 			return untilInterrupted(ctx, err)
 		}
 		listener.Close()
-		return c.converse(ctx, channel, o, false)
+		return c.converse(ctx, channel, o, atOnce)
 	})
 }
 
@@ -98,27 +100,64 @@ JSON. The command ends when both sides have finished sending.`,
 	}
 	r.add(cmd)
 	addChannelFlags(cmd, &o)
-	lockstep := cmd.Flags().Bool("lockstep", false, "wait for an item after each one sent; graspy loses items that come together")
+	lockstep := cmd.Flags().Bool("lockstep", false, "wait for an item after each one sent; =false never waits, even for a peer that may be graspy")
 	return c.withGRASP(cmd, func(ctx context.Context, agent *local.Client, name string) error {
 		o.Name, o.LoopCount, o.DiscoveryTimeout = name, r.LoopCount, r.DiscoveryTimeout
 		channel, err := agent.DialLocator(ctx, o, r.to)
 		if err != nil {
 			return err
 		}
-		return c.converse(ctx, channel, o, *lockstep)
+		pace := atOnce
+		if *lockstep {
+			pace = inLockstep
+		} else if !cmd.Flags().Changed("lockstep") && mayBeGraspy(channel) {
+			pace = gently
+		}
+		return c.converse(ctx, channel, o, pace)
 	})
 }
 
+// A pace says when the next item is sent.
+type pace int
+
+const (
+	atOnce     pace = iota
+	gently          // after a reply, or a pause without one
+	inLockstep      // only after a reply
+)
+
+func (p pace) await(heard <-chan struct{}) {
+	if p == gently {
+		select {
+		case <-heard:
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+// mayBeGraspy goes by the port: graspy never listens on GRASP's own, and a
+// Tendril node does unless it is taken.
+func mayBeGraspy(channel *rendezvous.Channel) bool {
+	at, ok := channel.RemoteAddr().(*net.TCPAddr)
+	return ok && channel.Peer() == nil && at.Port != wire.Port
+}
+
 // converse joins a channel to standard input and output.
-func (c *cli) converse(ctx context.Context, channel *rendezvous.Channel, o rendezvous.Objective, lockstep bool) error {
+func (c *cli) converse(ctx context.Context, channel *rendezvous.Channel, o rendezvous.Objective, pace pace) error {
+	lockstep := pace == inLockstep
 	defer channel.Close()
 	if peer := channel.Peer(); peer != nil && show.IsTerminal(c.err) {
 		fmt.Fprintf(c.err, "connected to %s\n", show.Line(peer.Subject.CommonName))
 	}
+	heard := make(chan struct{}, 1)
 	printNext := func() error {
 		var item grasp.Value
 		if err := channel.Receive(ctx, &item); err != nil {
 			return err
+		}
+		select {
+		case heard <- struct{}{}:
+		default:
 		}
 		_, err := fmt.Fprintf(c.out, "%s\n", toJSON(item))
 		return err
@@ -134,7 +173,7 @@ func (c *cli) converse(ctx context.Context, channel *rendezvous.Channel, o rende
 	}
 	afterEach, ended := printNext, make(chan error, 2)
 	if !lockstep {
-		afterEach = func() error { return nil }
+		afterEach = func() error { pace.await(heard); return nil }
 		go func() { ended <- printAll() }()
 	}
 	go func() { // nothing can interrupt a read of standard input, so nobody waits for this

@@ -46,6 +46,7 @@ func TestTendrilAsksGraspy(t *testing.T) {
 
 	const items = "{\"say\":\"hi\",\"n\":[1,2.5]}\n{\"hex\":\"00ff\"}\n"
 	us.start(items, "tendril", "connect", "example.org:echo", "--lockstep", "--wait=1m").exits(0, items)
+	us.start(items, "tendril", "connect", "example.org:echo", "--wait=1m").exits(0, items)
 	us.start(items, "tendril", "connect", "example.org:echo-bare", "--lockstep", "--no-handshake", "--wait=1m").exits(0, items)
 
 	// At this rate Tendril asks to keep the stream, which must not upset graspy.
