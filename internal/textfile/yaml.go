@@ -147,6 +147,21 @@ func suggest(key string, fields map[string]reflect.Type) string {
 	return "the settings here are " + strings.Join(names, ", ")
 }
 
+// plainly rewords the library's commonest complaints, which speak of Go's types and of tokens.
+func plainly(cause string) string {
+	if m := regexp.MustCompile("^cannot unmarshal !!\\w+ (`.*`) into (time.Duration|bool|u?int\\d*|float64)$").FindStringSubmatch(cause); m != nil {
+		return m[1] + " is " + cmp.Or(map[string]string{
+			"time.Duration": "no duration; write it with a unit, as in 30s",
+			"bool":          "neither true nor false",
+			"float64":       "no number; write it in digits, without quotes",
+		}[m[2]], "no whole number in range; write it in digits, without quotes")
+	}
+	if strings.Contains(cause, "cannot start any token") {
+		return cause + "; indent with spaces and not tabs, and quote text that begins with @, ` or %"
+	}
+	return cause
+}
+
 // locate rewrites each "line N: cause" of an error as "path:N: cause".
 func locate(path string, err error) error {
 	if err == nil {
@@ -156,7 +171,7 @@ func locate(path string, err error) error {
 	var located []error
 	for line := range strings.Lines(strings.ReplaceAll(err.Error(), "yaml: unmarshal errors:\n", "")) {
 		if m := numbered.FindStringSubmatch(line); m != nil {
-			located = append(located, fmt.Errorf("%s:%s: %s", path, m[1], m[2]))
+			located = append(located, fmt.Errorf("%s:%s: %s", path, m[1], plainly(m[2])))
 		} else {
 			located = append(located, fmt.Errorf("%s: %s", path, strings.TrimSpace(line)))
 		}

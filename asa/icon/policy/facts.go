@@ -66,6 +66,17 @@ func (f *facts) param(name string) string {
 	return value
 }
 
+// datastore is the one that a call names. Otherwise NETCONF writes through candidate, and reads running.
+func (f *facts) datastore() string {
+	switch named := f.param("datastore"); {
+	case named != "" || f.action.Tool != "netconf":
+		return named
+	case f.step != nil:
+		return "candidate"
+	}
+	return "running"
+}
+
 // objects are what a step changes, or the path that a read names, by default the root.
 func (f *facts) objects() (objects []string) {
 	if f.step == nil {

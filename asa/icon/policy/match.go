@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"go.yaml.in/yaml/v3"
 
@@ -131,66 +130,7 @@ func (m *match) fits(f *facts) bool {
 	return has(m.Nodes, f.node) && has(m.Roles, f.device.Role) && has(m.Domains, f.device.Domain) &&
 		has(m.Ops, f.action.Op) && has(m.Tools, f.action.Tool) && has(m.Protocols, f.protocol()) &&
 		has(m.Requesters, f.Task.Requester.Name) && f.risk.Level() >= m.Risk.Level() &&
-		(m.Datastores == nil || slices.Contains(m.Datastores, f.param("datastore")))
-}
-
-// under reports whether an object is the one that a pattern names, or part of it.
-func under(object, pattern string) bool {
-	if !isPath(pattern) {
-		rest, ok := strings.CutPrefix(object, pattern)
-		return ok && (rest == "" || rest[0] == ' ')
-	}
-	have, want := splitPath(object), splitPath(pattern)
-	return isPath(object) && len(have) >= len(want) && slices.EqualFunc(have[:len(want)], want, func(h, w pathNode) bool {
-		return h.is(w) && (w.keys == "" || w.keys == h.keys)
-	})
-}
-
-// mayHold reports whether a YANG object and a pattern can have a node in common.
-func mayHold(object, pattern string) bool {
-	have, want := splitPath(object), splitPath(pattern)
-	n := min(len(have), len(want))
-	return isPath(object) && slices.EqualFunc(have[:n], want[:n], func(h, w pathNode) bool {
-		return h.is(w) && (w.keys == "" || h.keys == "" || w.keys == h.keys)
-	})
-}
-
-func isPath(object string) bool { return strings.HasPrefix(object, "/") }
-
-// A pathNode is one step of an instance identifier (RFC 7951 §6.11).
-type pathNode struct{ module, name, keys string }
-
-func (n pathNode) is(pattern pathNode) bool {
-	return n.name == pattern.name && (pattern.module == "" || n.module == pattern.module)
-}
-
-// splitPath cuts a path at the slashes that are not within a key's value.
-func splitPath(path string) (nodes []pathNode) {
-	var (
-		quote  rune
-		module string
-	)
-	path = strings.Map(func(r rune) rune {
-		switch {
-		case quote == 0 && r == '/':
-			return 0
-		case quote == 0 && (r == '\'' || r == '"'):
-			quote = r
-			return '\''
-		case quote != 0 && r == quote:
-			quote = 0
-			return '\''
-		}
-		return r
-	}, path)
-	for part := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == 0 }) {
-		name, keys, _ := strings.Cut(part, "[")
-		if m, local, qualified := strings.Cut(name, ":"); qualified {
-			module, name = m, local
-		}
-		nodes = append(nodes, pathNode{module, name, keys})
-	}
-	return nodes
+		(m.Datastores == nil || slices.Contains(m.Datastores, f.datastore()))
 }
 
 func (d *document) checkMatch(at textfile.Place, m *match, point icon.Point) {
@@ -224,6 +164,7 @@ func (d *document) checkMatch(at textfile.Place, m *match, point icon.Point) {
 		oneOf(at.At("effects").Item(i), "effect", e, allEffects())
 	}
 	for i, object := range m.Objects {
+		checkObject(at.At("objects").Item(i), object)
 		if point == icon.BeforeRead && !isPath(object) {
 			at.At("objects").Item(i).Errorf(`the object of a read is a YANG path; pick other reads by "ops"`)
 		}

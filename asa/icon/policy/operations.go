@@ -226,20 +226,30 @@ func (s *Service) apply(ctx context.Context, caller rpc.Caller, in ApplyInput) (
 	if err != nil {
 		return Publication{}, err
 	}
-	published.Warnings = p.doc.strangers(s.members(ctx))
+	published.Warnings = s.strangers(ctx, p.doc.named()...)
 	return published, nil
 }
 
-// strangers warns of the devices that the document names and the domain lacks,
-// since a misspelt name protects nothing.
-func (d *document) strangers(members []string) (warnings []string) {
-	named := keys(d.Inventory.Devices)
+// named lists the devices and agents that the document speaks of.
+func (d *document) named() []string {
+	names := slices.Concat(keys(d.Inventory.Devices), keys(d.Agents))
 	for _, r := range d.Rules {
-		named = append(named, r.Match.Nodes...)
+		names = slices.Concat(names, r.Match.Nodes, r.Match.Agents)
 	}
-	for _, name := range sortedSet(named) {
-		if !slices.Contains(members, name) {
-			warnings = append(warnings, fmt.Sprintf("the domain has no node named %.60q", name))
+	for _, a := range d.Agents {
+		for _, m := range slices.Concat(a.Unattended, a.MayRead, a.MayWrite) {
+			names = slices.Concat(names, m.Nodes, m.Agents)
+		}
+	}
+	return sortedSet(names)
+}
+
+// strangers warns of the names that the domain lacks, since a misspelt one protects nothing.
+func (s *Service) strangers(ctx context.Context, names ...string) (warnings []string) {
+	members := s.members(ctx)
+	for _, name := range names {
+		if name != anyAgent && !slices.Contains(members, name) {
+			warnings = append(warnings, fmt.Sprintf("the domain has no node named %.60q; unless that is an outside agent, check its spelling", name))
 		}
 	}
 	return warnings
@@ -329,7 +339,7 @@ func (s *Service) capAuthority(ctx context.Context, caller rpc.Caller, in Author
 	if !slices.Contains(in.Authority.Values(), in.Authority) || in.Agent == "" || in.Agent == anyAgent || len(in.Agent) > 256 {
 		return Publication{}, rpc.Errorf(rpc.InvalidRequest, "name one agent, and a level from %s", list(in.Authority.Values()))
 	}
-	return s.publish(ctx, caller.Name, func(next *edition, _ *Policy) error {
+	published, err := s.publish(ctx, caller.Name, func(next *edition, _ *Policy) error {
 		if len(next.Situation.Lowered) >= maxLowered && in.Authority != Autonomous {
 			return rpc.Errorf(rpc.Conflict, "%d agents are capped, which is the limit; set their authority in the document", maxLowered)
 		}
@@ -338,6 +348,11 @@ func (s *Service) capAuthority(ctx context.Context, caller rpc.Caller, in Author
 		}
 		return nil
 	})
+	if err != nil {
+		return Publication{}, err
+	}
+	published.Warnings = s.strangers(ctx, agentName(in.Agent))
+	return published, nil
 }
 
 // setCap replaces an agent's cap, and returns the level of the old one.

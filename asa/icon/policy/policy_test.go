@@ -65,10 +65,12 @@ var mistakes = map[string]string{
 	"agents:\n  r1:\n    may-write:":                  "p:3: this list is blank",
 	"agents:\n  r1:\n    may-write:\n    -":           "p:3: this list is blank",
 	"agents:\n  r1: {}\n  agent@r1: {}":               "is listed twice",
+	"rules:\n- match: {objects: [routes]}":            `p:2: unknown kind of object "routes"; did you mean "route"?`,
+	"rules:\n- match: {objects: ['/a[k=1]']}":         "is no YANG path",
 	"min-confidence: 70":                              "p:1: min-confidence is 70 and must be from 0 to 1",
 	"min-confidence: .nan":                            "p:1: min-confidence is NaN",
 	"blast-radius: {links: -1}":                       "p:1: links is -1",
-	"settings:\n  lease: 30":                          "p:2:",
+	"settings:\n  lease: 30":                          "p:2: `30` is no duration; write it with a unit, as in 30s",
 	"settings:\n  lease: 1ms":                         "p:2: lease is 1ms and must be from 1s to 1h0m0s",
 	"windows:\n  w: {from: 2am, to: 4am}":             `p:2: write "from" and "to"`,
 	"windows:\n  w: {zone: Mars}":                     `p:2: unknown time zone "Mars"`,
@@ -129,6 +131,9 @@ func TestWhatForbidsTakesAnyPartAndWhatPermitsTakesAll(t *testing.T) {
 		{"/m:a[k='1']/b", `/m:a[k="1"]/b`, true, true},
 		{"/m:a[k='1']/b", "/m:a[k='2']/b", false, false},
 		{"/m:a[k='1']/b", "/m:a/b", true, false},
+		{"/m:a[k='1']/b", "netconf sw1 /m:a[mtu='9'][ k = '1' ]/b", true, true},
+		{"/m:a[k='1'][j='2']/b", "netconf sw1 /m:a[j='2']/b", true, false},
+		{"netconf sw1", "netconf sw2 /m:a", false, false},
 		{"/", "route 10.0.0.0/8", false, false},
 	} {
 		denies := func(format string) bool {
