@@ -26,7 +26,7 @@ func TestReadYAML(t *testing.T) {
 		"listen: x\n":                      `f:1: unknown setting "listen"; did you mean "listen" under "api"?`,
 		"colour: x\n":                      `f:1: unknown setting "colour"; the settings here are api`,
 		"api: {}\napi: {}\n":               `f:2: mapping key "api" already defined at line 1`,
-		"api:\n  timeout: soon\n":          "f:2: cannot unmarshal !!str `soon` into time.Duration",
+		"api:\n  timeout: soon\n":          "f:2: `soon` is no duration; write it with a unit, as in 30s",
 		"api: {}\n---\napi: {listen: a:1}": "f:2: a second document begins; give one in a file",
 	} {
 		if err := os.WriteFile("f", []byte(text), 0o600); err != nil {

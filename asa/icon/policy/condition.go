@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"cel.dev/cel-go/cel"
-	"cel.dev/cel-go/checker"
+	"cel.dev/cel-go/common/cost"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 
@@ -141,7 +141,7 @@ func compile(at textfile.Place, source string, point icon.Point) *condition {
 	}
 	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}
 	// Counting is slow, so it is left out where no input can reach the limit.
-	if cost, err := env.EstimateCost(ast, anySize{}); err != nil || cost.Max > MaxCost {
+	if estimate, err := env.EstimateCost(ast, anySize{}); err != nil || estimate.Max > MaxCost {
 		options = append(options, cel.CostLimit(MaxCost))
 	}
 	if c.program, err = env.Program(ast, options...); err != nil {
@@ -154,9 +154,9 @@ func compile(at textfile.Place, source string, point icon.Point) *condition {
 // anySize has CEL assume the worst of every input.
 type anySize struct{}
 
-func (anySize) EstimateSize(checker.AstNode) *checker.SizeEstimate { return nil }
+func (anySize) EstimateSize(cost.AstNode) *cost.SizeEstimate { return nil }
 
-func (anySize) EstimateCallCost(_, _ string, _ *checker.AstNode, _ []checker.AstNode) *checker.CallEstimate {
+func (anySize) EstimateCallCost(_, _ string, _ *cost.AstNode, _ []cost.AstNode) *cost.CallEstimate {
 	return nil
 }
 

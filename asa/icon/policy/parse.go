@@ -246,11 +246,12 @@ func (d *document) checkRule(at textfile.Place, r *rule) {
 			oneOf(at.At("duties").Item(i), "duty", duty, duty.Values())
 		}
 	}
-	if at.At("when").Tagged() {
+	switch {
+	case at.At("when").Tagged():
 		at.At("when").Errorf(`a condition that begins with "!" needs quotes`)
-	} else if at.At("when").Blank() {
+	case at.At("when").Blank():
 		at.At("when").Errorf("the condition is blank")
-	} else if r.When != "" && slices.Contains(everywhere(), r.At) {
+	case r.When != "" && slices.Contains(everywhere(), r.At):
 		r.condition = compile(at.At("when"), r.When, r.At)
 		d.readsHealth = d.readsHealth || r.condition != nil && r.condition.readsHealth
 	}
