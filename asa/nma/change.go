@@ -2,6 +2,7 @@ package nma
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tendril/tendril/a2u"
@@ -90,7 +91,7 @@ func (c *change) fail(reason string) { c.giveUp(a2u.Failed, reason) }
 
 // abort's notification is task-failed, since the draft has none of its own for it.
 func (c *change) abort(reason string) {
-	if c.Leftover != "" {
+	if !strings.Contains(reason, c.Leftover) {
 		reason += " (" + c.Leftover + ")"
 	}
 	c.giveUp(a2u.Aborted, "aborted: "+reason)

@@ -239,7 +239,7 @@ func TestLongPauseDoesNotTimeTheAgentOut(t *testing.T) {
 		gate.pause.Store(true)
 		return nma.Outcome{}, gate.Wait(ctx, job.Task) // as a read would
 	}
-	inBubble(t, agent, nma.Settings{}, func(t *testing.T, r *rig) {
+	inBubble(t, agent, nma.Settings{}, func(_ *testing.T, r *rig) {
 		gate = r.gate
 		id := r.ask(alice, "links?").ID
 		time.Sleep(2 * time.Hour)

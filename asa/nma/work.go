@@ -52,7 +52,7 @@ func (t *task) stage(ctx context.Context, r *record) error {
 // the stage being interrupted.
 func (t *task) refused(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // what interrupted the stage decides what comes next
 	}
 	return t.set(func(c *change) {
 		if icon.Code(err) == icon.CodeKilled {

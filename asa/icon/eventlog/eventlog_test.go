@@ -130,7 +130,10 @@ func TestPostedEventsKeepTheirOrderAndOutliveAFailedWrite(t *testing.T) {
 		t.Fatal(err)
 	}
 	post("by itself")
-	for e := range events.Follow(t.Context(), eventlog.Filter{}) {
+	for e, err := range events.Follow(t.Context(), eventlog.Filter{}) {
+		if err != nil {
+			t.Fatal(err)
+		}
 		if e.Kind == "by itself" {
 			break
 		}
@@ -175,7 +178,10 @@ func Example() {
 
 	ctx := context.Background()
 	_ = events.Record(ctx, eventlog.Event{Kind: "step.applied", Task: "task-1", Actor: "operator"}, "route added")
-	for e := range events.Read(ctx, eventlog.Filter{Task: "task-1"}) {
+	for e, err := range events.Read(ctx, eventlog.Filter{Task: "task-1"}) {
+		if err != nil {
+			fmt.Println(err)
+		}
 		fmt.Println(e.Seq, e.Node, e.Kind, e.Actor, e.Body)
 	}
 	// Output: 1 r3 step.applied operator "route added"
