@@ -1,0 +1,28 @@
+package netconf
+
+import (
+	"reflect"
+	"testing"
+)
+
+func FuzzPath(f *testing.F) {
+	f.Add(`/a:b/c[d='e/]'][f="g'"]/h:i/h:j`)
+	f.Fuzz(func(t *testing.T, text string) {
+		if p, err := parsePath(text); err == nil {
+			if again, err := parsePath(p.String()); err != nil || !reflect.DeepEqual(p, again) {
+				t.Fatalf("%q came back as %q, %v", text, again, err)
+			}
+		}
+	})
+}
+
+func FuzzXML(f *testing.F) {
+	f.Add(`<a xmlns="u" xmlns:p="v"><c>p:x &lt;</c><p:b> </p:b></a>`)
+	f.Fuzz(func(t *testing.T, text string) {
+		if e, err := parseXML([]byte(text), ""); err == nil {
+			if again, err := parseXML([]byte(e.xml("")), ""); err == nil && again.line() != e.line() {
+				t.Fatalf("%q came back as %q", e.line(), again.line())
+			}
+		}
+	})
+}
