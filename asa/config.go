@@ -17,6 +17,7 @@ type Config struct {
 	GRASP      GRASPConfig      `yaml:"grasp"`
 	Membership MembershipConfig `yaml:"membership"`
 	Tools      ToolsConfig      `yaml:"tools"`
+	Devices    DevicesConfig    `yaml:"devices"`
 	Gate       GateConfig       `yaml:"gate"`
 	Agent      AgentConfig      `yaml:"agent"`
 	Outside    OutsideConfig    `yaml:"outside"`

@@ -58,7 +58,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	// Each part may use those before it. Nothing runs until all are wired.
 	for _, wire := range []func(context.Context) error{
 		n.wireState, n.wireACP, n.wireGRASP, n.wireMembership, n.wireTools,
-		n.wireGate, n.wireAgent, n.wireOutside, n.wireTasks, n.wireAPI, n.wireControl,
+		n.wireDevices, n.wireGate, n.wireAgent, n.wireOutside, n.wireIncidents, n.wireTasks, n.wireAPI, n.wireControl,
 	} {
 		if err := wire(ctx); err != nil {
 			_ = n.release() // err is the cause

@@ -1,0 +1,39 @@
+package asa
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/tendril/tendril/asa/nma/incident"
+	"github.com/tendril/tendril/asa/tools/netconf"
+)
+
+// DevicesConfig lists the NETCONF devices that the node manages beside its own router.
+type DevicesConfig []netconf.Device
+
+// wireDevices comes before the gate, which takes its tools once.
+func (n *Node) wireDevices(context.Context) error {
+	if len(n.cfg.Devices) == 0 {
+		return nil
+	}
+	tool, err := netconf.New(n.cfg.Devices)
+	if err != nil {
+		return fmt.Errorf("devices: %w", err)
+	}
+	n.onClose(tool.Close)
+	n.tools = append(n.tools, tool)
+	return nil
+}
+
+// wireIncidents comes after all other agents, since the task engine asks only the outermost to recheck a plan.
+func (n *Node) wireIncidents(context.Context) error {
+	if len(n.cfg.Devices) == 0 && n.cfg.Agent.Agent != nil {
+		return nil // the embedder's agent may have its own way with incidents
+	}
+	agent := &incident.Agent{Node: n.Name(), Gate: n.gate, Next: n.agent}
+	for _, device := range n.cfg.Devices {
+		agent.Devices = append(agent.Devices, device.Name)
+	}
+	n.agent = agent
+	return nil
+}
