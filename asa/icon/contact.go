@@ -30,7 +30,7 @@ type heartbeatReply struct {
 	PolicyVersion uint64
 	Members       int32
 	Missed        []signedOrder
-	Wanted        []string // what the supervisor has missed
+	Wanted        []string // what the node that answers has missed
 }
 
 // contact is how a node stands with its supervisor (ICON CTL-14).
@@ -119,12 +119,14 @@ func (g *Gate) beatPeriod() time.Duration {
 	return g.settings().SupervisorTimeout * time.Duration(members) / 75
 }
 
-// catchUp exchanges news with the supervisor, if it can be reached. Unless
-// forced, it does not try again straight after a failure.
+// catchUp exchanges news with the supervisor, if it can be reached, or on the
+// supervisor with its neighbours. Unless forced, it does not try again straight
+// after a failure.
 func (g *Gate) catchUp(ctx context.Context, force bool) {
 	c := &g.contact
+	exchange := g.askSupervisor
 	if c.supervises {
-		return
+		exchange = g.askNeighbours
 	}
 	asked := time.Now()
 	_ = c.calling.do(ctx, func() error { // a caller that has gone needs no news
@@ -137,23 +139,19 @@ func (g *Gate) catchUp(ctx context.Context, force bool) {
 		}
 		ctx, cancel := context.WithTimeout(ctx, min(heartbeatTimeout, g.settings().SupervisorTimeout/2))
 		defer cancel()
-		g.noteContact(g.exchange(ctx, behind))
+		g.noteContact(exchange(ctx, behind))
 		return nil
 	})
 }
 
-// exchange reports whether the supervisor answered, and whether all its news was taken in.
-func (g *Gate) exchange(ctx context.Context, behind bool) (answered bool, err error) {
+// askSupervisor reports whether it answered, and whether all its news was taken in.
+func (g *Gate) askSupervisor(ctx context.Context, behind bool) (answered bool, err error) {
 	name, err := g.config.Peers.Supervisor(ctx)
 	if err != nil {
 		return false, err
 	}
 	supervisor := g.config.Peers.Client(name)
-	var beat heartbeat
-	for _, o := range g.orders.standing() {
-		beat.Orders = append(beat.Orders, o.key())
-	}
-	reply, err := opHeartbeat.Call(ctx, supervisor, beat)
+	reply, err := opHeartbeat.Call(ctx, supervisor, g.beat())
 	if err != nil {
 		return false, err
 	}
@@ -161,7 +159,49 @@ func (g *Gate) exchange(ctx context.Context, behind bool) (answered bool, err er
 	if g.config.CatchUp != nil && (behind || reply.PolicyVersion != g.settings().Version) {
 		err = g.config.CatchUp(ctx, supervisor)
 	}
-	// Neither side takes an order that it cannot verify, and that is no fault of the contact.
+	g.tradeOrders(ctx, supervisor, reply)
+	return true, err
+}
+
+// maxInformants bounds the neighbours that a supervisor asks for news.
+const maxInformants = 8
+
+// askNeighbours learns of the orders that were given while the supervisor was
+// away. It gives the links a moment to come up.
+func (g *Gate) askNeighbours(ctx context.Context, _ bool) (answered bool, err error) {
+	if g.config.Links == nil || len(g.config.Peers.Known()) < 2 {
+		return true, nil
+	}
+	for first := time.Now(); ; {
+		var neighbours []string
+		for _, l := range g.config.Links() {
+			if !slices.Contains(neighbours, l.Neighbour) && len(neighbours) < maxInformants {
+				neighbours = append(neighbours, l.Neighbour)
+			}
+		}
+		if slices.Contains(each(neighbours, func(_ int, node string) error {
+			reply, err := opHeartbeat.Call(ctx, g.config.Peers.Client(node), g.beat())
+			g.tradeOrders(ctx, g.config.Peers.Client(node), reply)
+			return err
+		}), nil) {
+			return true, nil
+		}
+		if err := sleep(ctx, backoff(first)); err != nil {
+			return false, err
+		}
+	}
+}
+
+func (g *Gate) beat() (beat heartbeat) {
+	for _, o := range g.orders.standing() {
+		beat.Orders = append(beat.Orders, o.key())
+	}
+	return beat
+}
+
+// tradeOrders gives each side what it has missed. Neither takes an order that it
+// cannot verify, and that is no fault of the contact.
+func (g *Gate) tradeOrders(ctx context.Context, peer *rpc.Client, reply heartbeatReply) {
 	for _, s := range reply.Missed {
 		if o, refused := g.open(s); refused == nil {
 			_, _ = g.obey(ctx, o)
@@ -169,10 +209,9 @@ func (g *Gate) exchange(ctx context.Context, behind bool) (answered bool, err er
 	}
 	for _, key := range reply.Wanted {
 		if o := g.orders.find(key); o != nil && o.By.Name != g.self {
-			_, _ = opDeliver.Call(ctx, supervisor, o.Signed)
+			_, _ = opDeliver.Call(ctx, peer, o.Signed)
 		}
 	}
-	return true, err
 }
 
 func (g *Gate) noteContact(answered bool, err error) {
@@ -207,9 +246,6 @@ func (g *Gate) noteContact(answered bool, err error) {
 }
 
 func (g *Gate) heartbeat(_ context.Context, _ string, beat heartbeat) (reply heartbeatReply, _ error) {
-	if !g.contact.supervises {
-		return reply, rpc.Errorf(rpc.Conflict, "%s is not a supervisor", g.self)
-	}
 	reply.PolicyVersion, reply.Members = g.settings().Version, int32(len(g.config.Peers.Known()))
 	for _, o := range g.orders.standing() {
 		if !slices.Contains(beat.Orders, o.key()) {

@@ -190,7 +190,7 @@ func (s *spread) found() error {
 	case !known && (o.Task != "" || s.order.Signed.Command == Undo):
 		return rpc.Errorf(rpc.NotFound, "no node has a record of %s: `tendril task list` shows the tasks", o.Target)
 	case missing >= 0:
-		return rpc.Errorf(rpc.NotFound, "task %s has applied no step %.60q: `tendril task show %s` lists its steps", o.Task, o.Steps[missing], o.Task)
+		return rpc.Errorf(rpc.NotFound, "task %s has applied no step %.60q: `tendril task show %s --json` has the step ids", o.Task, o.Steps[missing], o.Task)
 	}
 	return nil
 }

@@ -267,6 +267,18 @@ func TestAStopGivenWithoutTheSupervisorSpreadsLater(t *testing.T) {
 	})
 }
 
+func TestASupervisorThatWasDownObeysBeforeItWrites(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.rule(slowly)
+		j := l.launch(alice, plan(add("r1", 1), add("r1", 2)))
+		l.crash("r1")
+		l.orderAt("r3", alice, icon.Kill, onAll, icon.Partial)
+		l.restart("r1")
+		l.wantError(l.start(j.Review).wait(), icon.CodeKilled)
+		l.wantWrites("r1+1")
+	})
+}
+
 func TestAStopRightAfterAResumeHolds(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.order(alice, icon.Resume, onAll, icon.Completed)

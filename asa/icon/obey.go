@@ -61,12 +61,17 @@ func (g *Gate) obey(ctx context.Context, received *order) (d delivery, err error
 	for i, a := range tasks {
 		out.Tasks[i].After = g.orders.mode(a.Task)
 	}
+	if o.Signed.Command == Resume {
+		out.Status.Holds = g.status(o).Holds
+	}
 	hold := g.holdOn(o, tasks)
 	switch out.After = modeOf(hold); {
 	case err != nil && ctx.Err() != nil:
 		out.fail(Unknown, "accepted, but a write under way has not ended")
 	case err != nil:
 		out.fail(Failed, "%v", err)
+	case o.Signed.Command == Resume && hold != nil && hold.final():
+		out.fail(Failed, "the task has ended and cannot be resumed: %s", hold)
 	case o.Signed.Command == Resume && hold != nil:
 		out.fail(Failed, "still held: %s", hold)
 	case o.mode() != Running && hold == nil:

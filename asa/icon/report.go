@@ -60,7 +60,7 @@ type Outcome struct {
 	// Tasks are the target's unfinished tasks that run on the node.
 	Tasks     []TaskOutcome `json:"task,omitempty"`
 	Reversals []Reversal    `json:"undone,omitempty"`
-	// Status is set by [Inquire].
+	// Status is set by [Inquire]. [Resume] sets the holds that remain.
 	Status Status `json:"status,omitzero"`
 }
 

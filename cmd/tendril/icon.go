@@ -49,9 +49,16 @@ func (o *orderFlags) addTargets(cmd *cobra.Command) {
 	o.addCommon(cmd)
 }
 
+func targetByFlag(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return usagef("name the target with a flag, as in `%s --task %s`", cmd.CommandPath(), args[0])
+	}
+	return nil
+}
+
 func (c *cli) newOrderCommand(command icon.Command, o *orderFlags, short, example string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: string(command) + " (--task ID | --agent NAME | --touching NODE | --all)", Short: short, Example: "  " + example, Args: cobra.NoArgs,
+		Use: string(command) + " (--task ID | --agent NAME | --touching NODE | --all)", Short: short, Example: "  " + example, Args: targetByFlag,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if o.Target == (icon.Target{}) {
 				return usagef("%s what? Give --task, --agent, --touching or --all", command)
@@ -81,7 +88,7 @@ func (c *cli) undoCommand() *cobra.Command {
 		Long: `Undo takes changes back on every node, last first. A task that is still running
 is ended first, unless only some steps are named. An object that someone has
 changed since is reported and left, and the exit status is then 1.`,
-		Example: "  tendril undo --task TASK\n  tendril undo --task TASK --step step-2", Args: cobra.NoArgs,
+		Example: "  tendril undo --task TASK\n  tendril undo --task TASK --step change-2", Args: targetByFlag,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if o.Target == (icon.Target{}) {
 				return usagef("undo what? Give --task or --context")

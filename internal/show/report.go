@@ -41,7 +41,12 @@ func Report(w io.Writer, order icon.Order, r icon.Report) {
 	case r.Command == icon.Inquire:
 		fmt.Fprintf(w, "%s answered.\n", nodes)
 	case !r.Applied:
-		fmt.Fprintf(w, "%s: %s was accepted, and applied on %s.\nTo try the rest again, repeat the command with --id %s\n", colour.Red(string(r.Result)), what, nodes, Line(r.ID))
+		fmt.Fprintf(w, "%s: %s was accepted, and applied on %s.\n", colour.Red(string(r.Result)), what, nodes)
+		if r.Command == icon.Undo || order.Rollback || slices.ContainsFunc(r.Nodes, func(o icon.Outcome) bool { return o.Result == icon.Unknown }) {
+			fmt.Fprintf(w, "To try the rest again, repeat the command with --id %s\n", Line(r.ID))
+		}
+	case r.Command == icon.Resume && !slices.ContainsFunc(r.Nodes, func(o icon.Outcome) bool { return o.Before != o.After }):
+		fmt.Fprintf(w, "%s: %s found no order with that target to lift.\n", colour.Green(string(r.Result)), what)
 	case (r.Command == icon.Undo || order.Rollback) && undone == 0:
 		fmt.Fprintf(w, "%s: %s found nothing left to undo.\n", colour.Green(string(r.Result)), what)
 	case r.Command == icon.Undo || order.Rollback:
