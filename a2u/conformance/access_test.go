@@ -129,7 +129,8 @@ func TestAFloodIsLimitedAndStarvesNobody(t *testing.T) {
 	eventually(t, func() bool {
 		r.get("/restconf")
 		request := `{"jsonrpc":"2.0","id":1,"method":"GetTask","params":{"id":"` + task + `"}}`
-		response := must(flooder.transport.RoundTrip(must(http.NewRequest(http.MethodPost, r.origin()+peer.Path, strings.NewReader(request)))))
+		response, err := flooder.transport.RoundTrip(must(http.NewRequest(http.MethodPost, r.origin()+peer.Path, strings.NewReader(request))))
+		check(t, err)
 		defer response.Body.Close()
 		return strings.Contains(string(must(io.ReadAll(response.Body))), "over its share")
 	})

@@ -126,13 +126,15 @@ const (
 	inLockstep      // only after a reply
 )
 
-func (p pace) await(heard <-chan struct{}) {
+func (p pace) await(ctx context.Context, heard <-chan struct{}) error {
 	if p == gently {
 		select {
 		case <-heard:
 		case <-time.After(time.Second):
+		case <-ctx.Done():
 		}
 	}
+	return ctx.Err()
 }
 
 // mayBeGraspy goes by the port: graspy never listens on GRASP's own, and a
@@ -173,7 +175,7 @@ func (c *cli) converse(ctx context.Context, channel *rendezvous.Channel, o rende
 	}
 	afterEach, ended := printNext, make(chan error, 2)
 	if !lockstep {
-		afterEach = func() error { pace.await(heard); return nil }
+		afterEach = func() error { return pace.await(ctx, heard) }
 		go func() { ended <- printAll() }()
 	}
 	go func() { // nothing can interrupt a read of standard input, so nobody waits for this
