@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/internal/show"
@@ -35,6 +36,9 @@ func (c *cli) follow(ctx context.Context, agent *a2u.Client, story *show.Story, 
 	if err := c.tell(ctx, agent, story, task); err != nil {
 		return err
 	}
+	if task.State == a2u.Completed && slices.ContainsFunc(task.Plan, func(s a2u.Step) bool { return s.InputParams != nil }) {
+		story.Next("To undo it:", c.command("undo --task", task.ID))
+	}
 	return outcome(task)
 }
 
@@ -65,10 +69,6 @@ func (c *cli) tell(ctx context.Context, agent *a2u.Client, story *show.Story, ta
 		}
 		story.Next("Nothing has changed yet. Decide by "+confirmation.ExpiresAt.Local().Format("15:04:05")+":",
 			c.command("approve", task.ID)+" --plan "+show.Fingerprint(confirmation.PlanDigest), c.command("reject", task.ID))
-	case a2u.Completed:
-		if task.ConfirmationID != "" {
-			story.Next("To undo it:", c.command("undo --task", task.ID))
-		}
 	}
 	return nil
 }

@@ -17,10 +17,15 @@ func (c *cli) taskCommands() []*cobra.Command {
 	var reason string
 	abort := c.onTask("abort ID", "Abort a task, and undo what it had begun", "--reason 'wrong router'", cobra.ExactArgs(1),
 		func(ctx context.Context, agent *a2u.Client, id string, _ []string) error {
-			if _, err := agent.Abort(ctx, a2u.AbortInput{TaskID: id, Reason: reason}); err != nil {
+			out, err := agent.Abort(ctx, a2u.AbortInput{TaskID: id, Reason: reason})
+			if err != nil {
 				return err
 			}
-			return c.showTask(ctx, agent, id, nil)
+			task, err := agent.Task(ctx, id)
+			if err != nil { // a read can be rate-limited where an abort is not
+				task = a2u.Task{ID: out.TaskID, State: out.State}
+			}
+			return c.tell(ctx, agent, c.story(), task)
 		})
 	abort.Flags().StringVar(&reason, "reason", "", "the `reason`, for the record")
 	task.AddCommand(

@@ -46,19 +46,16 @@ func (s *Story) Skip(task a2u.Task) {
 	}
 }
 
-// Steps tells the steps that have moved on.
+// Steps tells the steps that have moved on. Of those still to come it tells only
+// the next of a running plan, which says what it waits for.
 func (s *Story) Steps(task a2u.Task) {
+	next := task.State == a2u.Executing
 	for _, step := range task.Plan {
-		// A plan that has yet to run is told as a diff instead.
-		unstarted := step.Status == a2u.StepPending && task.State != a2u.Executing
-		line, before := s.stepLine(step), s.told[step.ID]
-		if before == line {
-			continue
-		}
-		s.told[step.ID] = line
-		if !unstarted && (step.Status != a2u.StepPending || before != "") {
+		if line := s.stepLine(step); line != s.told[step.ID] && (next || step.Status != a2u.StepPending) {
+			s.told[step.ID] = line
 			s.print(line)
 		}
+		next = next && step.Status == a2u.StepCompleted
 	}
 }
 
@@ -75,6 +72,9 @@ func (s *Story) stepLine(step a2u.Step) string {
 		mark = s.colour.Dim("- skipped:")
 	}
 	line := "  " + mark + " " + Line(step.Action+" "+step.Target)
+	if step.InputParams != nil { // a step of the plan, which `undo --step` can name
+		line += s.colour.Dim(" (" + Line(step.ID) + ")")
+	}
 	if step.Observation != "" {
 		line += ": " + strings.ReplaceAll(Safe(step.Observation), "\n", "\n      ")
 	}
