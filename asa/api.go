@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -147,6 +148,12 @@ func (n *Node) wireNETCONF(api *northbound.Server) error {
 
 func (n *Node) listenAPI(flag, address string) (net.Listener, error) {
 	l, err := net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRNOTAVAIL) {
+		// A router that has lost its addresses needs its node the most.
+		if l, err = (&net.ListenConfig{Control: bindFreely}).Listen(context.Background(), "tcp", address); err == nil {
+			n.logger.Warn("this machine lacks the address to listen on; clients can connect once it has it", "address", address)
+		}
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w; give %s another HOST:PORT", err, flag)
 	}

@@ -65,6 +65,17 @@ func (u *user) wipeDataPlane(nodes ...string) {
 	}
 }
 
+func TestANodeStartsOnAWipedRouter(t *testing.T) {
+	u := newUser(t)
+	u.run("lab", "up", "line:2")
+	u.wipeDataPlane("r2")
+	u.run("lab", "restart", "r2")
+	eventually(t, "the node answers", func() bool { return u.try(in("r1", "tendril", "--node", "r2", "status")...).code == 0 })
+
+	u.run(in("r2", "sh", "-c", "nft flush ruleset && ip address add 127.0.0.1/8 dev lo")...)
+	u.run(in("r2", "tendril", "status", "--server", "127.0.0.1:8443")...)
+}
+
 func TestJoinWithOnlyACableAndRevoke(t *testing.T) {
 	u := newUser(t)
 	u.run("lab", "up", "line:3")
@@ -74,7 +85,7 @@ func TestJoinWithOnlyACableAndRevoke(t *testing.T) {
 	wantInOrder(t, u.run(in("r3", "tendril", "join", "--state-dir", "edge", "--interface", "eth1", token)...), "edge is a member")
 	u.refused(1, "already been used, by edge", in("r3", "tendril", "join", "--state-dir", "again", "--interface", "eth1", token)...)
 
-	u.run(in("r3", "sh", "-c", "setsid tendril run --state-dir edge --interface eth1 --listen '' >edge.log 2>&1 &")...)
+	u.run(in("r3", "sh", "-c", "setsid tendril run --state-dir edge --interface eth1 >edge.log 2>&1 &")...)
 	answers := func() bool { return u.try(in("r1", "tendril", "--node", "edge", "status")...).code == 0 }
 	eventually(t, "the new node answers", answers)
 	wantInOrder(t, u.run(in("r3", "tendril", "--state-dir", "edge", "status")...), "edge")
