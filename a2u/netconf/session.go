@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/a2u/northbound"
+	"github.com/tendril/tendril/internal/framing"
 	"github.com/tendril/tendril/internal/yang"
 )
 
@@ -33,7 +34,7 @@ type session struct {
 	hangUp  context.CancelFunc // ends its whole connection
 	greeted func() bool        // stops the clock on the login
 
-	framing framing
+	framing framing.Framing
 	writing sync.Mutex
 	out     io.Writer
 
@@ -46,17 +47,17 @@ func (s *session) run(ctx context.Context, channel io.ReadWriter) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	in := bufio.NewReader(channel)
-	s.out, s.framing = channel, delimited
+	s.out, s.framing = channel, framing.Delimited
 	if err := s.greet(in); err != nil {
 		return err
 	}
 	for !s.closing {
-		message, err := s.framing.read(in)
+		message, err := s.framing.Read(in, yang.MaxSize)
 		switch {
 		case errors.Is(err, io.EOF):
 			return nil
-		case errors.Is(err, errTooBig): // its end cannot be found, so the session is over
-			return errors.Join(err, s.reply(nil, s.refusal(err)))
+		case errors.Is(err, framing.ErrTooBig):
+			return errors.Join(err, s.reply(nil, s.refusal(refuse(yang.TooBig, "the message is over %d bytes", yang.MaxSize))))
 		case err != nil:
 			return err
 		}
@@ -89,7 +90,7 @@ func (s *session) greet(in *bufio.Reader) error {
 	if err := s.send(hello, writeTimeout); err != nil {
 		return err
 	}
-	message, err := s.framing.read(in)
+	message, err := s.framing.Read(in, yang.MaxSize)
 	if err != nil {
 		return err
 	}
@@ -104,7 +105,7 @@ func (s *session) greet(in *bufio.Reader) error {
 	case hello.Space != baseNamespace || hello.Name != "hello" || offered == nil || hello.Child("session-id") != nil:
 		return errors.New("the first message is not a client's hello")
 	case offers(base11):
-		s.framing = chunked
+		s.framing = framing.Chunked
 	case !offers(base10):
 		return errors.New("the client has neither NETCONF 1.0 nor 1.1")
 	}
@@ -114,7 +115,7 @@ func (s *session) greet(in *bufio.Reader) error {
 
 // send writes one message. SSH has no deadlines, so a client that takes nothing is hung up on.
 func (s *session) send(message *yang.Element, timeout time.Duration) error {
-	framed := s.framing.frame(message.Append(nil, ""))
+	framed := s.framing.Frame(message.Append(nil, ""))
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	defer time.AfterFunc(timeout, s.hangUp).Stop()
