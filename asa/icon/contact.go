@@ -204,7 +204,7 @@ func (g *Gate) beat() (beat heartbeat) {
 func (g *Gate) tradeOrders(ctx context.Context, peer *rpc.Client, reply heartbeatReply) {
 	for _, s := range reply.Missed {
 		if o, refused := g.open(s); refused == nil {
-			_, _ = g.obey(ctx, o)
+			g.obeyLate(ctx, o)
 		}
 	}
 	for _, key := range reply.Wanted {
@@ -212,6 +212,21 @@ func (g *Gate) tradeOrders(ctx context.Context, peer *rpc.Client, reply heartbea
 			_, _ = opDeliver.Call(ctx, peer, o.Signed)
 		}
 	}
+}
+
+// obeyLate obeys an order that was given while this node was away. Nobody is
+// spreading it any more, so the node sees to the rest of a rollback itself.
+func (g *Gate) obeyLate(ctx context.Context, o *order) {
+	d, err := g.obey(ctx, o)
+	if err != nil || !o.Order.Rollback || len(d.Stopped)+len(d.Steps) == 0 {
+		return
+	}
+	again := &order{Signed: o.Signed, Order: o.Order, By: o.By, Received: o.Received}
+	g.later(func() {
+		if _, err := g.carryOut(g.life, again); err != nil {
+			g.config.Logger.Error("cannot finish a rollback", "order", o.Order.ID, "error", err)
+		}
+	})
 }
 
 func (g *Gate) noteContact(answered bool, err error) {

@@ -65,6 +65,26 @@ func TestOnlyAGoodApprovalOfThisPlanCounts(t *testing.T) {
 	})
 }
 
+func TestWhoeverAskedCannotApproveWherePolicySaysSo(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.rule(func(icon.Question) icon.Verdict {
+			return icon.Verdict{Need: icon.Need{Approvals: 1, NotRequester: true}}
+		})
+		review := l.review(l.task("r2", alice), plan(add("r3", 1)))
+		// Each approval is signed with a new credential.
+		l.wantError(l.start(review, l.approval(alice, review)).wait(), icon.CodeNeedsApproval, "alice asked for this plan")
+
+		l.rule(func(icon.Question) icon.Verdict { return icon.Verdict{Need: icon.Need{Approvals: 1}} })
+		delegated := l.review(l.task("r2", orchestrator), plan(add("r3", 2)))
+		l.wantError(l.start(delegated, l.approval(orchestrator, delegated)).wait(), icon.CodeNeedsApproval, "orchestrator asked for this plan")
+		l.wantWrites()
+
+		l.check(l.start(review, l.approval(bob, review)).wait())
+		l.check(l.start(delegated, l.approval(overseer, delegated)).wait())
+		l.wantWrites("r3+1", "r3+2")
+	})
+}
+
 func TestAPlanAlteredAfterItsApprovalIsRefused(t *testing.T) {
 	inLab(t, func(l *lab) {
 		review := l.review(l.task("r1", alice), plan(add("r3", 1)))

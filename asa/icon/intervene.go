@@ -32,7 +32,10 @@ func (c *Coordinator) intervene(ctx context.Context, command Command, caller rpc
 		return Report{}, err
 	}
 	g.orders.follow(o)
+	return g.carryOut(ctx, o)
+}
 
+func (g *Gate) carryOut(ctx context.Context, o *order) (Report, error) {
 	// An order is carried through even if whoever gave it goes away.
 	ctx, cancel := g.detach(ctx)
 	defer cancel()
@@ -45,8 +48,8 @@ func (c *Coordinator) intervene(ctx context.Context, command Command, caller rpc
 	}
 	s.rollBack(ctx)
 	report := s.report()
-	if command != Inquire {
-		g.post(eventlog.Event{Kind: KindOrderReported, Task: in.Task, Actor: caller.Name, Object: in.String()}, report.brief())
+	if o.Signed.Command != Inquire {
+		g.post(eventlog.Event{Kind: KindOrderReported, Task: o.Order.Task, Actor: o.By.Name, Object: o.Order.String()}, report.brief())
 	}
 	return report, nil
 }

@@ -279,6 +279,50 @@ func TestASupervisorThatWasDownObeysBeforeItWrites(t *testing.T) {
 	})
 }
 
+func TestARollbackCatchesUpWithANodeThatWasAway(t *testing.T) {
+	for name, origin := range map[string]string{"that runs the task": "r4", "that the task changed": "r2"} {
+		t.Run(name, func(t *testing.T) {
+			inLab(t, func(l *lab) {
+				l.rule(slowly)
+				l.check(l.launch(alice, plan(add("r4", 9))).wait())
+				before := l.snapshot()
+				j := l.start(l.review(l.task(origin, alice), plan(add("r4", 1), add("r3", 2), add("r4", 3))))
+				afterSteps(2)
+				l.order(alice, icon.Pause, onTask(j.Task.ID), icon.Completed)
+				l.setAway("r4", true)
+				order := onAll
+				order.Rollback = true
+				l.order(alice, icon.Kill, order, icon.Partial)
+				l.setAway("r4", false)
+				time.Sleep(time.Minute)
+				l.wantError(j.wait(), icon.CodeKilled)
+				l.wantWrites("r4+9", "r4+1", "r3+2", "r3-2", "r4-1")
+				l.wantSnapshot(before)
+			})
+		})
+	}
+}
+
+// The pause is given where nothing is known of the task, so it goes to every node.
+func TestAResumeLeavesNoPauseOnNodesThatHadNoPartYet(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.rule(slowly)
+		first := l.launch(alice, plan(add("r1", 1), add("r1", 2)))
+		l.setAway("r1", true)
+		l.orderAt("r3", alice, icon.Pause, onTask(first.Task.ID), icon.Partial)
+		l.setAway("r1", false)
+		l.order(alice, icon.Resume, onTask(first.Task.ID), icon.Completed)
+		for _, node := range l.order(alice, icon.Inquire, onAll, icon.Completed).Nodes {
+			if len(node.Status.Holds) > 0 {
+				l.Fatalf("%s still reports %q", node.Node, node.Status.Holds)
+			}
+		}
+		l.check(first.wait())
+		l.check(l.start(l.review(first.Task, plan(add("r2", 3)))).wait())
+		l.wantWrites("r1+1", "r1+2", "r2+3")
+	})
+}
+
 func TestAStopRightAfterAResumeHolds(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.order(alice, icon.Resume, onAll, icon.Completed)

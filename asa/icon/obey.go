@@ -53,9 +53,14 @@ func (g *Gate) obey(ctx context.Context, received *order) (d delivery, err error
 	// Read after the order is in force, so that the task cannot spread unseen.
 	trail, failed := g.trailOf(ctx, o, tasks)
 	d.Trail, err = trail, errors.Join(err, failed)
-	// A node that has no part in a task need not remember its orders.
-	if g.orders.find(o.key()) == received && (o.Order.Task == "" || len(trail.Nodes) > 0) {
-		out.Reason = g.save(o, forgot)
+	if g.orders.find(o.key()) == received {
+		switch {
+		case o.Order.Task == "" || len(trail.Nodes) > 0:
+			out.Reason = g.save(o, forgot)
+		case err == nil && !o.final():
+			// This node has no part in the task, so the resume would pass it by.
+			defer g.orders.forget(o)
+		}
 	}
 
 	for i, a := range tasks {

@@ -92,11 +92,12 @@ func (s *orders) drop(o *order) {
 	}
 }
 
-// forget lets an order that failed be tried again.
+// forget treats an order as never given.
 func (s *orders) forget(o *order) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.drop(o)
+	s.signal()
 }
 
 func (s *orders) find(key string) *order {

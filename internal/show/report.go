@@ -95,6 +95,9 @@ func statusLines(s icon.Status) (lines []string) {
 		lines = append(lines, Line("has lost the supervisor and is in "+string(s.Fallback)+" mode"))
 	}
 	for _, l := range s.Locks {
+		if l.Task != "" { // the task has a line of its own, and its summary may be long
+			l.Reason = ""
+		}
 		lines = append(lines, Line(strings.TrimSuffix("lock: "+l.String()+": "+l.Reason, ": ")))
 	}
 	for _, d := range s.Drift {
