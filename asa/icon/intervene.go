@@ -89,7 +89,7 @@ func (s *spread) run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, o.Order.timeout())
 	defer cancel()
 
-	inbox, pending := make(chan news), 0
+	inbox, pending, askedAgain := make(chan news), 0, map[string]bool{}
 	start := func(f func() news) {
 		pending++
 		work.Go(func() { inbox <- f() })
@@ -139,6 +139,14 @@ func (s *spread) run(ctx context.Context) error {
 			}
 			s.rooted = s.rooted || n.answer.Trail.Rooted
 			ask(n.answer.Trail.Nodes)
+		}
+		// A node may have answered just before the task came to it.
+		for node := range s.involved {
+			if d := s.answers[node]; d != nil && d.Outcome.Applied && len(d.Trail.Nodes) == 0 && !askedAgain[node] {
+				askedAgain[node] = true
+				delete(s.answers, node)
+				ask([]string{node})
+			}
 		}
 		if s.trailEnded() {
 			cancel()
