@@ -2,7 +2,9 @@ package incident_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/nma/incident"
 	"github.com/tendril/tendril/asa/tools/netconf"
 	"github.com/tendril/tendril/asa/tools/netconf/netconftest"
@@ -241,6 +244,37 @@ func TestIncidentsThatCannotBeHandled(t *testing.T) {
 	ask(`{"incident-no":7,"service-instance":7}`, "not an ietf-incident")
 	r.device.Intercept(func(string) netconftest.Fate { return netconftest.LoseRequest })
 	ask(`{"incident-no":7,"service-instance":["svc-1001"]}`, "device otn-1: ")
+}
+
+// ICON CTL-7.
+func TestPolicyReachesTheDevicesNodes(t *testing.T) {
+	r := start(t, protected, fault)
+	for _, c := range []struct {
+		scope string
+		state a2u.TaskState
+		says  string
+	}{
+		{`may-write: [{objects: ["/tendril-otn:otn/service[name='svc-2']"]}]`, a2u.Failed, "may write"},
+		{`may-write: [{objects: ["netconf otn-2"]}]`, a2u.Failed, "may write"},
+		{`may-read: [{objects: [/tendril-otn:otn/service]}]`, a2u.Failed, "may read"},
+		{`may-write: [{datastores: [candidate], objects: [/tendril-otn:otn/service/active-path]}]`, a2u.AwaitingConfirmation, ""},
+	} {
+		_, err := policy.OpApply.Call(t.Context(), r.conn, policy.ApplyInput{Document: "agents: {r1: {authority: autonomous, " + c.scope + "}}"})
+		r.ok(err)
+		intent := example[a2u.SubmitInput](r, "b2-submit-intent-input-structured").Intent
+		intent.ID = ""
+		r.submit(a2u.SubmitInput{Intent: intent}, c.state, c.says)
+	}
+	r.carriedBy("working")
+}
+
+func TestADeviceFromTheConfigFile(t *testing.T) {
+	d := start(t, protected, fault).device.Device
+	file := filepath.Join(t.TempDir(), "tendril.yaml")
+	text := fmt.Sprintf("devices:\n  - {name: otn-1, address: %q, user: %s, key-file: %q, host-key: %q, confirm-timeout: 2m}\n", d.Address, d.User, d.KeyFile, d.HostKey)
+	var cfg asa.Config
+	rig{T: t}.ok(errors.Join(os.WriteFile(file, []byte(text), 0o600), cfg.ReadFile(file)))
+	startNode(t, cfg.Devices...).report(a2u.AwaitingConfirmation, "OTU_LOF")
 }
 
 func TestWithNoDevice(t *testing.T) {
