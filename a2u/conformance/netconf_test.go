@@ -62,7 +62,9 @@ func (c *client) netconf() *session {
 			}
 		}
 	}()
-	s.hello = s.send(`<hello xmlns="` + baseNamespace + `"><capabilities><capability>urn:ietf:params:netconf:base:1.0</capability></capabilities></hello>`)
+	// Not by send: the server's hello is no answer, so the next message could overtake this one.
+	must(io.WriteString(s.in, `<hello xmlns="` + baseNamespace + `"><capabilities><capability>urn:ietf:params:netconf:base:1.0</capability></capabilities></hello>]]>]]>`))
+	s.hello = s.raw()
 	return s
 }
 
