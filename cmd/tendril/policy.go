@@ -40,6 +40,11 @@ func (c *cli) readPolicy(path string) (string, error) {
 	return string(text), err
 }
 
+type policyCheck struct {
+	Valid  bool     `json:"valid"`
+	Errors []string `json:"error,omitempty"`
+}
+
 func (c *cli) policyCheckCommand() *cobra.Command {
 	var plan string
 	cmd := &cobra.Command{
@@ -51,7 +56,9 @@ this node's agent had proposed it. It changes nothing, and exits 1 if the plan i
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var document string
 			if len(args) == 1 {
-				if document, err = c.readPolicy(args[0]); err != nil {
+				if document, err = c.readPolicy(args[0]); err != nil && c.json {
+					return errors.Join(err, c.printJSON(policyCheck{Errors: strings.Split(err.Error(), "\n")}))
+				} else if err != nil {
 					return err
 				}
 			}
@@ -61,7 +68,7 @@ this node's agent had proposed it. It changes nothing, and exits 1 if the plan i
 			case len(args) == 0:
 				return usagef("give a policy file, --plan, or both")
 			case c.json:
-				return c.printJSON(map[string]bool{"valid": true})
+				return c.printJSON(policyCheck{Valid: true})
 			}
 			_, err = fmt.Fprintf(c.out, "%s has no mistakes.\n", show.Line(args[0]))
 			return err

@@ -109,6 +109,25 @@ func TestStopAndLockFromTheCommandLine(t *testing.T) {
 	}
 }
 
+func TestPolicyFromTheCommandLine(t *testing.T) {
+	s := superviseLab(t, "ring:3")
+	file := s.save("policy.yaml", []byte("agents:\n  r1: {authority: autonomus}\n"))
+	wantInOrder(t, s.fails("policy", "check", file, "--json"), `"valid":false`, "policy.yaml:2:", "autonomous")
+	s.fails("policy", "apply", file)
+
+	const document = "agents:\n  r1: {authority: autonomous, max-risk: high}\n"
+	s.save(file, []byte(document))
+	s.tendril("policy", "check", file)
+	s.tendril("policy", "apply", file)
+	wantInOrder(t, s.tendril("policy", "show"), document)
+	wantInOrder(t, s.tendril("policy", "add", "never add routes on r2", "--yes"), "then: deny")
+	wantInOrder(t, s.fails("ask", "blackhole 192.0.2.0/24 on r2"), "never add routes on r2")
+	s.tendril("ask", "blackhole 192.0.2.0/24 on r3")
+	if strings.Contains(s.tables("r2"), "blackhole") || !strings.Contains(s.tables("r3"), "blackhole") {
+		t.Errorf("r2 has\n%sand r3\n%s", s.tables("r2"), s.tables("r3"))
+	}
+}
+
 // This one takes the whole default lease.
 func TestARouterThatShutsItsOnlyLinkComesBack(t *testing.T) {
 	s := superviseLab(t, "line:2")
