@@ -34,12 +34,37 @@ func (g *Gate) markCutOffs(ctx context.Context, steps []ReviewedStep) {
 		if len(s.Impact.Downed) == 0 {
 			continue
 		}
-		before := t.reach(s.Node)
-		t[s.Node] = slices.DeleteFunc(t[s.Node], func(l Link) bool { return slices.Contains(s.Impact.Downed, l.Interface) })
-		if t.reach(s.Node) < before {
+		before := len(t.reach(s.Node))
+		t[s.Node] = without(t[s.Node], s.Impact.Downed)
+		if len(t.reach(s.Node)) < before {
 			steps[i].CutsOff, steps[i].Risk = true, Critical
 		}
 	}
+}
+
+// lifelines returns the steps among entries whose undoing would cut this node
+// off from another. An undo has no lease that would bring the node back.
+func (g *Gate) lifelines(ctx context.Context, entries []entry, other string) map[stamp]bool {
+	entries = slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return len(e.diff.Impact.Raised) == 0 })
+	if len(entries) == 0 || other == g.self {
+		return nil
+	}
+	t, needed := g.explore(ctx), map[stamp]bool{}
+	if !t.reach(g.self)[other] {
+		return nil // the order came by a way that the topology does not show
+	}
+	for _, e := range entries {
+		links := t[g.self]
+		t[g.self] = without(links, e.diff.Impact.Raised)
+		if !t.reach(g.self)[other] {
+			t[g.self], needed[e.stamp] = links, true
+		}
+	}
+	return needed
+}
+
+func without(links []Link, interfaces []string) []Link {
+	return slices.DeleteFunc(slices.Clone(links), func(l Link) bool { return slices.Contains(interfaces, l.Interface) })
 }
 
 // explore asks outwards from this node. One that does not answer offers no path.
@@ -64,8 +89,8 @@ func (g *Gate) explore(ctx context.Context) topology {
 	return t
 }
 
-// reach counts the nodes that can be reached over links that both ends have.
-func (t topology) reach(from string) int {
+// reach returns the nodes that can be reached over links that both ends have.
+func (t topology) reach(from string) map[string]bool {
 	seen := map[string]bool{from: true}
 	for queue := []string{from}; len(queue) > 0; queue = queue[1:] {
 		back := func(l Link) bool { return l.Neighbour == queue[0] }
@@ -75,5 +100,5 @@ func (t topology) reach(from string) int {
 			}
 		}
 	}
-	return len(seen)
+	return seen
 }

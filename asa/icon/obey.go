@@ -243,7 +243,7 @@ func (g *Gate) undoable(ctx context.Context, o *order) (steps []journalled, err 
 
 // reverseByOrder undoes steps on the authority of an order. Policy, rate limits
 // and the fallback mode have no say in it.
-func (g *Gate) reverseByOrder(ctx context.Context, _ string, r reverseRequest) (out reversals, err error) {
+func (g *Gate) reverseByOrder(ctx context.Context, from string, r reverseRequest) (out reversals, err error) {
 	o, err := g.open(r.Order)
 	if err != nil {
 		return out, g.refused(Task{}, "", err)
@@ -251,6 +251,11 @@ func (g *Gate) reverseByOrder(ctx context.Context, _ string, r reverseRequest) (
 	if o = g.orders.find(o.key()); o == nil {
 		return out, rpc.Errorf(rpc.Conflict, "%s has not accepted this order: give it again", g.self)
 	}
+	named, err := g.journal.entriesAt(ctx, r.Stamps)
+	if err != nil {
+		return out, err
+	}
+	lifelines := g.lifelines(ctx, named, from) // asks other nodes, so not under the turn
 	err = g.turn.do(ctx, func() error {
 		ctx := context.WithoutCancel(ctx)
 		entries, err := g.journal.entriesAt(ctx, r.Stamps)
@@ -264,7 +269,7 @@ func (g *Gate) reverseByOrder(ctx context.Context, _ string, r reverseRequest) (
 			}
 		}
 		out.Steps, err = g.reverse(ctx, entries, reversal{
-			as: undone, by: o.By.Name, why: cmp.Or(o.Order.Reason, "order "+o.Order.ID), barred: barred,
+			as: undone, by: o.By.Name, why: cmp.Or(o.Order.Reason, "order "+o.Order.ID), barred: barred, lifelines: lifelines,
 			passes: func(e entry, l lock.Lock) bool {
 				return l.Task == e.plan.Review.Task.ID || l.Task == "" && l.Owner == o.By.Name || rank(l.Rank) < rankOf(o.By)
 			},

@@ -36,6 +36,8 @@ type reversal struct {
 	passes func(entry, lock.Lock) bool
 	// barred is asked just before each write. If nil, nothing bars it.
 	barred func(entry) error
+	// lifelines are the steps that stay, because the node is reached through them.
+	lifelines map[stamp]bool
 	// evenUnrecorded lets the reversal go on when the journal cannot be written.
 	evenUnrecorded bool
 }
@@ -163,6 +165,8 @@ func (g *Gate) triage(ctx context.Context, u *undoing, c Change, s Standing, lat
 		u.leave(c, "conflict: someone else has changed it since")
 	case u.diff.Impact.Irreversible:
 		u.leave(c, "the step cannot be reversed")
+	case r.lifelines[u.stamp]:
+		u.leave(c, "undoing it would cut %s off: restore another path first, or give the order on %[1]s itself", g.self)
 	case locked != nil:
 		u.leave(c, "locked: %s", locked)
 	default:

@@ -120,6 +120,9 @@ type Impact struct {
 	// Downed names the interfaces that stop carrying packets altogether, the
 	// control plane's included. From it the gate sees that a node is cut off.
 	Downed []string `json:"downed,omitempty"`
+	// Raised names the interfaces that begin to carry packets, and that an undo
+	// would therefore take down.
+	Raised []string `json:"raised,omitempty"`
 	// Irreversible is set if Undo cannot bring the old state back.
 	Irreversible bool `json:"irreversible,omitzero"`
 }

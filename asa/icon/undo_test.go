@@ -85,6 +85,23 @@ func TestUndoOfAShutdownBringsBackWhatTheKernelDropped(t *testing.T) {
 	})
 }
 
+func TestAnUndoDoesNotShutTheOnlyWayToANode(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.byHand("r2", shut("r2", "r1").Action)
+		task := l.do(l.task("r1", alice), plan(icon.Step{Node: "r2", Action: linux.SetLinkUp("to-r1", true)}))
+		l.byHand("r3", shut("r3", "r2").Action)
+		before := l.snapshot()
+		l.wantWords(outcome(l.order(alice, icon.Undo, onTask(task.ID), icon.Partial), "r2").Reason, "would cut r2 off")
+		l.wantSnapshot(before)
+
+		l.byHand("r3", linux.SetLinkUp("to-r2", true))
+		l.order(alice, icon.Undo, onTask(task.ID), icon.Completed)
+		if links := l.routers["r2"].links(); len(links) != 1 || links[0].Neighbour != "r3" {
+			l.Errorf("r2 has the links %v, want only the one to r3", links)
+		}
+	})
+}
+
 func TestAnUndoThatADeviceRefusesIsPartial(t *testing.T) {
 	inLab(t, func(l *lab) {
 		task := l.do(l.task("r1", alice), plan(add("r2", 2), add("r3", 3)))

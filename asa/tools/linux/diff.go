@@ -158,6 +158,8 @@ func impact(changes []Change, before, after Snapshot) (all icon.Impact) {
 			disrupts = old.Up && (!o.Up || o.MTU != old.MTU)
 			if old.Up && (!o.Up || o.MTU < minMTU6 && old.MTU >= minMTU6) {
 				all.Downed = append(all.Downed, o.Name)
+			} else if o.Up && (!old.Up || old.MTU < minMTU6 && o.MTU >= minMTU6) {
+				all.Raised = append(all.Raised, o.Name)
 			}
 		case Sysctl:
 			disrupts = sysctlImpact(c, before, &all)
@@ -215,6 +217,8 @@ func sysctlImpact(c Change, before Snapshot, all *icon.Impact) (disrupts bool) {
 		// The control plane runs on IPv6 link-local addresses.
 		if setting == DisableIPv6 && set.Value != 0 && link.Up {
 			all.Downed = append(all.Downed, name)
+		} else if setting == DisableIPv6 && link.Up {
+			all.Raised = append(all.Raised, name)
 		}
 	}
 	forwarding := setting == LinkForwarding4 || setting == LinkForwarding6
