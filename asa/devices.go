@@ -25,7 +25,7 @@ func (n *Node) wireDevices(context.Context) error {
 	return nil
 }
 
-// wireIncidents comes after all other agents, since the task engine asks only the outermost to recheck a plan.
+// wireIncidents takes incidents before any other agent sees them.
 func (n *Node) wireIncidents(context.Context) error {
 	if len(n.cfg.Devices) == 0 && n.cfg.Agent.Agent != nil {
 		return nil // the embedder's agent may have its own way with incidents
@@ -34,6 +34,6 @@ func (n *Node) wireIncidents(context.Context) error {
 	for _, device := range n.cfg.Devices {
 		agent.Devices = append(agent.Devices, device.Name)
 	}
-	n.agent = agent
+	n.agent, n.hooks.Recheck = agent, agent.Recheck
 	return nil
 }

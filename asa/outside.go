@@ -26,6 +26,10 @@ func (n *Node) wireOutside(context.Context) (err error) {
 			return fmt.Errorf("outside.model: %w", err)
 		}
 	}
-	n.agent, err = outside.NewTeam(n.agent, box, cfg.Agents, n.cfg.StateDir)
-	return err
+	team, err := outside.NewTeam(n.agent, box, cfg.Agents, n.cfg.StateDir)
+	if err != nil {
+		return err
+	}
+	n.agent, n.hooks.AgentFor = team, team.AgentFor
+	return nil
 }

@@ -7,12 +7,15 @@ import (
 	"github.com/tendril/tendril/internal/version"
 )
 
-type tasksPart struct{ tasks *nma.Engine }
+type tasksPart struct {
+	tasks *nma.Engine
+	hooks nma.Hooks // set as the agents are wired
+}
 
 func (n *Node) wireTasks(context.Context) (err error) {
 	n.tasks, err = nma.Open(nma.Config{
 		Node: n.server, Version: version.String(), DB: n.db, Log: n.log,
-		Gate: n.coordinator, Agent: n.agent, Logger: n.logger, Settings: n.cfg.Tasks,
+		Gate: n.coordinator, Agent: n.agent, Logger: n.logger, Settings: n.cfg.Tasks, Hooks: n.hooks,
 	})
 	if err != nil {
 		return err

@@ -20,20 +20,6 @@ type Agent interface {
 	Think(ctx context.Context, job Job) (Outcome, error)
 }
 
-// A Team is an [Agent] that hands some intents to others. Such a task goes by
-// that agent's name in policy, in orders and in the log.
-type Team interface {
-	// AgentFor names who will think about an intent. Empty is the node's own agent.
-	AgentFor(a2u.Intent) string
-}
-
-func (e *Engine) agentFor(intent a2u.Intent) string {
-	if team, ok := e.cfg.Agent.(Team); ok {
-		return team.AgentFor(intent)
-	}
-	return ""
-}
-
 // A Job is one task as its agent sees it.
 type Job struct {
 	// Task goes with each read that the agent asks of a gate.

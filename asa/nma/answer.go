@@ -15,12 +15,6 @@ import (
 // maxAnswers bounds how long a task's questions can go on.
 const maxAnswers = 20
 
-// A Rechecker is an [Agent] that can tell when a plan has ceased to be possible.
-// Its error refuses an approval and leaves the confirmation open (A2U B.7).
-type Rechecker interface {
-	Recheck(context.Context, a2u.Intent, icon.Review) error
-}
-
 // Resolve implements [a2u.Service].
 func (e *Engine) Resolve(ctx context.Context, caller rpc.Caller, in a2u.ResolveInput) (out a2u.ResolveOutput, err error) {
 	if err := authorise(caller, in.Metadata, pki.Approve); err != nil {
@@ -62,8 +56,8 @@ func (e *Engine) resolve(ctx context.Context, caller rpc.Caller, in a2u.ResolveI
 			return nil, rpc.Errorf(rpc.UnprocessableContent, "the modified plan: %w", err).WithCode(icon.Code(err)).WithTarget("modified-params")
 		}
 	}
-	if agent, ok := e.cfg.Agent.(Rechecker); ok && in.Action == a2u.Approve {
-		if err := agent.Recheck(ctx, r.wanted(), *r.Review); err != nil {
+	if e.cfg.Recheck != nil && in.Action == a2u.Approve {
+		if err := e.cfg.Recheck(ctx, r.wanted(), *r.Review); err != nil {
 			return nil, err
 		}
 	}

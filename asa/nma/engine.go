@@ -54,6 +54,18 @@ type Config struct {
 	Agent   Agent
 	Logger  *slog.Logger
 	Settings
+	Hooks
+}
+
+// Hooks are optional. They are given apart from the agent, and not found on it
+// by type, so that an agent that wraps another cannot hide them.
+type Hooks struct {
+	// AgentFor names who will think about an intent. The task goes by that name
+	// in policy, in orders and in the log. Empty is the node's own agent.
+	AgentFor func(a2u.Intent) string
+	// Recheck tells when a plan has ceased to be possible. Its error refuses an
+	// approval and leaves the confirmation open (A2U B.7).
+	Recheck func(context.Context, a2u.Intent, icon.Review) error
 }
 
 // Settings are the engine's figures. A zero one takes its default.
@@ -125,6 +137,9 @@ func Open(cfg Config) (*Engine, error) {
 		return nil, err
 	}
 	cfg.Settings = cfg.withDefaults()
+	if cfg.AgentFor == nil {
+		cfg.AgentFor = func(a2u.Intent) string { return "" }
+	}
 	if err := cfg.DB.Migrate("tasks", schema); err != nil {
 		return nil, err
 	}

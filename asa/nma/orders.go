@@ -152,7 +152,7 @@ func (e *Engine) Correct(ctx context.Context, task string, by pki.Identity, corr
 		}
 		c.actor = by.Name
 		c.correct(correction)
-		c.Agent = e.agentFor(c.wanted())
+		c.Agent = e.cfg.AgentFor(c.wanted())
 		return nil
 	})
 	if errors.Is(err, errEnded) {

@@ -100,7 +100,7 @@ func (e *Engine) newRecord(requester pki.Identity, meta a2u.Metadata, intent a2u
 		intent.Submitter.ClaimedID = claimed
 	}
 	return &record{
-		Intent: intent, Requester: requester, Agent: e.agentFor(intent),
+		Intent: intent, Requester: requester, Agent: e.cfg.AgentFor(intent),
 		Task: a2u.Task{
 			ID: taskID, IntentID: intent.ID, State: a2u.Pending, CreatedAt: now, UpdatedAt: now, Title: title(intent),
 			TenantID: cmp.Or(meta.TenantID, requester.Tenant), CorrelationID: meta.CorrelationID,

@@ -216,8 +216,8 @@ r3  10.0.0.3  stopped
 		`"r1" -- "r2" [taillabel="eth1", headlabel="eth1"]`, `"r3" -- "r1"`, `label="cut silently"`)
 	for args, want := range map[string]string{
 		"cut r1 r9":                `no link joins "r1" and "r9"`,
-		"impair r1 r2 --loss 200":  "not between 0% and 100%",
-		"impair r1 r2 --loss NaN":  "not between 0% and 100%",
+		"impair r1 r2 --loss 200":  "not a percentage from 0 to 100",
+		"impair r1 r2 --loss NaN":  "not a percentage from 0 to 100",
 		"impair r1 r2 --rate 10":   "not a rate such as",
 		"exec r1 tendril lab down": "from inside it",
 		"hold":                     "part of `tendril lab up`",

@@ -17,8 +17,9 @@ const (
 	connectTimeout = 10 * time.Second
 	// patience is how long a call waits on one connection before it also tries a new one.
 	patience = 100 * time.Millisecond
-	// A connection that has answered within recently is taken to be alive.
-	recently = 250 * time.Millisecond
+	// A connection that has answered within recently is taken to be alive: no
+	// node restarts that quickly.
+	recently = 20 * time.Millisecond
 
 	maxIdle      = 64 // for each route
 	idleLifetime = 5 * time.Minute

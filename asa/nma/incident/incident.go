@@ -30,7 +30,7 @@ type Gate interface {
 	Read(context.Context, icon.Task, icon.Action) (jsontext.Value, error)
 }
 
-// Agent is an [nma.Agent] and an [nma.Rechecker]. It is safe for concurrent use.
+// Agent is an [nma.Agent]. It is safe for concurrent use.
 type Agent struct {
 	// Node is the name of Gate's node, and Devices those of its NETCONF devices.
 	Node    string

@@ -71,14 +71,11 @@ func (a *Agent) addSwitch(plan *icon.Plan, s service) {
 	}
 }
 
-// Recheck implements [nma.Rechecker]. It refuses the approval of a switch whose
+// Recheck is for [nma.Hooks]. It refuses the approval of a switch whose
 // path has been lost since it was proposed (A2U B.7). A device that does not
 // answer is left to the gate and to the plan's own checks.
 func (a *Agent) Recheck(ctx context.Context, intent a2u.Intent, review icon.Review) error {
 	if !carried(intent) || len(a.Devices) == 0 {
-		if next, ok := a.Next.(nma.Rechecker); ok {
-			return next.Recheck(ctx, intent, review)
-		}
 		return nil
 	}
 	i, err := incidentOf(*intent.Structured)

@@ -96,7 +96,7 @@ func (t *Team) Skills() []a2u.Skill {
 	return skills
 }
 
-// AgentFor implements [nma.Team].
+// AgentFor is for [nma.Hooks].
 func (t *Team) AgentFor(intent a2u.Intent) string {
 	if isCall(intent) {
 		return intent.Submitter.ID
