@@ -153,14 +153,7 @@ func impact(changes []Change, before, after Snapshot) (all icon.Impact) {
 		disrupts := true
 		switch o := c.Object().(type) {
 		case Link:
-			old := c.Before.(Link)
-			all.Links = append(all.Links, o.Name)
-			disrupts = old.Up && (!o.Up || o.MTU != old.MTU)
-			if old.Up && (!o.Up || o.MTU < minMTU6 && old.MTU >= minMTU6) {
-				all.Downed = append(all.Downed, o.Name)
-			} else if o.Up && (!old.Up || old.MTU < minMTU6 && o.MTU >= minMTU6) {
-				all.Raised = append(all.Raised, o.Name)
-			}
+			disrupts = linkImpact(c.Before.(Link), o, &all)
 		case Sysctl:
 			disrupts = sysctlImpact(c, before, &all)
 		case Address:
@@ -204,6 +197,17 @@ func impact(changes []Change, before, after Snapshot) (all icon.Impact) {
 func (s Snapshot) lingers(r Route) bool {
 	_, ours := s.Owner(r.Source)
 	return r.Source.IsValid() && !ours || slices.ContainsFunc(r.Multipath, func(h NextHop) bool { return h.Dead })
+}
+
+func linkImpact(old, now Link, all *icon.Impact) (disrupts bool) {
+	all.Links = append(all.Links, now.Name)
+	switch {
+	case old.Up && (!now.Up || now.MTU < minMTU6 && old.MTU >= minMTU6):
+		all.Downed = append(all.Downed, now.Name)
+	case now.Up && (!old.Up || old.MTU < minMTU6 && now.MTU >= minMTU6):
+		all.Raised = append(all.Raised, now.Name)
+	}
+	return old.Up && (!now.Up || now.MTU != old.MTU)
 }
 
 func sysctlImpact(c Change, before Snapshot, all *icon.Impact) (disrupts bool) {
