@@ -58,7 +58,7 @@ func TestOurModulesAreServedAndTheIETFsOnlyFromADirectory(t *testing.T) {
 		t.Error("the draft's module is not served unchanged")
 	}
 	r.get("/yang/README.md").refused(404, "invalid-value")
-	r.get("/yang/..%2Fdesign.md").refused(404, "invalid-value")
+	r.get("/yang/..%2FLICENSE").refused(404, "invalid-value")
 }
 
 func TestPathsAndQueries(t *testing.T) {
