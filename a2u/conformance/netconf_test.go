@@ -63,7 +63,7 @@ func (c *client) netconf() *session {
 		}
 	}()
 	// Not by send: the server's hello is no answer, so the next message could overtake this one.
-	must(io.WriteString(s.in, `<hello xmlns="` + baseNamespace + `"><capabilities><capability>urn:ietf:params:netconf:base:1.0</capability></capabilities></hello>]]>]]>`))
+	must(io.WriteString(s.in, `<hello xmlns="`+baseNamespace+`"><capabilities><capability>urn:ietf:params:netconf:base:1.0</capability></capabilities></hello>]]>]]>`))
 	s.hello = s.raw()
 	return s
 }
