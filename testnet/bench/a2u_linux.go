@@ -173,12 +173,12 @@ func a2uCompleted(body []byte, err error) error {
 
 func (r *a2uRig) call(operation, input string) ([]byte, error) {
 	url := "https://" + r.host + a2uPort + "/restconf/operations/" + operation
-	return a2uBody(r.http.Post(url, "application/yang-data+json", strings.NewReader(input))) //nolint:bodyclose // a2uBody does
+	return a2uBody(r.http.Post(url, "application/yang-data+json", strings.NewReader(input)))
 }
 
 func (r *a2uRig) read(task string) ([]byte, error) {
 	url := "https://" + r.host + a2uPort + "/restconf/data/ietf-nma-a2u:a2u/task=" + task
-	return a2uBody(r.http.Get(url)) //nolint:bodyclose // a2uBody does
+	return a2uBody(r.http.Get(url))
 }
 
 func (r *a2uRig) submitAndWait() ([]byte, error) {
@@ -205,7 +205,7 @@ func (r *a2uRig) peerTask() error {
 		return err
 	}
 	request.Header = http.Header{"Content-Type": {"application/json"}, "A2a-Version": {"1.0"}}
-	return a2uCompleted(a2uBody(r.http.Do(request))) //nolint:bodyclose // a2uBody does
+	return a2uCompleted(a2uBody(r.http.Do(request)))
 }
 
 // a2uRates returns the median rate of each operation, after a round to warm up.

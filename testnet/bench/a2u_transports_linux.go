@@ -31,8 +31,9 @@ func (r *a2uRig) fanOut(_ context.Context, row string) error {
 			return err
 		}
 		defer response.Body.Close()
+		lines := bufio.NewScanner(response.Body)
 		go func() {
-			for lines := bufio.NewScanner(response.Body); lines.Scan(); {
+			for lines.Scan() {
 				if bytes.Contains(lines.Bytes(), []byte("task-completed")) {
 					heard <- struct{}{}
 				}

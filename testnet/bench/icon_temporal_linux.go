@@ -21,7 +21,7 @@ import (
 func temporalCancels(ctx context.Context, b *Bench) (times []float64, err error) {
 	if _, err := exec.LookPath("temporal"); err != nil {
 		b.Notef("temporal is not on PATH, so it is left out; conda-forge has it as temporalio-cli")
-		return nil, nil //nolint:nilerr // a peer that is missing is left out
+		return nil, nil // a peer that is missing is left out
 	}
 	server := exec.CommandContext(ctx, "temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--log-level", "never")
 	server.Env = []string{"HOME=" + filepath.Join(b.Dir, "temporal")}
