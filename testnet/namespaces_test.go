@@ -37,6 +37,7 @@ func sysfs(t *testing.T, lab *testnet.Namespaces, node, name string) string {
 }
 
 func TestCarrier(t *testing.T) {
+	need.Program(t, "cat")
 	lab := inNamespaces(t, "line:2", testnet.Options{})
 	want := func(carrier bool, nodes ...string) {
 		t.Helper()
@@ -56,6 +57,7 @@ func TestCarrier(t *testing.T) {
 }
 
 func TestSilentCutStopsHardenedFramesToo(t *testing.T) {
+	need.Program(t, "cat")
 	lab := inNamespaces(t, "line:2", testnet.Options{})
 	client, err := lab.Client("r2")
 	must(t, err)

@@ -61,6 +61,7 @@ func (l acpLab) expect(node, command string, patterns ...string) string {
 }
 
 func TestStatusPeersAndDoctor(t *testing.T) {
+	need.Program(t, "sh")
 	l := newACPLab(t, "line:3")
 	l.expect("r2", "tendril status", `node +r2`, `supervisor +r1`, `hardened +yes`, `all else through r1`, `eth2 +r3 +[\d.]+ ms +up`, "exit 0")
 	l.expect("r3", "tendril peers", `r1 \(supervisor\) +fd\S+ +[\d.]+ ms +via r2 on eth1`, "exit 0")
@@ -83,6 +84,7 @@ func TestStatusPeersAndDoctor(t *testing.T) {
 }
 
 func TestSuspendedNodeIsRoutedRoundAndComesBack(t *testing.T) {
+	need.Program(t, "sh")
 	l := newACPLab(t, "ring:5")
 	l.expect("r1", "tendril peers", `r3 .* via r2`)
 	l.check(l.Signal(t.Context(), "r2", syscall.SIGSTOP))

@@ -37,6 +37,7 @@ func TestPublishedLabsComeUpUnchanged(t *testing.T) {
 }
 
 func TestExec(t *testing.T) {
+	need.Program(t, "sh")
 	u := newUser(t)
 	// The lab is started by a binary that then vanishes, as under `go run`.
 	installed := u.binary
