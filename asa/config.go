@@ -23,6 +23,9 @@ type Config struct {
 	Outside    OutsideConfig    `yaml:"outside"`
 	Tasks      nma.Settings     `yaml:"tasks"`
 	API        APIConfig        `yaml:"api"`
+	Audit      AuditConfig      `yaml:"audit"`
+	Telemetry  TelemetryConfig  `yaml:"telemetry"`
+	Etcd       EtcdConfig       `yaml:"etcd"`
 
 	// NoSockets turns off the node's Unix sockets, for one that is used only
 	// from within this process, through [Node.Client].

@@ -36,6 +36,7 @@ type Node struct {
 	mux     *rpc.Mux
 	server  *rpc.Server
 
+	clusterPart
 	acpPart
 	graspPart
 	membershipPart
@@ -43,6 +44,10 @@ type Node struct {
 	gatePart
 	agentPart
 	tasksPart
+	auditPart
+	trustPart
+	telemetryPart
+	consolePart
 	apiPart
 
 	loops   []func(context.Context) error
@@ -57,8 +62,9 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	n := &Node{cfg: cfg, logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), mux: rpc.NewMux()}
 	// Each part may use those before it. Nothing runs until all are wired.
 	for _, wire := range []func(context.Context) error{
-		n.wireState, n.wireACP, n.wireGRASP, n.wireMembership, n.wireTools,
-		n.wireDevices, n.wireGate, n.wireAgent, n.wireOutside, n.wireIncidents, n.wireTasks, n.wireAPI, n.wireControl,
+		n.wireState, n.wireLog, n.wireCluster, n.wireACP, n.wireGRASP, n.wireMembership, n.wireTools,
+		n.wireDevices, n.wireGate, n.wireAudit, n.wireAgent, n.wireOutside, n.wireIncidents, n.wireTasks,
+		n.wireTrust, n.wireTelemetry, n.wireConsole, n.wireAPI, n.wireControl,
 	} {
 		if err := wire(ctx); err != nil {
 			_ = n.release() // err is the cause
@@ -96,10 +102,6 @@ func (n *Node) wireState(context.Context) (err error) {
 		return err
 	}
 	n.onClose(n.db.Close)
-	if n.log, err = eventlog.Open(n.db, n.Name()); err != nil {
-		return err
-	}
-	n.onClose(n.log.Close)
 	n.server = rpc.NewServer(n.mux, n.keyring, n.logger)
 	n.onClose(n.server.Close)
 	return nil

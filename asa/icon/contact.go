@@ -12,6 +12,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/internal/store"
+	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -106,7 +107,7 @@ func (g *Gate) keepContact(ctx context.Context) {
 			g.catchUp(ctx, true)
 			last, share, left = time.Now(), 0.75+rand.Float64()/4, time.Millisecond
 		}
-		if sleep(ctx, min(left, max(period/10, time.Second))) != nil { // in slices, since policy may shorten the period
+		if wait.For(ctx, min(left, max(period/10, time.Second))) != nil { // in slices, since policy may shorten the period
 			return
 		}
 	}
@@ -186,7 +187,7 @@ func (g *Gate) askNeighbours(ctx context.Context, _ bool) (answered bool, err er
 		}), nil) {
 			return true, nil
 		}
-		if err := sleep(ctx, backoff(first)); err != nil {
+		if err := wait.For(ctx, backoff(first)); err != nil {
 			return false, err
 		}
 	}

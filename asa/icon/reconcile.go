@@ -11,6 +11,7 @@ import (
 
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/internal/store"
+	"github.com/tendril/tendril/internal/wait"
 )
 
 // Drift is an object that is no longer as the task that created it left it.
@@ -39,7 +40,7 @@ func (g *Gate) Disown(ctx context.Context, objects ...string) error {
 // and does not listen, since a kernel drops routes without a word.
 func (g *Gate) keepIntent(ctx context.Context) {
 	trimmed := time.Now()
-	for sleep(ctx, g.settings().ReconcileEvery) == nil {
+	for wait.For(ctx, g.settings().ReconcileEvery) == nil {
 		err := g.reconcile(ctx)
 		if time.Since(trimmed) > time.Hour {
 			trimmed = time.Now()

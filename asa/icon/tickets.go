@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/tendril/tendril/asa/icon/budget"
+	"github.com/tendril/tendril/internal/wait"
 )
 
 // prepare takes a seat under the domain's limits, then a ticket from each gate.
@@ -63,7 +64,7 @@ func (r *run) keepRenewing(ctx context.Context) (stop func()) {
 	var renewing sync.WaitGroup
 	renewing.Go(func() {
 		// A renewal that fails shows at the next step, which checks the token itself.
-		for every := r.gate.settings().Lease / 3; sleep(ctx, every) == nil; {
+		for every := r.gate.settings().Lease / 3; wait.For(ctx, every) == nil; {
 			_ = r.seat(ctx, r.limits)
 			each(r.review.Task.Nodes, func(_ int, node string) error {
 				_, err := insist(ctx, opRenew, r.client(node), r.tickets[node], every)

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -19,15 +20,6 @@ func (m mutex) do(ctx context.Context, f func() error) error {
 	case m <- struct{}{}:
 		defer func() { <-m }()
 		return f()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
@@ -68,7 +60,7 @@ func insist[In, Out any](ctx context.Context, op operation[In, Out], node *rpc.C
 		if !again || time.Since(first) >= patience {
 			return out, err
 		}
-		if sleep(ctx, backoff(first)) != nil {
+		if wait.For(ctx, backoff(first)) != nil {
 			return out, err
 		}
 	}

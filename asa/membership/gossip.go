@@ -10,6 +10,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/grasp/wire"
+	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -198,7 +199,7 @@ func (g *gossip) fetch(ctx context.Context, from grasp.Link, neighbour netip.Add
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	at := wire.IPLocator(wire.TCP, netip.AddrPortFrom(neighbour, g.Engine.Addr().Port()))
-	for pause := time.Duration(0); !g.fetched(from, !sleep(ctx, pause)); pause = max(2*pause, 50*time.Millisecond) {
+	for pause := time.Duration(0); !g.fetched(from, wait.For(ctx, pause) != nil); pause = max(2*pause, 50*time.Millisecond) {
 		channel, err := rendezvous.DialLocator(ctx, g.Engine, revocationsChannel(), at)
 		if err == nil {
 			err = receiveRevocations(ctx, channel, g.trust)

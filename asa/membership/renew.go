@@ -9,6 +9,7 @@ import (
 	"github.com/tendril/tendril/acp/enrol"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/internal/statedir"
+	"github.com/tendril/tendril/internal/wait"
 )
 
 // The pause after an attempt to renew grows from the first to the last.
@@ -19,7 +20,7 @@ const (
 
 func (s *Service) keepRenewed(ctx context.Context) {
 	var pause time.Duration
-	for sleep(ctx, max(pause, min(untilRenewal(s.keyring), round))) {
+	for wait.For(ctx, max(pause, min(untilRenewal(s.keyring), round))) == nil {
 		if untilRenewal(s.keyring) > 0 {
 			pause = 0
 			continue

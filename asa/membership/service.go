@@ -23,6 +23,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/internal/statedir"
+	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -159,7 +160,7 @@ func (s *Service) roster() ([]pki.Member, error) {
 // keepHouse runs each round, and once more as the node stops.
 func (s *Service) keepHouse(ctx context.Context) {
 	for more := true; more; {
-		more = sleep(ctx, round)
+		more = wait.For(ctx, round) == nil
 		var err error
 		if s.authority == nil {
 			err = s.saveMembers()
@@ -192,14 +193,4 @@ func (s *Service) saveMembers() error {
 	}
 	s.saved = members
 	return nil
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

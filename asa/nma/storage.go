@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/internal/store"
+	"github.com/tendril/tendril/internal/wait"
 )
 
 // The columns beside record repeat those parts of it that are searched.
@@ -115,7 +116,7 @@ func (e *Engine) loadUnfinished() ([]*record, error) {
 
 // retain drops old finished tasks, at start, soon after one ends, and hourly.
 func (e *Engine) retain(ctx context.Context) {
-	for sleep(ctx, time.Second) {
+	for wait.For(ctx, time.Second) == nil {
 		if err := e.sweep(ctx); err != nil && ctx.Err() == nil {
 			e.cfg.Logger.Error("cannot drop old tasks", "error", err)
 		}
@@ -167,14 +168,4 @@ func drop(tx *store.Tx, ids []string) error {
 	}
 	_, err = tx.Exec(`DELETE FROM task_requests WHERE task IN (SELECT value FROM json_each(?))`, string(list))
 	return err
-}
-
-// sleep reports whether it slept to the end.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/internal/wait"
 )
 
 // work takes a task through one stage after another. Each stage starts from the
@@ -30,7 +31,7 @@ func (t *task) work() {
 		}
 		if err != nil {
 			e.cfg.Logger.Error("cannot store a task", "task", t.id, "error", err)
-			sleep(e.ctx, time.Second)
+			_ = wait.For(e.ctx, time.Second) // the loop sees the context end
 		}
 	}
 	t.flush()

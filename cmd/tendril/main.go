@@ -115,8 +115,9 @@ always be found, reached, stopped and undone, even after it has broken the netwo
 	}
 	group("Try it", c.labCommands())
 	group("Ask an agent", c.askCommands(), c.taskCommands(), c.agentCommands())
-	group("Supervise", c.approvalCommands(), c.iconCommands(), c.policyCommands(), c.driftCommands())
-	group("Run a node", c.runCommands(), c.acpCommands(), c.membershipCommands())
+	group("Supervise", c.approvalCommands(), c.iconCommands(), c.policyCommands(), c.driftCommands(), c.consoleCommands())
+	group("Look back", c.auditCommands(), c.trustCommands())
+	group("Run a node", c.runCommands(), c.acpCommands(), c.membershipCommands(), c.clusterCommands())
 	group("Speak GRASP", c.graspCommands())
 	group("Bring your own agent", []*cobra.Command{c.mcpCommand(), c.redactCommand()})
 	root.AddCommand(c.versionCommand())

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"sync"
 	"testing"
 
@@ -31,16 +30,21 @@ func Main(m *testing.M) {
 func Binary(t testing.TB) string {
 	t.Helper()
 	need.Program(t, "go")
-	path, err := build()
-	if err != nil {
-		t.Fatal(err)
+	source := filepath.Join(need.Repository(t), "cmd", "tendril")
+	built.Do(func() { built.path, built.err = build(source) })
+	if built.err != nil {
+		t.Fatal(built.err)
 	}
-	return path
+	return built.path
 }
 
-var build = sync.OnceValues(func() (path string, err error) {
-	_, self, _, _ := runtime.Caller(0)
-	source := filepath.Join(filepath.Dir(self), "..", "..", "cmd", "tendril")
+var built struct {
+	sync.Once
+	path string
+	err  error
+}
+
+func build(source string) (path string, err error) {
 	// Reading it tells go test that cached results depend on it.
 	if _, err := os.ReadDir(source); err != nil {
 		return "", err
@@ -55,4 +59,4 @@ var build = sync.OnceValues(func() (path string, err error) {
 		return "", fmt.Errorf("go build: %w\n%s", err, output)
 	}
 	return path, os.Chmod(dir, 0o755)
-})
+}
