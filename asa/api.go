@@ -53,8 +53,24 @@ type apiPart struct {
 	// service is the task engine, held to each identity's share.
 	service a2u.Service
 
+	// paths are served beside RESTCONF, and modules by it.
+	paths   map[string]http.Handler
+	modules []a2u.Module
+
 	apiAddr, netconfAddr string
 }
+
+// mount serves one path on the API's listener. The handler gets callers with and without a
+// certificate, so it does its own checks. Parts call it before wireAPI.
+func (n *Node) mount(path string, handler http.Handler) {
+	if n.paths == nil {
+		n.paths = map[string]http.Handler{}
+	}
+	n.paths[path] = handler
+}
+
+// declare has RESTCONF and NETCONF serve the operations of a YANG module. Parts call it before wireAPI.
+func (n *Node) declare(module a2u.Module) { n.modules = append(n.modules, module) }
 
 // APIAddr returns the address that RESTCONF listens on, or "" if it is off.
 func (n *Node) APIAddr() string { return n.apiAddr }
@@ -75,7 +91,7 @@ func (n *Node) wireAPI(context.Context) error {
 		return fmt.Errorf("api.subscriber-patience is %s; it must be positive", cfg.SubscriberPatience)
 	}
 	api, err := northbound.New(northbound.Config{
-		Modules: []a2u.Module{policy.Module()},
+		Modules: append(n.modules, policy.Module()),
 		Service: n.tasks, Mux: n.mux,
 		YANGDir: cfg.YANGDir, Shares: shares, Patience: cfg.SubscriberPatience, Logger: n.logger,
 	})
@@ -103,15 +119,15 @@ func (n *Node) wireRESTCONF(api *northbound.Server) error {
 	}
 	n.apiAddr = l.Addr().String()
 	rest := restconf.NewHandler(api, n.keyring.Trust())
+	n.mount(rpc.HTTPPath, n.server)
+	n.mount(peer.Path, n.a2a)
+	n.mount(peer.CardPath, n.a2a)
 	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		switch r.URL.Path {
-		case rpc.HTTPPath:
-			n.server.ServeHTTP(w, r)
-		case peer.Path, peer.CardPath:
-			n.a2a.ServeHTTP(w, r)
-		default:
-			rest.ServeHTTP(w, r)
+		if mounted, ok := n.paths[r.URL.Path]; ok {
+			mounted.ServeHTTP(w, r)
+			return
 		}
+		rest.ServeHTTP(w, r)
 	})
 	n.logger.Info("serving RESTCONF", "url", "https://"+n.apiAddr+restconf.Root)
 	n.run("RESTCONF", func(ctx context.Context) error { return restconf.Serve(ctx, l, n.keyring, handler, n.logger) })
