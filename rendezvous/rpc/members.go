@@ -65,8 +65,12 @@ func (p *Peers) Remember(members ...Member) {
 		if p.Keyring().Trust().IsRevoked(m.Serial) {
 			continue
 		}
-		if p.members[m.Name] = m; m.Supervisor {
-			p.supervisor = m.Name
+		// A node that was made a supervisor may still show an older certificate.
+		old := p.members[m.Name]
+		m.Supervisor = m.Supervisor || old.Supervisor && old.Address == m.Address
+		p.members[m.Name] = m
+		if m.Supervisor && p.term.Supervisor == "" {
+			p.term.Supervisor = m.Name
 		}
 	}
 }
@@ -96,24 +100,6 @@ func (p *Peers) member(name string) (Member, bool) {
 	defer p.mu.Unlock()
 	m, ok := p.members[name]
 	return m, ok && !p.Keyring().Trust().IsRevoked(m.Serial)
-}
-
-// Supervisor returns the supervisor's name. Once known, it is returned at
-// once, whether or not that node can be reached.
-func (p *Peers) Supervisor(ctx context.Context) (string, error) {
-	p.mu.Lock()
-	known := p.supervisor
-	p.mu.Unlock()
-	if known != "" {
-		return known, nil
-	}
-	supervises := func(m Member) bool { return m.Supervisor }
-	channel, member, err := p.search(ctx, objectiveSupervisor, rendezvous.Objective{Name: objectiveRPC}, supervises)
-	if err != nil {
-		return "", unreachable(ctx, route{node: "the supervisor"}, err)
-	}
-	channel.Close()
-	return member.Name, nil
 }
 
 // Nodes brings [Peers.Known] up to date and returns it. It asks the

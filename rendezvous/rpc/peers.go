@@ -30,10 +30,10 @@ type Peers struct {
 	listener *rendezvous.Listener
 	adverts  []*grasp.Registration
 
-	mu         sync.Mutex
-	members    map[string]Member
-	supervisor string
-	roster     func() ([]Member, error)
+	mu      sync.Mutex
+	members map[string]Member
+	term    Term
+	roster  func() ([]Member, error)
 }
 
 // NewPeers makes the server discoverable, and lets its clients reach other
