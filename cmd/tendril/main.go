@@ -23,21 +23,6 @@ func main() {
 	os.Exit(code)
 }
 
-// An exitCode ends the program with that status and no further message.
-type exitCode int
-
-func (e exitCode) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
-
-const (
-	exitFailure exitCode = 1
-	exitUsage   exitCode = 2
-)
-
-// A usageError is a command line that makes no sense.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
 func (c *cli) main(ctx context.Context, args []string) int {
 	defer c.close()
 	root := c.root()
@@ -62,11 +47,12 @@ func (c *cli) main(ctx context.Context, args []string) int {
 		return int(code)
 	}
 	fmt.Fprintln(c.err, "tendril:", show.Safe(err.Error()))
-	if errors.As(err, new(usageError)) || !started {
+	code := exitCodeOf(err)
+	if code == exitUsage || !started {
 		fmt.Fprintf(c.err, "See '%s --help'.\n", cmd.CommandPath())
 		return int(exitUsage)
 	}
-	return int(exitFailure)
+	return int(code)
 }
 
 func needsSubcommand(cmd *cobra.Command, args []string) error {
@@ -120,7 +106,7 @@ always be found, reached, stopped and undone, even after it has broken the netwo
 	group("Run a node", c.runCommands(), c.acpCommands(), c.membershipCommands(), c.clusterCommands())
 	group("Speak GRASP", c.graspCommands())
 	group("Bring your own agent", []*cobra.Command{c.mcpCommand(), c.redactCommand()})
-	root.AddCommand(c.versionCommand())
+	root.AddCommand(c.versionCommand(), c.manCommand())
 	return root
 }
 

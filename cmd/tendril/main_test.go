@@ -66,6 +66,9 @@ func TestExitCodesAndMessages(t *testing.T) {
 	if err := os.WriteFile("typo.yaml", []byte("api:\n  lisen: x\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
+	if _, stderr, code := tendril(t.Context(), "", "init", "--state-dir", "stopped"); code != 0 {
+		t.Fatal(stderr)
+	}
 	for _, c := range []struct {
 		line, says string
 		code       int
@@ -78,6 +81,7 @@ func TestExitCodesAndMessages(t *testing.T) {
 		{"ask hello --colour", "unknown flag", 2},
 		{"ask hello --server 127.0.0.1:1", "--cert", 2},
 		{"ask hello", "tendril init", 1},
+		{"status --state-dir stopped", "tendril run", 3},
 		{"submit missing.json", "missing.json", 1},
 		{"run --config missing.yaml", "missing.yaml", 1},
 		{"run --config typo.yaml", `typo.yaml:2: unknown setting "lisen"; did you mean "listen"?`, 1},

@@ -34,10 +34,10 @@ func TestCredentialsWithNoDaemon(t *testing.T) {
 			t.Errorf("%s: %v, %v", file, info, err)
 		}
 	}
-	u.refused(1, "all five duties", words("credential issue alice --role execute --out third")...)
+	u.refused(4, "all five duties", words("credential issue alice --role execute --out third")...)
 	u.refused(2, `unknown role "root"`, words("credential issue bob --role root")...)
 	u.refused(2, "--tenant is empty", words("credential issue bob --role propose --tenant=")...)
-	u.refused(1, "needs the role admin", words("invite --cert alice/alice.pem --key alice/alice.key")...)
+	u.refused(4, "needs the role admin", words("invite --cert alice/alice.pem --key alice/alice.key")...)
 	u.run(words("credential issue alice --role execute --out third --all-duties night-shift")...)
 	wantInOrder(t, u.run(words("credential list")...), "operator", "alice", "propose,read-only,validate", "blue", "all duties, by operator: night-shift")
 
