@@ -27,6 +27,8 @@ type Config struct {
 	Telemetry  TelemetryConfig  `yaml:"telemetry"`
 	Etcd       EtcdConfig       `yaml:"etcd"`
 
+	// Skills are added to those of the node's agent.
+	Skills []Skill `yaml:"-"`
 	// NoSockets turns off the node's Unix sockets, for one that is used only
 	// from within this process, through [Node.Client].
 	NoSockets bool `yaml:"-"`

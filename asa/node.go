@@ -63,7 +63,7 @@ func Start(ctx context.Context, cfg Config) (*Node, error) {
 	// Each part may use those before it. Nothing runs until all are wired.
 	for _, wire := range []func(context.Context) error{
 		n.wireState, n.wireLog, n.wireCluster, n.wireACP, n.wireGRASP, n.wireMembership, n.wireTools,
-		n.wireDevices, n.wireGate, n.wireAudit, n.wireAgent, n.wireOutside, n.wireIncidents, n.wireTasks,
+		n.wireDevices, n.wireGate, n.wireAudit, n.wireAgent, n.wireSkills, n.wireOutside, n.wireIncidents, n.wireTasks,
 		n.wireTrust, n.wireTelemetry, n.wireConsole, n.wireAPI, n.wireControl,
 	} {
 		if err := wire(ctx); err != nil {
