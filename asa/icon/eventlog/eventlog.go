@@ -1,26 +1,23 @@
 // Package eventlog is a node's one record of what happened: each intent, read,
-// verdict, approval, change and intervention is an event in it. Notifications
-// and a task's history are read from here.
+// verdict, approval, change and intervention is an event in it. Notifications,
+// traces and a task's history are read from here.
 //
 // An event is appended in the same transaction as the state that it explains,
-// so the two never disagree, and no reader sees it before it is on disk.
+// so the two never disagree, and no reader sees it before it is on disk. The
+// log redacts it first (ICON OBS-6), stamps it with a hybrid logical clock
+// (OBS-8) and makes it a leaf of a Merkle tree (OBS-5, RFC 6962 §2.1).
+//
+// A supervisor's log also holds copies of the other nodes' events. Each node's,
+// its own included, are one [History].
 package eventlog
 
 import (
 	"context"
 	"fmt"
-	"time"
+	"sync"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
+	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
 	"github.com/tendril/tendril/internal/store"
-)
-
-// The log keeps its newest Retained events, and drops older ones in small runs.
-const (
-	Retained  = 2_000_000
-	trimEvery = 1024
 )
 
 const schema = `
@@ -37,91 +34,129 @@ CREATE TABLE events (
 CREATE INDEX events_by_task ON events (task) WHERE task != '';
 CREATE INDEX events_by_object ON events (object) WHERE object != '';`
 
-// Kind says what happened, as "area.what", such as "task.submitted".
-type Kind string
+const treeSchema = `
+-- From here on, the high bits of seq number the history. The node's own is 0.
+ALTER TABLE events ADD COLUMN root TEXT NOT NULL DEFAULT '';
+ALTER TABLE events ADD COLUMN took INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE events ADD COLUMN stamp INTEGER NOT NULL DEFAULT 0;
+-- The size of the history up to and with this event, expired ones included.
+ALTER TABLE events ADD COLUMN bytes INTEGER NOT NULL DEFAULT 0;
+-- The event's hash, then that of each subtree that it completes.
+ALTER TABLE events ADD COLUMN hashes BLOB;
 
-// Event is one entry. The log fills in Seq, Time and Node.
-type Event struct {
-	Seq    uint64         `json:"seq,string"` // from 1, with no gaps
-	Time   time.Time      `json:"time"`       // rises with Seq, even if the clock is set back
-	Node   string         `json:"node"`
-	Kind   Kind           `json:"kind"`
-	Task   string         `json:"task-id,omitzero"`
-	Step   string         `json:"step-id,omitzero"`
-	Actor  string         `json:"actor,omitzero"`  // who did it
-	Object string         `json:"object,omitzero"` // what it was done to
-	Body   jsontext.Value `json:"body,omitzero"`
-}
+CREATE TABLE event_histories (id INTEGER PRIMARY KEY, node TEXT NOT NULL UNIQUE, checkpoint BLOB);
+-- The edge of a tree at an event that is not kept, from which the next goes on.
+CREATE TABLE event_edges (seq INTEGER PRIMARY KEY, bytes INTEGER NOT NULL, edge BLOB NOT NULL);`
 
 // Log is safe for concurrent use.
 type Log struct {
-	db     *store.DB
-	node   string
-	latest int64 // the newest event's time; only writes touch it, and they take turns
+	db    *store.DB
+	clock *hlc.Clock
+	own   *History
+	// end is where the next event goes, unless a write has failed since. Only
+	// writes touch it, and they take turns.
+	end    end
 	tail   tail
 	posted posted
+
+	mu     sync.Mutex
+	copies map[string]*History
+	grown  signal // by any history
 }
 
 // Open returns the log of the named node in db. Close it before db.
-func Open(db *store.DB, node string) (*Log, error) {
-	if err := db.Migrate("events", schema); err != nil {
+func Open(db *store.DB, node string) (*Log, error) { return OpenWithClock(db, node, hlc.New(nil)) }
+
+// OpenWithClock is [Open] for a node whose clock is not simply the machine's.
+func OpenWithClock(db *store.DB, node string, clock *hlc.Clock) (*Log, error) {
+	if err := db.Migrate("events", schema, treeSchema); err != nil {
 		return nil, err
 	}
-	l := &Log{db: db, node: node, posted: posted{byTask: map[string][]Event{}}}
-	// Beside max, SQLite takes a bare column from the row that holds the maximum.
-	const newest = `SELECT coalesce(max(seq), 0), coalesce(time, 0) FROM events`
-	if err := db.QueryRow(context.Background(), newest).Scan(&l.tail.last, &l.latest); err != nil {
+	l := &Log{db: db, clock: clock, own: &History{db: db, node: node}, copies: map[string]*History{}}
+	if err := l.load(context.Background()); err != nil {
 		return nil, fmt.Errorf("read the event log: %w", err)
 	}
 	return l, nil
 }
 
+func (l *Log) load(ctx context.Context) (err error) {
+	if err := l.sealEarlierEvents(ctx); err != nil {
+		return err
+	}
+	if l.end, err = l.own.readEnd(reading{ctx, l.db}); err != nil {
+		return err
+	}
+	l.clock.Resume(l.end.stamp)
+	l.tail.last = l.end.Size
+	l.own.size.Store(l.end.Size)
+	return l.loadCopies(ctx)
+}
+
+// Clock returns the clock that stamps the log's events.
+func (l *Log) Clock() *hlc.Clock { return l.clock }
+
 // Append adds e as part of tx. Unless body is nil, its JSON becomes e.Body.
-// What was posted about the same task goes in before it.
+// What was posted goes in before it.
 func (l *Log) Append(tx *store.Tx, e Event, body any) error {
-	if err := e.encode(body); err != nil {
+	if err := e.prepare(body); err != nil {
 		return err
 	}
-	if err := l.insertPosted(tx, e.Task); err != nil {
-		return err
-	}
-	return l.insert(tx, e)
-}
-
-func (e *Event) encode(body any) (err error) {
-	if body == nil {
-		return nil
-	}
-	if e.Body, err = json.Marshal(body, jsontext.AllowInvalidUTF8(true)); err != nil {
-		return fmt.Errorf("encode event %s: %w", e.Kind, err)
-	}
-	return nil
-}
-
-func (e *Event) size() int { return len(e.Body) + 256 }
-
-func (l *Log) insert(tx *store.Tx, e Event) error {
-	l.latest = max(l.latest+1, time.Now().UnixNano())
-	result, err := tx.Exec(`INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)`,
-		l.latest, string(e.Kind), e.Task, e.Step, e.Actor, e.Object, []byte(e.Body))
-	if err != nil {
-		return err
-	}
-	seq, err := result.LastInsertId()
-	if err != nil {
-		return err
-	}
-	e.Seq, e.Time, e.Node = uint64(seq), time.Unix(0, l.latest).UTC(), l.node
-	tx.OnCommit(func() { l.tail.add(e) })
-	if seq%trimEvery == 0 {
-		_, err = tx.Exec(`DELETE FROM events WHERE seq <= ?`, seq-Retained)
-	}
-	return err
+	return l.append(tx, e)
 }
 
 // Record is [Log.Append] in a transaction of its own.
 func (l *Log) Record(ctx context.Context, e Event, body any) error {
-	return l.db.Write(ctx, func(tx *store.Tx) error { return l.Append(tx, e, body) })
+	if err := e.prepare(body); err != nil {
+		return err
+	}
+	return l.db.Write(ctx, func(tx *store.Tx) error { return l.append(tx, e) })
+}
+
+func (l *Log) append(tx *store.Tx, e Event) error {
+	l.posted.mu.Lock()
+	events := l.takePosted(tx)
+	l.stamp(&e)
+	l.posted.mu.Unlock()
+	return l.insert(tx, append(events[:len(events):len(events)], e))
+}
+
+// stamp needs posted.mu held, so that events are stored in the order of their stamps.
+func (l *Log) stamp(e *Event) { e.Node, e.Time, e.Stamp = l.own.node, l.clock.Wall(), l.clock.Tick() }
+
+func (l *Log) insert(tx *store.Tx, events []Event) error {
+	if len(events) == 0 {
+		return nil
+	}
+	if err := l.findEnd(tx); err != nil {
+		return err
+	}
+	for i := range events {
+		e := &events[i]
+		e.Seq, e.Time = l.end.Size+1, fromNanoseconds(max(l.end.time+1, e.Time.UnixNano()))
+		if err := l.own.insert(tx, &l.end, e); err != nil {
+			return err
+		}
+	}
+	tx.OnCommit(func() {
+		l.own.size.Store(events[len(events)-1].Seq)
+		l.tail.add(events)
+		l.grown.raise()
+	})
+	return nil
+}
+
+// findEnd reads the end of the log again if a write was rolled back.
+func (l *Log) findEnd(tx *store.Tx) error {
+	var stored bool
+	err := tx.QueryRow(`SELECT count(*) FROM events WHERE seq = ?`, l.end.Size).Scan(&stored)
+	if err != nil || stored {
+		return err
+	}
+	end, err := l.own.readEnd(tx)
+	if err == nil {
+		l.end = end
+	}
+	return err
 }
 
 // Last returns the Seq of the newest event, or 0.

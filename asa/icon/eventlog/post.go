@@ -3,6 +3,7 @@ package eventlog
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -20,17 +21,17 @@ var ErrBacklog = errors.New("the event log cannot keep up, or cannot be written"
 // posted holds the events that wait for a commit.
 type posted struct {
 	mu     sync.Mutex
-	byTask map[string][]Event
+	events []Event
 	bytes  int
 	timer  *time.Timer // set while a flush is due
 	closed bool
 }
 
 // Post queues an event without waiting for the disk. It is stored ahead of the
-// next event appended for its task, or else within about 100 ms. It is for
-// what changes nothing, such as a read, and for what must not wait, such as a stop.
+// next event appended, or else within about 100 ms. It is for what changes
+// nothing, such as a read, and for what must not wait, such as a stop.
 func (l *Log) Post(e Event, body any) error {
-	if err := e.encode(body); err != nil {
+	if err := e.prepare(body); err != nil {
 		return err
 	}
 	p := &l.posted
@@ -39,7 +40,8 @@ func (l *Log) Post(e Event, body any) error {
 	if p.closed || p.bytes > maxPostBytes {
 		return ErrBacklog
 	}
-	p.byTask[e.Task] = append(p.byTask[e.Task], e)
+	l.stamp(&e) // now, or what it causes on another node could get an earlier stamp
+	p.events = append(p.events, e)
 	p.bytes += e.size()
 	l.flushSoon()
 	return nil
@@ -53,7 +55,7 @@ func (l *Log) Close() error {
 		l.posted.timer.Stop()
 	}
 	l.posted.mu.Unlock()
-	return l.flush()
+	return l.Flush(context.Background())
 }
 
 // flushSoon needs posted.mu held.
@@ -63,42 +65,36 @@ func (l *Log) flushSoon() {
 		return
 	}
 	p.timer = time.AfterFunc(postDelay, func() {
-		_ = l.flush() // what was not stored is still queued, and tried again
+		_ = l.Flush(context.Background()) // what was not stored is still queued, and tried again
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		if p.timer = nil; len(p.byTask) > 0 {
+		if p.timer = nil; len(p.events) > 0 {
 			l.flushSoon()
 		}
 	})
 }
 
-func (l *Log) flush() error {
-	var tasks []string
+// Flush returns once all that was posted is stored.
+func (l *Log) Flush(ctx context.Context) error {
 	l.posted.mu.Lock()
-	for task := range l.posted.byTask {
-		tasks = append(tasks, task)
-	}
+	idle := l.posted.bytes == 0
 	l.posted.mu.Unlock()
-	if len(tasks) == 0 {
+	if idle {
 		return nil
 	}
-	return l.db.Write(context.Background(), func(tx *store.Tx) error {
-		for _, task := range tasks {
-			if err := l.insertPosted(tx, task); err != nil {
-				return err
-			}
-		}
-		return nil
+	return l.db.Write(ctx, func(tx *store.Tx) error {
+		l.posted.mu.Lock()
+		events := l.takePosted(tx)
+		l.posted.mu.Unlock()
+		return l.insert(tx, events)
 	})
 }
 
-func (l *Log) insertPosted(tx *store.Tx, task string) error {
+// takePosted empties the queue, which gets the events back if tx fails. It needs posted.mu held.
+func (l *Log) takePosted(tx *store.Tx) []Event {
 	p := &l.posted
-	p.mu.Lock()
-	events := p.byTask[task]
-	delete(p.byTask, task)
-	p.mu.Unlock()
-	if len(events) == 0 {
+	events := p.events
+	if p.events = nil; len(events) == 0 {
 		return nil
 	}
 	tx.OnCommit(func() {
@@ -111,13 +107,12 @@ func (l *Log) insertPosted(tx *store.Tx, task string) error {
 	tx.OnFailure(func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.byTask[task] = append(events, p.byTask[task]...)
+		p.events = slices.Concat(events, p.events)
+		slices.SortFunc(p.events, Compare) // other writes of the commit may have failed too
+		for i := range p.events {
+			p.events[i].Stamp = l.clock.Tick() // and others may have been stored
+		}
 		l.flushSoon()
 	})
-	for _, e := range events {
-		if err := l.insert(tx, e); err != nil {
-			return err
-		}
-	}
-	return nil
+	return events
 }

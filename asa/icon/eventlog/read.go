@@ -9,10 +9,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tendril/tendril/internal/store"
+	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
 )
 
-const pageSize = 256
+// A page ends with the event that reaches either limit.
+const (
+	pageEvents = 256
+	pageBytes  = 256 << 10
+)
 
 // Filter picks events. Its zero value picks all.
 type Filter struct {
@@ -28,11 +32,11 @@ func (f Filter) picks(e Event) bool {
 		(f.Task == "" || f.Task == e.Task) && (f.Object == "" || f.Object == e.Object)
 }
 
-// Read yields the events stored so far, oldest first. An error is the last
-// thing yielded.
+// Read yields this node's events stored so far, oldest first. An error is the
+// last thing yielded.
 func (l *Log) Read(ctx context.Context, f Filter) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		l.replay(ctx, f, l.tail.view(), yield)
+		l.own.replay(ctx, f, l.tail.view(), yield)
 	}
 }
 
@@ -42,7 +46,7 @@ func (l *Log) Follow(ctx context.Context, f Filter) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		for f := f; ; {
 			end := l.tail.view()
-			if !l.replay(ctx, f, end, yield) {
+			if !l.own.replay(ctx, f, end, yield) {
 				return
 			}
 			f.After = max(f.After, end.last)
@@ -56,36 +60,58 @@ func (l *Log) Follow(ctx context.Context, f Filter) iter.Seq2[Event, error] {
 	}
 }
 
+// Grown returns a channel that is closed when this node next stores an event of its own.
+func (l *Log) Grown() <-chan struct{} { return l.tail.grown.next() }
+
+// Read is [Log.Read] for the history of any node.
+func (h *History) Read(ctx context.Context, f Filter) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) { h.replay(ctx, f, view{last: h.Size()}, yield) }
+}
+
 // replay yields what f picks up to end, and reports whether the reader wants more.
-func (l *Log) replay(ctx context.Context, f Filter, end view, yield func(Event, error) bool) bool {
+func (h *History) replay(ctx context.Context, f Filter, end view, yield func(Event, error) bool) bool {
 	onDisk := end.last - uint64(len(end.events)) // the newest event that is not in memory
-	for f.After < end.last {
-		var events []Event
-		if f.After >= onDisk {
-			events, f.After = end.events[f.After-onDisk:], end.last
-		} else {
-			var err error
-			if events, err = l.page(ctx, f, onDisk); err != nil {
-				yield(Event{}, fmt.Errorf("read the event log: %w", err))
+	for f.After < onDisk {
+		page, err := h.page(ctx, f, onDisk)
+		if err != nil {
+			yield(Event{}, fmt.Errorf("read the event log: %w", err))
+			return false
+		}
+		for _, r := range page.rows {
+			if f.picks(r.Event) && !yield(r.Event, nil) {
 				return false
-			}
-			if f.After = onDisk; len(events) == pageSize {
-				f.After = events[pageSize-1].Seq
 			}
 		}
-		for _, e := range events {
-			if f.picks(e) && !yield(e, nil) {
-				return false
-			}
+		if f.After = onDisk; page.full {
+			f.After = page.rows[len(page.rows)-1].Seq
+		}
+	}
+	for _, e := range end.events[min(f.After, end.last)-onDisk:] {
+		if f.picks(e) && !yield(e, nil) {
+			return false
 		}
 	}
 	return true
 }
 
-// page reads a bounded run of candidates, so that no connection is held while
-// the reader works.
-func (l *Log) page(ctx context.Context, f Filter, upTo uint64) ([]Event, error) {
-	where, args := `seq > ? AND seq <= ?`, []any{f.After, upTo}
+// A row is an event as it is stored.
+type row struct {
+	Event
+	base   uint64 // of its history
+	hashes []byte
+}
+
+// A page is a bounded run of rows, so that no connection is held while the reader works.
+type page struct {
+	rows []row
+	full bool
+}
+
+const selectRows = `SELECT seq, time, kind, task, step, actor, object, body, root, took, stamp, hashes FROM events `
+
+// page returns the candidates for f up to a Seq.
+func (h *History) page(ctx context.Context, f Filter, upTo uint64) (page, error) {
+	where, args := `WHERE seq > ? AND seq <= ?`, []any{h.base + f.After, h.base + upTo}
 	switch { // each repeats the condition of its partial index, or SQLite would not use it
 	case f.Task != "":
 		where, args = where+` AND task != '' AND task = ?`, append(args, f.Task)
@@ -94,25 +120,44 @@ func (l *Log) page(ctx context.Context, f Filter, upTo uint64) ([]Event, error) 
 	case f.Since.After(time.Unix(0, 0)):
 		where, args = where+` AND time / 1000000000 >= ?`, append(args, f.Since.Unix())
 	}
-	rows, err := l.db.Query(ctx, `SELECT * FROM events WHERE `+where+` ORDER BY seq LIMIT ?`, append(args, pageSize)...)
-	if err != nil {
-		return nil, err
+	p, err := readPage(h.db.Query(ctx, selectRows+where+` ORDER BY seq`, args...))
+	for i := range p.rows {
+		p.rows[i].Node = h.node
 	}
-	return store.Collect(rows, func(row *sql.Rows) (Event, error) {
-		e := Event{Node: l.node}
-		var nanoseconds int64
-		err := row.Scan(&e.Seq, &nanoseconds, &e.Kind, &e.Task, &e.Step, &e.Actor, &e.Object, (*[]byte)(&e.Body))
-		e.Time = time.Unix(0, nanoseconds).UTC()
-		return e, err
-	})
+	return p, err
 }
 
-// Oldest returns the time of the oldest event that is still kept, or the zero time.
-func (l *Log) Oldest(ctx context.Context) (time.Time, error) {
-	var nanoseconds int64
-	err := l.db.QueryRow(ctx, `SELECT time FROM events ORDER BY seq LIMIT 1`).Scan(&nanoseconds)
-	if errors.Is(err, sql.ErrNoRows) {
-		return time.Time{}, nil
+func readPage(rows *sql.Rows, err error) (p page, _ error) {
+	if err != nil {
+		return p, err
 	}
-	return time.Unix(0, nanoseconds).UTC(), err
+	defer rows.Close()
+	for bytes := 0; !p.full && rows.Next(); p.full = len(p.rows) == pageEvents || bytes >= pageBytes {
+		var r row
+		var key, nanoseconds, stamp int64
+		if err := rows.Scan(&key, &nanoseconds, (*string)(&r.Kind), &r.Task, &r.Step, &r.Actor, &r.Object, (*[]byte)(&r.Body),
+			&r.Root, (*int64)(&r.Took), &stamp, &r.hashes); err != nil {
+			return p, err
+		}
+		r.Seq, r.Time, r.Stamp = uint64(key)%maxEvents, fromNanoseconds(nanoseconds), hlc.Stamp(stamp)
+		r.base = uint64(key) - r.Seq
+		p.rows, bytes = append(p.rows, r), bytes+len(r.Body)
+	}
+	return p, rows.Err()
+}
+
+// Oldest returns the time of this node's oldest event that is still kept, or the zero time.
+func (l *Log) Oldest(ctx context.Context) (time.Time, error) {
+	_, oldest, err := l.own.Oldest(ctx)
+	return oldest, err
+}
+
+// Oldest returns the Seq and time of the oldest event that is still kept, or zeros.
+func (h *History) Oldest(ctx context.Context) (seq uint64, _ time.Time, err error) {
+	var nanoseconds int64
+	err = h.db.QueryRow(ctx, `SELECT seq - ?1, time FROM events WHERE seq BETWEEN ?1 AND ?2 ORDER BY seq LIMIT 1`, h.base, h.lastKey()).Scan(&seq, &nanoseconds)
+	if errors.Is(err, sql.ErrNoRows) {
+		return 0, time.Time{}, nil
+	}
+	return seq, fromNanoseconds(nanoseconds), err
 }

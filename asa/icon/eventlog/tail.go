@@ -11,25 +11,22 @@ type tail struct {
 	events []Event // consecutive, ending at last; never overwritten, so readers share them
 	bytes  int
 	last   uint64
-	grown  chan struct{} // closed by the next add; nil while nobody waits
+	grown  signal
 }
 
-func (t *tail) add(e Event) {
+func (t *tail) add(events []Event) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.events, t.last = append(t.events, e), e.Seq
-	t.bytes += e.size()
-	for t.bytes > tailBytes {
-		t.bytes -= t.events[0].size()
-		t.events = t.events[1:]
+	for _, e := range events {
+		t.events, t.last = append(t.events, e), e.Seq
+		for t.bytes += e.size(); t.bytes > tailBytes; t.events = t.events[1:] {
+			t.bytes -= t.events[0].size()
+		}
 	}
-	if t.grown != nil {
-		close(t.grown)
-		t.grown = nil
-	}
+	t.grown.raise()
 }
 
-// view is the end of the log at one moment.
+// view is the end of a history at one moment.
 type view struct {
 	events []Event
 	last   uint64
@@ -39,8 +36,30 @@ type view struct {
 func (t *tail) view() view {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.grown == nil {
-		t.grown = make(chan struct{})
+	return view{t.events, t.last, t.grown.next()}
+}
+
+// A signal wakes all who wait for it.
+type signal struct {
+	mu     sync.Mutex
+	raised chan struct{} // nil while nobody waits
+}
+
+// next returns a channel that the next raise closes.
+func (s *signal) next() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.raised == nil {
+		s.raised = make(chan struct{})
 	}
-	return view{t.events, t.last, t.grown}
+	return s.raised
+}
+
+func (s *signal) raise() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.raised != nil {
+		close(s.raised)
+		s.raised = nil
+	}
 }

@@ -28,7 +28,7 @@ const (
 )
 
 func hintOf(name string) hint {
-	if len(name) > 80 {
+	if len(name) > 80 || !suspect(name) {
 		return harmless
 	}
 	parts := split(name)
@@ -86,7 +86,7 @@ func split(name string) []string {
 
 // holdsSecret reports whether the value of a named field is to be hidden.
 func holdsSecret(name, value string) bool {
-	if value == "" || among(value, " true false null ") {
+	if value == "" || !suspect(name) || among(value, " true false null ") {
 		return false
 	}
 	switch hintOf(name) {

@@ -11,7 +11,6 @@ package redact
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -31,41 +30,34 @@ const maxNesting = 8
 type span struct{ start, end int }
 
 // Text returns text with each secret replaced by [Mask], and all else as it was.
-func Text(text string) string {
-	spans := find(text, 0)
-	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	var out strings.Builder
-	done := 0
-	for _, s := range spans {
-		if s.start >= s.end {
-			continue
-		}
-		if s.start >= done {
-			out.WriteString(text[done:s.start])
-			out.WriteString(Mask)
-		}
-		done = max(done, s.end)
-	}
-	return out.String() + text[done:]
-}
+func Text(text string) string { return Swap(text, mask) }
 
 // JSON is [Text] for a JSON value, and always returns valid JSON. Input that is
 // not JSON comes back as a string.
-func JSON(value jsontext.Value) jsontext.Value {
+func JSON(value jsontext.Value) jsontext.Value { return SwapJSON(value, mask) }
+
+// SwapJSON is [Swap] for a JSON value.
+func SwapJSON(value jsontext.Value, swap func(secret string) string) jsontext.Value {
 	if len(value) == 0 {
 		return nil
 	}
-	out, err := rewrite(value)
+	if !suspect(value) {
+		if out := value.Clone(); out.Format() == nil {
+			return out
+		}
+	}
+	out, err := rewrite(value, swap)
 	if err != nil || !out.IsValid() {
-		out, _ = jsontext.AppendQuote(nil, Text(string(value))) // it mends invalid UTF-8
+		out, _ = jsontext.AppendQuote(nil, Swap(string(value), swap)) // it mends invalid UTF-8
 	}
 	return out
 }
 
-func rewrite(value jsontext.Value) (jsontext.Value, error) {
+func rewrite(value jsontext.Value, swap func(string) string) (jsontext.Value, error) {
 	var out bytes.Buffer
 	from, to := jsontext.NewDecoder(bytes.NewReader(value)), jsontext.NewEncoder(&out)
 	names := []string{""} // the member being read at each depth; an array passes its own on
+	var starts []int64    // where each open object or array began
 	for {
 		token, err := from.ReadToken()
 		if errors.Is(err, io.EOF) {
@@ -76,17 +68,19 @@ func rewrite(value jsontext.Value) (jsontext.Value, error) {
 		name := &names[len(names)-1]
 		switch kind := token.Kind(); kind {
 		case '{', '[':
-			names = append(names, *name)
+			names, starts = append(names, *name), append(starts, from.InputOffset()-1)
 		case '}', ']':
-			names = names[:len(names)-1]
+			names, starts = names[:len(names)-1], starts[:len(starts)-1]
 		case '"', '0':
 			text := token.String()
 			if within, n := from.StackIndex(from.StackDepth()); within == '{' && n%2 == 1 {
-				*name = text
+				if *name = text; text == "value" {
+					*name = leafOf(value[starts[len(starts)-1]:])
+				}
 			} else if holdsSecret(*name, text) {
-				token = jsontext.String(Mask)
+				token = jsontext.String(replace(text, []span{{0, len(text)}}, swap))
 			} else if kind == '"' {
-				token = jsontext.String(Text(text))
+				token = jsontext.String(Swap(text, swap))
 			}
 		}
 		if err := to.WriteToken(token); err != nil {
