@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -27,8 +29,9 @@ import (
 type MemoryOptions struct {
 	// Configure, if set, may change a node's config before each of its starts.
 	Configure func(node string, cfg *asa.Config)
-	// Dir holds the nodes' keys and databases. Empty means a temporary
-	// directory, which Close removes.
+	// Dir holds the nodes' keys and databases, in nodes/NAME. If an earlier lab
+	// has left them there, the nodes go on from that state, on new routers.
+	// Empty means a temporary directory, which Close removes.
 	Dir string
 	// Seed drives the loss on the ACP's links.
 	Seed uint64
@@ -75,6 +78,10 @@ func (m *Memory) Kernel(name string) *memkernel.Kernel {
 	}
 	return nil
 }
+
+// Wire returns what carries the ACP over the topology's nth link, from 0. It can
+// be delayed or silenced without waiting for the lab, whose State does not show that.
+func (m *Memory) Wire(link int) *memnet.Wire { return m.sim.segments[link].frames }
 
 // StateDir returns a node's state directory, which has the operator's credential.
 func (m *Memory) StateDir(node string) string { return stateDir(m.sim.Dir, node) }
@@ -132,8 +139,10 @@ func (s *simulation) build(ctx context.Context) error {
 	if err := errors.Join(problems...); err != nil {
 		return err
 	}
-	if err := provision(s.Dir, s.plan); err != nil {
-		return err
+	if _, err := os.Stat(filepath.Join(s.Dir, nodesDir)); errors.Is(err, fs.ErrNotExist) {
+		if err := provision(s.Dir, s.plan); err != nil {
+			return err
+		}
 	}
 	for _, name := range s.plan.Routers() {
 		if err := s.start(ctx, name); err != nil {
