@@ -28,6 +28,9 @@ type Status struct {
 	// Unroutable counts the times that packets were dropped here for lack of a
 	// route (RFC 8994 §6.12.1.14).
 	Unroutable uint64 `json:"unroutable,string"`
+	// Opened and Closed count the channels to neighbours since the node started.
+	Opened uint64 `json:"channels-opened,string"`
+	Closed uint64 `json:"channels-closed,string"`
 }
 
 // Interface is an interface that the node has been told to use.
@@ -80,6 +83,7 @@ func (n *Node) Status() Status {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	s := Status{Address: n.self.Address, Root: n.router.Root(), Rank: n.router.Rank(), Unroutable: n.unroutable}
+	s.Opened, s.Closed = uint64(n.lastLink), uint64(n.lastLink)-uint64(len(n.channels))
 	for _, a := range n.attachments {
 		if !a.standby {
 			s.Interfaces = append(s.Interfaces, Interface{a.Name, a.Address, a.Hardened, a.waitsFor()})

@@ -48,6 +48,7 @@ type Engine struct {
 	discoveries discoveryState
 	floods      floodState
 	tracers     tracers
+	counters    counters
 }
 
 // New returns an engine on the network. Objectives may be registered at once;
@@ -109,11 +110,16 @@ func (e *Engine) receiveDatagrams() error {
 			return err
 		}
 		e.trace(Received, d.Link, d.From, d.Data)
-		if len(d.Data) > wire.DefaultMaxSize || e.dull && !d.From.Addr().IsLinkLocalUnicast() {
+		if len(d.Data) > wire.DefaultMaxSize {
+			e.counters.malformed.Add(1)
+			continue
+		}
+		if e.dull && !d.From.Addr().IsLinkLocalUnicast() {
 			continue
 		}
 		m, err := wire.Parse(d.Data)
 		if err != nil {
+			e.counters.malformed.Add(1)
 			e.log.Debug("dropped a GRASP datagram", "from", d.From, "error", err)
 			continue
 		}

@@ -120,7 +120,7 @@ func (e *Engine) handleFlood(from neighbour, m wire.Message) {
 	if first {
 		f.deliver(from, &m, now)
 	}
-	relay := first && *hops > 1 && !e.dull && f.limit.allow(from.link, now)
+	relay := first && *hops > 1 && !e.dull && e.mayRelay(&f.limit, from.link, now)
 	f.mu.Unlock()
 	if relay && e.hasOtherLink(from.link) {
 		*hops--

@@ -31,7 +31,7 @@ func (e *Engine) handleDiscovery(from neighbour, m wire.Message) (relayed bool) 
 	d.mu.Lock()
 	_, repeat := d.relayed.get(sessionOf(&m), now)
 	if !repeat {
-		relayed = hops > 1 && e.hasOtherLink(from.link) && d.limit.allow(from.link, now)
+		relayed = hops > 1 && e.hasOtherLink(from.link) && e.mayRelay(&d.limit, from.link, now)
 		if relayed || r != nil {
 			d.relayed.put(sessionOf(&m), relayedDiscovery{name: name, from: from}, now)
 		}

@@ -168,6 +168,7 @@ func (s *session) read() (wire.Message, int, error) {
 		s.engine.trace(Received, 0, s.peer, item)
 		m, err := wire.Parse(bytes.Clone(item))
 		if err != nil {
+			s.engine.counters.malformed.Add(1)
 			return m, 0, s.reject(m, err)
 		}
 		if m.Type != wire.Noop {

@@ -46,7 +46,13 @@ func (e *Engine) Trace(ctx context.Context) iter.Seq2[Traced, error] {
 	}
 }
 
+// trace counts a message, and shows it to whoever traces.
 func (e *Engine) trace(d Direction, l Link, peer netip.AddrPort, msg []byte) {
+	if d == Sent {
+		e.counters.sent.add(msg)
+	} else {
+		e.counters.received.add(msg)
+	}
 	if e.tracers.count.Load() == 0 {
 		return
 	}
