@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 
@@ -33,14 +34,14 @@ A flag wins over its environment variable, and both win over the config file.`,
 	flags.StringVar(&given.API.YANGDir, "yang-dir", "", "serve the IETF's YANG modules from this `directory`")
 	flags.StringVar(&given.GRASP.Socket, "grasp-socket", "", "serve outside GRASP agents at this `path`, or \"none\" (default: beside the state directory)")
 	flags.StringArrayVar(&given.Membership.Expose, "expose", nil, "let 'tendril dial' reach this `port`, or PORT=ADDRESS:PORT, PORT=unix:PATH or PORT=exec:COMMAND (repeatable)")
-	flags.StringVar(&file, "config", "", "read settings from this YAML `file`")
+	flags.StringVar(&file, "config", "", "read settings from this YAML `file` (default: tendril/tendril.yaml in /etc or ~/.config, unless --state-dir is given)")
 	flags.TextVar(&level, "log-level", slog.LevelInfo, "log at this `level` and above: debug, info, warn or error")
 	fromEnvironment(flags, "listen", "interface", "plain", "netconf", "yang-dir", "grasp-socket", "expose", "config", "log-level")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		given.StateDir = c.stateDir
 		cfg := given
-		if file != "" {
+		if file = cmp.Or(file, c.usualConfigFile(cmd)); file != "" {
 			if err := cfg.ReadFile(file); err != nil {
 				return err
 			}
