@@ -14,7 +14,7 @@ import (
 // apply makes one step's change under a lease, or says how the step stands if
 // it was begun before.
 func (g *Gate) apply(ctx context.Context, from string, r stepRequest) (reply stepReply, err error) {
-	g.catchUp(ctx, false)
+	g.hearNews(ctx, false)
 	err = g.turn.do(ctx, func() error {
 		// A change that has begun is seen through, even if its caller goes away.
 		ctx := context.WithoutCancel(ctx)
@@ -80,8 +80,8 @@ func (g *Gate) permit(ctx context.Context, gr *grant, id string) (d Diff, v Verd
 	if expires := gr.review.Plan.Expires; !expires.IsZero() && time.Now().After(expires) {
 		return d, v, expired(expires)
 	}
-	consent := g.verifyApprovals(gr.review, gr.approvals) // again, since an approver may have been revoked
-	if err := cmp.Or(g.orders.hold(task, true), g.contact.permits(g.settings(), consent.byPerson(), gr.underWay)); err != nil {
+	consent, err := g.admit(gr)
+	if err := cmp.Or(g.orders.hold(task, true), err); err != nil {
 		return d, v, err
 	}
 	tool, err := g.tool(reviewed.Tool)

@@ -24,6 +24,11 @@ type consent struct {
 	approvers []pki.Identity
 	// doubt is why an approval that was offered does not count.
 	doubt error
+	// requester is who asked for the task, if the request bears that out, and
+	// otherwise the task's agent.
+	requester pki.Identity
+	// request names the signed request, if it was believed.
+	request string
 }
 
 // verifyApprovals checks each signature itself: the node that coordinates a
@@ -95,8 +100,8 @@ func (c consent) byPerson() bool {
 }
 
 // rank is that of the highest who asked for the plan or approved it.
-func (c consent) rank(t Task) (highest rank, who string) {
-	highest, who = rankOf(t.Requester), t.Requester.Name
+func (c consent) rank() (highest rank, who string) {
+	highest, who = rankOf(c.requester), c.requester.Name
 	for _, id := range c.approvers {
 		if rankOf(id) > highest {
 			highest, who = rankOf(id), id.Name
@@ -106,8 +111,12 @@ func (c consent) rank(t Task) (highest rank, who string) {
 }
 
 // provenance is the verdict on who proposed a plan. A node can speak only for
-// its own agent, so authority that policy gives to any other does not count.
+// its own agent, so authority that policy gives to any other does not count,
+// nor does it for the work that such an agent delegates.
 func provenance(t Task) Verdict {
+	if i := slices.IndexFunc(t.Delegators, func(name string) bool { return !strings.HasPrefix(name, "agent@") }); i >= 0 {
+		return Verdict{Rule: "unproven-agent", Reason: t.Origin + " cannot speak for " + t.Delegators[i], Need: Need{Approvals: 1}}
+	}
 	if own := pki.AgentOf(t.Origin); t.Agent.Name == own.Name && t.Agent.Kind == own.Kind && slices.Equal(t.Agent.Roles, own.Roles) {
 		return Verdict{}
 	}

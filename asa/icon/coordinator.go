@@ -106,7 +106,7 @@ func (c *Coordinator) review(ctx context.Context, p Proposal, replaces string) (
 			return Review{}, refuse(CodeInvalidPlan, "the plan does not do what was asked: %v", err)
 		}
 	}
-	r.Verdict = g.decide(Question{Point: BeforePlan, Task: r.Task, Review: &r}).Strictest(verdict).Strictest(provenance(r.Task))
+	r.Verdict = g.decide(Question{Point: BeforePlan, Task: r.Task, Review: &r}).Strictest(verdict).Strictest(provenance(r.Task)).Strictest(g.ambiguity(ctx, p.Words, r))
 	r.Verdict.Risk = r.Verdict.Risk.Max(r.Risk())
 	if r, err = r.sealed(); err != nil {
 		return Review{}, err

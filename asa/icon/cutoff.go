@@ -43,20 +43,22 @@ func (g *Gate) markCutOffs(ctx context.Context, steps []ReviewedStep) {
 }
 
 // lifelines returns the steps among entries whose undoing would cut this node
-// off from another. An undo has no lease that would bring the node back.
+// off from another, or from any for "". An undo has no lease that would bring
+// the node back.
 func (g *Gate) lifelines(ctx context.Context, entries []entry, other string) map[stamp]bool {
 	entries = slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return len(e.diff.Impact.Raised) == 0 })
 	if len(entries) == 0 || other == g.self {
 		return nil
 	}
 	t, needed := g.explore(ctx), map[stamp]bool{}
-	if !t.reach(g.self)[other] {
+	before := t.reach(g.self)
+	if other != "" && !before[other] {
 		return nil // the order came by a way that the topology does not show
 	}
 	for _, e := range entries {
 		links := t[g.self]
 		t[g.self] = without(links, e.diff.Impact.Raised)
-		if !t.reach(g.self)[other] {
+		if after := t.reach(g.self); other == "" && len(after) < len(before) || other != "" && !after[other] {
 			t[g.self], needed[e.stamp] = links, true
 		}
 	}

@@ -3,14 +3,11 @@ package icon
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/budget"
@@ -31,16 +28,15 @@ type Peers interface {
 	Supervisor(ctx context.Context) (string, error)
 }
 
-// Config is what a gate is made from. The first four fields are required.
+// Config is what a gate is made from. The first five fields are required.
 type Config struct {
 	DB    *store.DB
 	Log   *eventlog.Log
 	Peers Peers
 	// Mux is where the gate's operations are registered.
-	Mux   *rpc.Mux
-	Tools []Tool
-	// Policy is [Cautious] if nil.
+	Mux    *rpc.Mux
 	Policy Policy
+	Tools  []Tool
 	// CheckGoal refuses a plan that does not do what its goal says, or does
 	// more (ICON CTL-13). If nil, goals are not checked.
 	CheckGoal func(context.Context, Proposal) error
@@ -55,16 +51,19 @@ type Config struct {
 
 // A Gate is the only thing that changes its node's devices.
 type Gate struct {
-	config  Config
-	self    string
-	tools   map[string]Tool
-	journal journal
-	orders  *orders
-	leases  leases
-	contact contact
-	drift   atomic.Pointer[[]Drift] // as last found
-	engine  atomic.Pointer[Engine]
-	budget  budget.Book // this device's limits and, on the supervisor, the domain's
+	config     Config
+	self       string
+	tools      map[string]Tool
+	journal    journal
+	orders     *orders
+	leases     leases
+	contact    contact
+	outages    outages
+	outbox     outbox
+	informants informants
+	drift      atomic.Pointer[[]Drift] // as last found
+	engine     atomic.Pointer[Engine]
+	budget     budget.Book // this device's limits and, on the supervisor, the domain's
 
 	// turn is held through a whole change: the decision, the journal and the
 	// device. It guards the fields below.
@@ -89,21 +88,18 @@ type Gate struct {
 // registers the gate's operations. Call [Gate.Run] next.
 func NewGate(ctx context.Context, c Config) (*Gate, error) {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	if c.Policy == nil {
-		c.Policy = Cautious{}
-	}
 	g := &Gate{
 		config: c, self: c.Peers.Keyring().Node().Name, tools: map[string]Tool{}, journal: journal{c.DB, c.Log},
-		turn: newMutex(), device: newMutex(),
+		turn: newMutex(), device: newMutex(), outbox: outbox{due: make(chan struct{}, 1)},
 		grants: map[string]*grant{}, leases: leases{steps: map[stamp]entry{}, added: make(chan struct{}, 1)},
 	}
 	for _, tool := range c.Tools {
 		g.tools[tool.Name()] = tool
 	}
-	if err := c.DB.Migrate("icon", schema); err != nil {
+	if err := c.DB.Migrate("icon", schema, schemaOutbox); err != nil {
 		return nil, err
 	}
-	for _, load := range []func(context.Context) error{g.loadOrders, g.loadLocks, g.loadContact, g.recoverSteps} {
+	for _, load := range []func(context.Context) error{g.loadOrders, g.loadLocks, g.loadOutages, g.loadContact, g.recoverSteps} {
 		if err := load(ctx); err != nil {
 			return nil, fmt.Errorf("open the journal: %w", err)
 		}
@@ -120,6 +116,7 @@ func (g *Gate) Run(ctx context.Context) error {
 	loops.Go(func() { g.keepLeases(ctx) })
 	loops.Go(func() { g.keepContact(ctx) })
 	loops.Go(func() { g.keepIntent(ctx) })
+	loops.Go(func() { g.keepReminding(ctx) })
 	<-ctx.Done()
 	g.choresMu.Lock()
 	g.end()
@@ -136,30 +133,6 @@ func (g *Gate) later(chore func()) {
 	if g.life.Err() == nil {
 		g.chores.Go(chore)
 	}
-}
-
-// Read is an agent's only way to look at a device. It waits while the task is
-// paused.
-func (g *Gate) Read(ctx context.Context, t Task, a Action) (jsontext.Value, error) {
-	tool, err := g.reader(ctx, t, a)
-	if err != nil {
-		return nil, err
-	}
-	output, err := tool.Read(ctx, a)
-	if err := g.config.Log.Post(event(KindRead, t, ""), newReadRecord(a, output, err)); err != nil {
-		return nil, err
-	}
-	return output, err
-}
-
-func (g *Gate) reader(ctx context.Context, t Task, a Action) (Tool, error) {
-	if err := g.Consult(ctx, t); err != nil {
-		return nil, err
-	}
-	if err := g.decide(Question{Point: BeforeRead, Task: t, Action: a}).refusal(BeforeRead); err != nil {
-		return nil, g.refused(t, "", err)
-	}
-	return g.tool(a.Tool)
 }
 
 // Consult is called before an agent talks to a peer. It waits while the task is
@@ -234,26 +207,6 @@ func (g *Gate) refused(t Task, step string, err error) error {
 		g.post(event(KindRefused, t, step), rpc.AsError(err))
 	}
 	return err
-}
-
-// maxLoggedOutput bounds what the log keeps of one read. Of more it keeps the hash.
-const maxLoggedOutput = 16 << 10
-
-type readRecord struct {
-	Action
-	Output jsontext.Value `json:"output,omitzero"`
-	SHA256 string         `json:"output-sha256,omitzero"`
-	Error  string         `json:"error,omitzero"`
-}
-
-func newReadRecord(a Action, output jsontext.Value, err error) readRecord {
-	switch {
-	case err != nil:
-		return readRecord{Action: a, Error: err.Error()}
-	case len(output) > maxLoggedOutput:
-		return readRecord{Action: a, SHA256: fmt.Sprintf("%x", sha256.Sum256(output))}
-	}
-	return readRecord{Action: a, Output: output}
 }
 
 func names(ids []pki.Identity) []string {

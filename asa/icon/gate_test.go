@@ -12,6 +12,7 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/tools/linux"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -113,7 +114,7 @@ func TestAnApprovalWorksOnce(t *testing.T) {
 
 func TestARevokedApproverStopsCountingMidPlan(t *testing.T) {
 	inLab(t, func(l *lab) {
-		l.rule(func(q icon.Question) icon.Verdict { return slowly(q).Strictest(icon.Cautious{}.Decide(q)) })
+		l.rule(func(q icon.Question) icon.Verdict { return slowly(q).Strictest(policy.Default().Decide(q)) })
 		review := l.review(l.task("r1", alice), fourSteps())
 		j := l.start(review, l.approval(bob, review))
 		afterSteps(2)
@@ -304,7 +305,7 @@ func TestARuleThatArrivesMidPlanStopsTheNextStep(t *testing.T) {
 func TestEachDutyNeedsItsOwnRole(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.rule(func(q icon.Question) icon.Verdict {
-			return icon.Cautious{}.Decide(q).Strictest(icon.Verdict{Need: icon.Need{Duties: icon.Validation.Values()}})
+			return policy.Default().Decide(q).Strictest(icon.Verdict{Need: icon.Need{Duties: icon.Validation.Values()}})
 		})
 		task := l.task("r2", alice)
 		review, other := l.review(task, plan(add("r3", 1))), l.review(task, plan(add("r3", 2)))

@@ -19,10 +19,10 @@ const MaxReviewAge = 7 * 24 * time.Hour
 
 // A grant is a plan that may run on this node while it holds its lock.
 type grant struct {
-	plan      *planRecord
-	review    Review
-	steps     map[string]ReviewedStep // this node's, by ID
-	approvals []rpc.Envelope
+	plan   *planRecord
+	review Review
+	steps  map[string]ReviewedStep // this node's, by ID
+	proofs proofs
 	// left is the state in which the plan's steps so far have left each object.
 	left map[string]*State
 	// underWay is set if the plan was running when the supervisor last answered.
@@ -43,7 +43,7 @@ func (g *Gate) prepare(ctx context.Context, from string, r prepareRequest) (t ti
 	case time.Since(review.Time).Abs() > MaxReviewAge:
 		err = refuse(CodeStale, "the plan was reviewed at %s, more than %s ago; ask again", review.Time.Format(time.RFC3339), MaxReviewAge)
 	default:
-		g.catchUp(ctx, true)
+		g.hearNews(ctx, true)
 		if slices.ContainsFunc(review.Steps, func(s ReviewedStep) bool { return s.Node == g.self && len(s.Impact.Downed) > 0 }) {
 			g.markCutOffs(ctx, review.Steps) // the network may have lost a path since the review
 		}
@@ -56,17 +56,22 @@ func (g *Gate) prepare(ctx context.Context, from string, r prepareRequest) (t ti
 }
 
 func (g *Gate) grant(ctx context.Context, r prepareRequest) (ticket, error) {
-	review, approvals, task := r.Review, r.Approvals, r.Review.Task
+	review, task := r.Review, r.Review.Task
 	if err := g.orders.hold(task, true); err != nil {
 		return ticket{}, err
 	}
-	gr, err := g.resume(ctx, review, approvals)
+	gr, err := g.resume(ctx, review, sortProofs(r.Approvals))
 	if err != nil {
 		return ticket{}, err
 	}
-	consent := g.verifyApprovals(review, approvals)
-	if err := g.contact.permits(g.settings(), consent.byPerson(), gr.underWay); err != nil {
+	consent, err := g.admit(gr)
+	if err != nil {
 		return ticket{}, err
+	}
+	if spent, err := g.journal.spentElsewhere(ctx, consent.request, task); err != nil {
+		return ticket{}, err
+	} else if spent {
+		return ticket{}, refuse(CodeDenied, "the request of %s was for another task", task.Requester.Name)
 	}
 	// A plan that waits its turn for a lock is judged on the state that it then finds.
 	wanted := g.lockFor(gr, consent)
@@ -92,9 +97,19 @@ func (g *Gate) grant(ctx context.Context, r prepareRequest) (ticket, error) {
 	return ticket{Digest: review.Digest, Token: held.Token}, nil
 }
 
+// admit verifies a plan's proofs and applies the fallback mode. It is asked
+// before each step too, since a signer may have been revoked meanwhile.
+func (g *Gate) admit(gr *grant) (consent, error) {
+	c, err := g.verifyProofs(gr.review, gr.proofs)
+	if err == nil && gr.plan != nil && !c.byPerson() {
+		err = g.outages.since(gr.plan.Started)
+	}
+	return c, cmp.Or(err, g.contact.permits(g.settings(), c.byPerson(), gr.underWay))
+}
+
 // resume returns a grant that knows what the journal says of the plan so far.
-func (g *Gate) resume(ctx context.Context, review Review, approvals []rpc.Envelope) (*grant, error) {
-	gr := &grant{review: review, approvals: approvals, steps: map[string]ReviewedStep{}, left: map[string]*State{}}
+func (g *Gate) resume(ctx context.Context, review Review, p proofs) (*grant, error) {
+	gr := &grant{review: review, proofs: p, steps: map[string]ReviewedStep{}, left: map[string]*State{}}
 	for _, s := range review.Steps {
 		if s.Node == g.self {
 			gr.steps[s.ID] = s
@@ -144,7 +159,7 @@ func (g *Gate) judge(ctx context.Context, gr *grant, c consent, signOffs []rpc.E
 			if s.Node != g.self {
 				continue
 			}
-			if err := cmp.Or(g.fresh(s, now[0]), g.mayOverrule(ctx, s, review.Task, c)); err != nil {
+			if err := cmp.Or(g.fresh(s, now[0]), g.mayOverrule(ctx, s, c)); err != nil {
 				return err
 			}
 			review.Steps[i], now = now[0], now[1:]
@@ -159,8 +174,8 @@ func (g *Gate) judge(ctx context.Context, gr *grant, c consent, signOffs []rpc.E
 
 // mayOverrule refuses a step that would alter what a higher rank has set and
 // which still stands (ICON CTL-12).
-func (g *Gate) mayOverrule(ctx context.Context, s ReviewedStep, t Task, c consent) error {
-	mine, who := c.rank(t)
+func (g *Gate) mayOverrule(ctx context.Context, s ReviewedStep, c consent) error {
+	mine, who := c.rank()
 	if mine == personRank {
 		return nil
 	}
@@ -180,17 +195,18 @@ func (g *Gate) mayOverrule(ctx context.Context, s ReviewedStep, t Task, c consen
 func (g *Gate) record(ctx context.Context, gr *grant, c consent) error {
 	task := gr.review.Task
 	gr.plan = &planRecord{Review: gr.review.heading(), Approvers: c.approvers, Started: time.Now().UTC()}
-	gr.plan.Rank, gr.plan.Source = c.rank(task)
+	gr.plan.Rank, gr.plan.Source = c.rank()
 	return g.config.DB.Write(ctx, func(tx *store.Tx) error {
 		return errors.Join(
 			execJSON(tx, `INSERT INTO icon_plans (body, digest, task, started) VALUES (?, ?, ?, ?)`, gr.plan, gr.review.Digest, task.ID, gr.plan.Started.UnixNano()),
 			g.journal.involve(tx, task, g.self),
+			g.journal.spend(tx, c.request, task),
 			g.config.Log.Append(tx, event(KindGranted, task, ""), gr.plan))
 	})
 }
 
 func (g *Gate) lockFor(gr *grant, c consent) lock.Lock {
-	rank, who := c.rank(gr.review.Task)
+	rank, who := c.rank()
 	l := lock.Lock{
 		ID: gr.review.Digest, Owner: who, Task: gr.review.Task.ID, Rank: uint8(rank),
 		Expires: time.Now().Add(g.settings().Lease), Reason: gr.review.Plan.Summary, Scope: []string{lock.Everything},

@@ -48,6 +48,9 @@ func (g *Gate) carryOut(ctx context.Context, o *order) (Report, error) {
 	}
 	s.rollBack(ctx)
 	report := s.report()
+	if away := report.unknown(); len(away) > 0 && o.Signed.Command != Inquire && (!o.target().wide() || o.Signed.Command == Correct) {
+		g.owe(debt{s.signed, away})
+	}
 	if o.Signed.Command != Inquire {
 		g.post(eventlog.Event{Kind: KindOrderReported, Task: o.Order.Task, Actor: o.By.Name, Object: o.Order.String()}, report.brief())
 	}
@@ -229,7 +232,7 @@ func (s *spread) rollBack(ctx context.Context) {
 	}
 	slices.SortFunc(steps, func(a, b located) int { return cmp.Compare(b.stamp, a.stamp) })
 	for len(steps) > 0 {
-		node, request := steps[0].node, reverseRequest{Order: s.signed}
+		node, request := steps[0].node, reverseRequest{Order: s.signed, Late: s.order.late}
 		for ; len(steps) > 0 && steps[0].node == node && len(request.Stamps) < maxReverse; steps = steps[1:] {
 			request.Stamps = append(request.Stamps, steps[0].stamp)
 		}
@@ -276,6 +279,16 @@ func (s *spread) report() Report {
 		}
 	}
 	return r
+}
+
+// unknown lists the nodes that did not answer.
+func (r Report) unknown() (nodes []string) {
+	for _, out := range r.Nodes {
+		if out.Result == Unknown {
+			nodes = append(nodes, out.Node)
+		}
+	}
+	return nodes
 }
 
 // brief is the report for the log. Each node has logged its own changes.

@@ -69,6 +69,19 @@ CREATE TABLE icon_locks (body BLOB NOT NULL);
 CREATE TABLE icon_contact (lost INTEGER NOT NULL);
 INSERT INTO icon_contact VALUES (0);`
 
+const schemaOutbox = `
+-- Orders that this node holds for one that was away.
+CREATE TABLE icon_outbox (
+	node TEXT NOT NULL, key TEXT NOT NULL, body BLOB NOT NULL, time INTEGER NOT NULL,
+	PRIMARY KEY (node, key)
+) WITHOUT ROWID;
+
+-- The task that each requester's signed request was shown for.
+CREATE TABLE icon_requests (request TEXT PRIMARY KEY, root TEXT NOT NULL, time INTEGER NOT NULL) WITHOUT ROWID;
+
+CREATE TABLE icon_fail_safe (began INTEGER NOT NULL);
+INSERT INTO icon_fail_safe VALUES (0);`
+
 // A stamp names a step on its node and orders steps across nodes. It is the
 // time in nanoseconds, raised above the node's last stamp and that of the plan's
 // step before, so undoing by falling stamps is safe whatever the clocks say.
@@ -338,6 +351,7 @@ func (j journal) trim(ctx context.Context, now time.Time) error {
 			`DELETE FROM icon_steps WHERE digest IN (` + old + `)`,
 			`DELETE FROM icon_plans WHERE digest IN (` + old + `)`,
 			`DELETE FROM icon_involved WHERE time < ?1 AND task NOT IN (SELECT task FROM icon_plans)`,
+			`DELETE FROM icon_requests WHERE time < ?1`,
 			`DELETE FROM icon_runs WHERE time < ?1`,
 			`DELETE FROM icon_signoffs WHERE time < ?1`,
 		} {

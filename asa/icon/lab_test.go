@@ -18,6 +18,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/tools/linux"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -304,7 +305,7 @@ func (k watchedKernel) hook(text string, after bool) error {
 	return nil
 }
 
-// testPolicy is [icon.Cautious] until a test gives it rules.
+// testPolicy is [policy.Default] until a test gives it rules.
 type testPolicy struct {
 	mu       sync.Mutex
 	rules    func(icon.Question) icon.Verdict
@@ -321,7 +322,7 @@ func (p *testPolicy) Decide(q icon.Question) icon.Verdict {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.rules == nil {
-		return icon.Cautious{}.Decide(q)
+		return policy.Default().Decide(q)
 	}
 	return p.rules(q)
 }

@@ -129,7 +129,7 @@ func (g *Gate) enforce(ctx context.Context, o *order, first bool, tasks []Activi
 	if err == nil && o.mode() == Killed {
 		err = g.endKilled(ctx, o)
 	}
-	if err == nil && (o.Signed.Command == Undo || o.Order.Rollback) {
+	if err == nil && o.undoes() {
 		d.Steps, err = g.undoable(ctx, o)
 	}
 	return err
@@ -209,7 +209,7 @@ func (g *Gate) ran(ctx context.Context, o *order) bool {
 func (o *order) reaches(e entry) bool {
 	task := e.plan.Review.Task
 	switch {
-	case o.Signed.Command != Undo && !o.Order.Rollback, !o.concerns(task):
+	case !o.undoes(), !o.concerns(task):
 		return false
 	case len(o.Order.Steps) > 0:
 		return task.ID == o.Order.Task && slices.Contains(o.Order.Steps, e.step)
@@ -254,6 +254,9 @@ func (g *Gate) reverseByOrder(ctx context.Context, from string, r reverseRequest
 	named, err := g.journal.entriesAt(ctx, r.Stamps)
 	if err != nil {
 		return out, err
+	}
+	if r.Late {
+		from = ""
 	}
 	lifelines := g.lifelines(ctx, named, from) // asks other nodes, so not under the turn
 	err = g.turn.do(ctx, func() error {

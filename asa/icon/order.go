@@ -143,6 +143,8 @@ func (o Order) check(c Command) error {
 		problem = "takes no correction"
 	case c == Correct && !corrects:
 		problem = "needs a goal, a constraint, knowledge or steps"
+	case o.Correction.holdsSecret(): // a signed order is stored whole
+		problem = "takes no password or key: put the secret in a new intent"
 	case len(o.Correction.Steps) > 0 && o.Task == "":
 		problem = "can replace the steps of one task only"
 	default:

@@ -45,6 +45,11 @@ type Question struct {
 	Review *Review       // BeforePlan; also BeforeWrite, perhaps without its steps
 	Answer string        // BeforeAnswer
 
+	// Path, at BeforeRead, stands in for the YANG path that the action names.
+	// AnyPart asks whether some of what is there may be read, and not all.
+	Path    string
+	AnyPart bool
+
 	// Acting is set when the answer will be acted on at once, and not when a
 	// plan is only being reviewed. Approvers is then who has approved.
 	Acting    bool
@@ -197,31 +202,5 @@ func DefaultSettings() Settings {
 		Fallback:          FailSafe,
 		LocalGrace:        time.Hour,
 		ReconcileEvery:    5 * time.Second,
-	}
-}
-
-// Cautious is the policy that needs no document: reads run, every change waits
-// for a person, and one that cuts a node off waits for two.
-type Cautious struct{}
-
-// Settings implements [Policy].
-func (Cautious) Settings() Settings { return DefaultSettings() }
-
-// Decide implements [Policy].
-func (Cautious) Decide(q Question) Verdict {
-	switch q.Point {
-	case BeforeWrite:
-		return Verdict{Risk: q.Step.InherentRisk()}
-	case BeforePlan:
-		v := Verdict{
-			Rule: "people-decide", Reason: "every change waits for a person", Risk: q.Review.Risk(),
-			Blast: Blast{Devices: len(q.Task.Nodes)}, Need: Need{Approvals: 1, People: true},
-		}
-		if v.Risk == Critical {
-			v.Rule, v.Reason, v.Need.Approvals = "two-people", "a critical plan waits for two people", 2
-		}
-		return v
-	default:
-		return Verdict{Rule: "reads-run"}
 	}
 }

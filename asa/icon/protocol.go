@@ -25,6 +25,8 @@ const (
 	opRelease rpc.Op[releaseRequest, nothing]      = "tendril-gate:release"
 
 	opDeliver rpc.Urgent[signedOrder, delivery] = "tendril-gate:deliver"
+	opRemind  rpc.Urgent[signedOrder, nothing]  = "tendril-gate:remind"
+	opHold    rpc.Op[debt, nothing]             = "tendril-gate:hold"
 	opReverse rpc.Op[reverseRequest, reversals] = "tendril-gate:reverse"
 )
 
@@ -103,6 +105,8 @@ type releaseRequest struct {
 type reverseRequest struct {
 	Order  signedOrder
 	Stamps []stamp
+	// Late is set if a node that was away finishes the undo, and nobody watches.
+	Late bool
 }
 
 type seatRequest struct {
@@ -124,6 +128,8 @@ func (g *Gate) serve(m *rpc.Mux) {
 	opRevert.Handle(m, fromNode(g.revert))
 	opRelease.Handle(m, fromNode(g.release))
 	opDeliver.Handle(m, fromNode(g.deliver))
+	opRemind.Handle(m, fromNode(g.remind))
+	opHold.Handle(m, fromNode(g.hold))
 	opReverse.Handle(m, fromNode(g.reverseByOrder))
 	opHeartbeat.Handle(m, fromNode(g.heartbeat))
 	opSeat.Handle(m, fromNode(g.seat))
@@ -140,22 +146,6 @@ func fromNode[In, Out any](handle func(context.Context, string, In) (Out, error)
 		}
 		return handle(ctx, caller.Name, in)
 	}
-}
-
-func (g *Gate) check(ctx context.Context, _ string, r checkRequest) (nothing, error) {
-	if err := g.orders.hold(r.Task, true); err != nil {
-		return nothing{}, err
-	}
-	tool, err := g.reader(ctx, r.Task, r.Action)
-	if err != nil {
-		return nothing{}, err
-	}
-	err = tool.Check(ctx, r.Action)
-	g.post(event(KindRead, r.Task, ""), newReadRecord(r.Action, nil, err))
-	if err != nil {
-		return nothing{}, refuse(CodeFailed, "%v", err)
-	}
-	return nothing{}, nil
 }
 
 func (g *Gate) seat(_ context.Context, from string, r seatRequest) (nothing, error) {

@@ -152,7 +152,7 @@ func (g *Gate) restore(ctx context.Context, d drifted) error {
 	case g.settings().ReportDriftOnly:
 		return errors.New("it has vanished, and policy says only to report that")
 	}
-	g.catchUp(ctx, false)
+	g.hearNews(ctx, false)
 	return g.turn.do(ctx, func() error {
 		e := d.entry
 		diff, err := g.restoration(ctx, e)

@@ -14,6 +14,9 @@ import (
 type Proposal struct {
 	Task Task
 	Plan Plan
+	// Words are the intent and all that people have added to it, if it was given
+	// in words. A plan that had to guess at their meaning waits for a person.
+	Words string
 }
 
 // A Review is a plan as the gates see it: what each step would change, how

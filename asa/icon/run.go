@@ -18,14 +18,18 @@ import (
 // lock, applies and commits the steps in order, and runs the checks. It waits
 // out pauses, locks and limits, and tells progress so.
 //
+// The proofs are the signed submit-intent that began the task, or the outermost
+// task that delegated it, and then the approvals. Without the first, the plan
+// ranks no higher than an agent unless an approver does.
+//
 // If Run returns nil, the whole plan stands, even if ctx was cancelled meanwhile.
 // After [CodeNeedsApproval] nothing was written, and Run may be called with more
 // approvals. After [CodeKilled] the order decides what stays. If ctx ends with
 // another cause than [ErrCancelled], call Run again after the restart: no step is
 // applied twice. After any other error the plan has been undone, and the
 // message names whatever could not be.
-func (c *Coordinator) Run(ctx context.Context, review Review, approvals []rpc.Envelope, progress func(StepResult)) error {
-	r := &run{Coordinator: c, review: review, approvals: approvals, progress: progress, waiting: time.Now()}
+func (c *Coordinator) Run(ctx context.Context, review Review, proofs []rpc.Envelope, progress func(StepResult)) error {
+	r := &run{Coordinator: c, review: review, approvals: proofs, progress: progress, waiting: time.Now()}
 	stored, err := selectAll(context.WithoutCancel(ctx), c.gate.config.DB, scanJSON[runRecord], `SELECT body FROM icon_runs WHERE digest = ?`, review.Digest)
 	if err != nil {
 		return err
@@ -117,10 +121,25 @@ func (r *run) save(ctx context.Context, kind eventlog.Kind) error {
 	})
 }
 
-// forward tries the plan until it is done or cannot be. While it waits it holds
+// forward runs the plan. Unless a person has approved it, the start of fail-safe
+// mode ends it, whatever it is doing or waiting for.
+func (r *run) forward(ctx context.Context) error {
+	g := r.gate
+	if !g.verifyApprovals(r.review, sortProofs(r.approvals).approvals).byPerson() {
+		var stop func()
+		ctx, stop = g.outages.interrupt(ctx, r.review.Time)
+		defer stop()
+	}
+	if err := r.persist(ctx); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return nil
+}
+
+// persist tries the plan until it is done or cannot be. While it waits it holds
 // no lock and no seat, so a paused plan is in nobody's way and two plans cannot
 // wait for each other.
-func (r *run) forward(ctx context.Context) error {
+func (r *run) persist(ctx context.Context) error {
 	for {
 		changed := r.gate.orders.changes()
 		err := r.attempt(ctx)

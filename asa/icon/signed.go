@@ -30,6 +30,8 @@ type order struct {
 	Received time.Time    `json:"received"`
 	// Stopped lists the tasks of this node that the order ended.
 	Stopped []string `json:"stopped,omitempty"`
+	// late is set on the order that a node spreads again after it was away.
+	late bool
 }
 
 // open verifies an order and that its signer may give it.
@@ -97,6 +99,8 @@ func (o *order) mode() Mode {
 	}
 	return Running
 }
+
+func (o *order) undoes() bool { return o.Signed.Command == Undo || o.Order.Rollback }
 
 // final reports whether nothing can lift the order.
 func (o *order) final() bool { return o.mode() == Killed && !o.target().wide() }

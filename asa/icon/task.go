@@ -1,12 +1,14 @@
 package icon
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"time"
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon/redact"
 )
 
 // A Task says whose work something is. It goes with every request to a gate.
@@ -66,6 +68,13 @@ type Correction struct {
 	Knowledge string `json:"knowledge,omitzero"`
 	// Steps replace those of the plan, which passes the whole gate again.
 	Steps []Step `json:"step,omitempty"`
+}
+
+func (c Correction) holdsSecret() bool {
+	words := c.Goal + "\n" + c.Constraint + "\n" + c.Knowledge
+	return redact.Text(words) != words || slices.ContainsFunc(c.Steps, func(s Step) bool {
+		return len(s.Params) > 0 && bytes.Count(redact.JSON(s.Params), []byte(redact.Mask)) > bytes.Count(s.Params, []byte(redact.Mask))
+	})
 }
 
 // rank orders the sources of instructions (ICON CTL-12). It comes from the

@@ -50,6 +50,33 @@ type Committer interface {
 	Retract(ctx context.Context, d Diff) error
 }
 
+// A Restorer is a Tool that can put an object back over whatever has taken its
+// place. Of any other tool, the gate proposes the action that first made the change.
+type Restorer interface {
+	// Restore returns the action that leaves c's object as c.After.
+	Restore(c Change) (Action, error)
+}
+
+// A Pruner is a Tool whose reads return a tree of YANG nodes. Where policy
+// forbids only part of what a read asks for, the gate has that part left out and
+// does not refuse the read (ICON CTL-7).
+type Pruner interface {
+	// ReadPruned is Read, but keeps only the nodes that sight shows whole, and
+	// those that lead to them. A path names a list's entry by its keys, as in
+	// /ietf-interfaces:interfaces/interface[name='eth0'].
+	ReadPruned(ctx context.Context, a Action, sight func(path string) Sight) (jsontext.Value, error)
+}
+
+// Sight is how much of a YANG node an agent may read.
+type Sight uint8
+
+// The degrees of sight.
+const (
+	Hidden Sight = iota
+	Partly       // ask again for each child
+	Whole
+)
+
 // An Action is one call of a tool.
 type Action struct {
 	Tool   string         `json:"tool"`

@@ -33,6 +33,10 @@ type Policy struct {
 	version uint64
 }
 
+// Default returns the policy of a domain that has no document: reads run, every
+// change waits for a person, and a critical one waits for two.
+func Default() *Policy { return &Policy{doc: defaults()} }
+
 // A Situation is what rules react to, beside the question itself (ICON CTL-9, CTL-17).
 type Situation struct {
 	// Threat has the same four levels as risk. Empty is low.

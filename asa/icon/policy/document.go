@@ -25,6 +25,7 @@ type document struct {
 	Settings          settings           `yaml:"settings"`
 
 	readsHealth bool
+	checksTools bool
 }
 
 func defaults() *document {
@@ -44,6 +45,8 @@ func defaults() *document {
 type inventory struct {
 	Devices  map[string]device   `yaml:"devices"`
 	Services map[string]*service `yaml:"services"`
+	// Tools gives the operations of each tool that a program which embeds Tendril has added.
+	Tools map[string][]string `yaml:"tools"`
 }
 
 type device struct {

@@ -45,12 +45,12 @@ func (f facts) about(node string, a icon.Action, step *icon.ReviewedStep) *facts
 	return &f
 }
 
-// protocol is how the tool reaches its device. Tools but the kernel's are named after theirs.
-func (f *facts) protocol() string {
-	if f.action.Tool == "linux" {
+// protocol is how a tool reaches its device. Tools but the kernel's are named after theirs.
+func protocol(tool string) string {
+	if tool == "linux" {
 		return "netlink"
 	}
-	return f.action.Tool
+	return tool
 }
 
 func (f *facts) params() map[string]any {
@@ -80,7 +80,7 @@ func (f *facts) datastore() string {
 // objects are what a step changes, or the path that a read names, by default the root.
 func (f *facts) objects() (objects []string) {
 	if f.step == nil {
-		return []string{cmp.Or(f.param("path"), "/")}
+		return []string{cmp.Or(f.Path, f.param("path"), "/")}
 	}
 	for _, c := range f.step.Changes {
 		objects = append(objects, c.Object)

@@ -93,8 +93,8 @@ func (m *match) touches(f *facts) bool {
 		(m.Effects == nil || slices.ContainsFunc(m.Effects, func(e effect) bool { return e.of(f.step) })) &&
 		(m.Prefixes == nil || overlap(m.Prefixes, f.step.Impact.Prefixes)) &&
 		(m.Objects == nil || slices.ContainsFunc(f.objects(), func(object string) bool {
-			// To replace a YANG node's parent is to touch the node.
-			return slices.ContainsFunc(m.Objects, func(o string) bool { return under(object, o) || isPath(o) && mayHold(object, o) })
+			// To replace or read a YANG node's parent is to touch the node.
+			return slices.ContainsFunc(m.Objects, func(o string) bool { return under(object, o) || !f.AnyPart && mayHold(object, o) })
 		}))
 }
 
@@ -111,7 +111,7 @@ func (m *match) covers(f *facts) bool {
 			return slices.ContainsFunc(m.Prefixes, func(p prefix) bool { return contains(p.Prefix, inner) })
 		})) &&
 		(m.Objects == nil || all(f.objects(), func(object string) bool {
-			return slices.ContainsFunc(m.Objects, func(o string) bool { return under(object, o) })
+			return slices.ContainsFunc(m.Objects, func(o string) bool { return under(object, o) || f.AnyPart && mayHold(object, o) })
 		}))
 }
 
@@ -128,7 +128,7 @@ func covered(scope []match, f *facts) bool {
 func (m *match) fits(f *facts) bool {
 	has := func(list []string, value string) bool { return list == nil || slices.Contains(list, value) }
 	return has(m.Nodes, f.node) && has(m.Roles, f.device.Role) && has(m.Domains, f.device.Domain) &&
-		has(m.Ops, f.action.Op) && has(m.Tools, f.action.Tool) && has(m.Protocols, f.protocol()) &&
+		has(m.Ops, f.action.Op) && has(m.Tools, f.action.Tool) && has(m.Protocols, protocol(f.action.Tool)) &&
 		has(m.Requesters, f.Task.Requester.Name) && f.risk.Level() >= m.Risk.Level() &&
 		(m.Datastores == nil || slices.Contains(m.Datastores, f.datastore()))
 }
@@ -168,6 +168,9 @@ func (d *document) checkMatch(at textfile.Place, m *match, point icon.Point) {
 		if point == icon.BeforeRead && !isPath(object) {
 			at.At("objects").Item(i).Errorf(`the object of a read is a YANG path; pick other reads by "ops"`)
 		}
+	}
+	if d.checksTools {
+		d.checkCalls(at, m, point)
 	}
 	oneOf(at.At("risk"), "class of risk", m.Risk, classes())
 }

@@ -34,7 +34,7 @@ func mayHold(object, pattern string) bool {
 	have, ok := pathOf(object)
 	want := splitPath(pattern)
 	n := min(len(have), len(want))
-	return ok && slices.EqualFunc(have[:n], want[:n], pathNode.mayBe)
+	return ok && isPath(pattern) && slices.EqualFunc(have[:n], want[:n], pathNode.mayBe)
 }
 
 func isPath(object string) bool { return strings.HasPrefix(object, "/") }

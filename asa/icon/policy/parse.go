@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agnivade/levenshtein"
+
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/internal/textfile"
 )
@@ -24,7 +26,13 @@ const (
 )
 
 // Parse reads a document. Its error lists every mistake as "name:line: cause".
-func Parse(name string, text []byte) (*Policy, error) {
+func Parse(name string, text []byte) (*Policy, error) { return parse(name, text, true) }
+
+// load reads a document that a supervisor has accepted. That one may have known
+// other tools than this version does, so their names are not checked again.
+func load(name string, text []byte) (*Policy, error) { return parse(name, text, false) }
+
+func parse(name string, text []byte, checkTools bool) (*Policy, error) {
 	if len(text) > MaxDocument {
 		return nil, fmt.Errorf("%s is larger than the limit of %d KiB", name, MaxDocument>>10)
 	}
@@ -33,6 +41,7 @@ func Parse(name string, text []byte) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
+	d.checksTools = checkTools
 	d.checkInventory(top.At("inventory"))
 	d.checkAgents(top.At("agents"))
 	d.checkFigures(top)
@@ -54,9 +63,21 @@ func oneOf[T ~string](at textfile.Place, what string, value T, known []T) {
 	case value == "" || slices.Contains(known, value):
 	case len(known) == 0:
 		at.Errorf("unknown %s %.60q; the document defines none", what, value)
+	case nearest(value, known) != "":
+		at.Errorf("unknown %s %.60q; did you mean %q? Choose from %s", what, value, nearest(value, known), list(known))
 	default:
 		at.Errorf("unknown %s %.60q; choose from %s", what, value, list(known))
 	}
+}
+
+// nearest returns the known word that value may be a slip for, or "".
+func nearest[T ~string](value T, known []T) T {
+	word := strings.ToLower(string(value[:min(len(value), 100)]))
+	distance := func(other T) int { return levenshtein.ComputeDistance(word, string(other)) }
+	if best := slices.MinFunc(known, func(a, b T) int { return distance(a) - distance(b) }); distance(best) <= max(1, len(best)/3) {
+		return best
+	}
+	return ""
 }
 
 func list[T ~string](items []T) string {

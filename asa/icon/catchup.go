@@ -1,0 +1,101 @@
+package icon
+
+import (
+	"context"
+	"slices"
+	"sync"
+)
+
+// informants are the neighbours that a node had when it last wrote.
+type informants struct {
+	mu    sync.Mutex
+	names []string
+}
+
+// gained notes the neighbours of the moment, and reports whether one is new.
+func (i *informants) gained(now []string) bool {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	before := i.names
+	i.names = now
+	return slices.ContainsFunc(now, func(name string) bool { return !slices.Contains(before, name) })
+}
+
+// hearNews comes before every write, so that a node that returns obeys first
+// (ICON ARC-4). If the supervisor does not answer, the neighbours may know of a
+// stop. Unless forced, or a neighbour is new, a supervisor that has just failed
+// to answer is not waited for again.
+func (g *Gate) hearNews(ctx context.Context, force bool) {
+	neighbours := g.neighbours()
+	g.catchUp(ctx, g.informants.gained(neighbours) || force)
+	if g.contact.unanswered() {
+		ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout/4)
+		defer cancel()
+		g.tradeWith(ctx, neighbours)
+	}
+}
+
+// unanswered reports whether the last call to the supervisor failed.
+func (c *contact) unanswered() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.failing && !c.supervises
+}
+
+func (g *Gate) neighbours() (names []string) {
+	if g.config.Links != nil {
+		for _, l := range g.config.Links() {
+			names = append(names, l.Neighbour)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// tradeWith exchanges orders with some neighbours, and reports whether any answered.
+func (g *Gate) tradeWith(ctx context.Context, neighbours []string) bool {
+	return slices.Contains(each(neighbours[:min(len(neighbours), maxInformants)], func(_ int, node string) error {
+		reply, err := opHeartbeat.Call(ctx, g.config.Peers.Client(node), g.beat())
+		g.tradeOrders(ctx, g.config.Peers.Client(node), reply)
+		return err
+	}), nil)
+}
+
+// compareOrders returns the orders that a node with some standing ones has
+// missed, and the keys of those that this node has.
+func (g *Gate) compareOrders(ctx context.Context, node string, held []string) (missed []signedOrder, wanted []string, err error) {
+	missed, err = g.owedTo(ctx, node)
+	for _, o := range g.orders.standing() {
+		if !slices.Contains(held, o.key()) {
+			missed = append(missed, o.Signed)
+		}
+	}
+	return missed, slices.DeleteFunc(held, func(key string) bool { return g.orders.find(key) != nil }), err
+}
+
+func (g *Gate) remind(ctx context.Context, _ string, s signedOrder) (nothing, error) {
+	o, err := g.open(s)
+	if err != nil {
+		return nothing{}, g.refused(Task{}, "", err)
+	}
+	return nothing{}, g.obeyMissed(ctx, o)
+}
+
+// obeyMissed obeys an order that was given while this node was away. Nobody is
+// spreading it any more, so the node sees to the rest of an undo itself.
+func (g *Gate) obeyMissed(ctx context.Context, o *order) error {
+	if o.Order.Context != "" && o.Signed.Time.Before(o.Received) {
+		o.Received = o.Signed.Time // what the context has done since is new work
+	}
+	d, err := g.obey(ctx, o)
+	if err != nil || !o.undoes() || len(d.Stopped)+len(d.Steps) == 0 {
+		return err
+	}
+	again := &order{Signed: o.Signed, Order: o.Order, By: o.By, Received: o.Received, late: true}
+	g.later(func() {
+		if _, err := g.carryOut(g.life, again); err != nil {
+			g.config.Logger.Error("cannot finish a rollback", "order", o.Order.ID, "error", err)
+		}
+	})
+	return nil
+}

@@ -1,0 +1,68 @@
+package icon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/store"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+// proofs are the signed requests on which a plan rests.
+type proofs struct {
+	// request is the submit-intent that began the task, or the outermost task
+	// that delegated it. It is nil if the coordinator showed none.
+	request   rpc.Envelope
+	approvals []rpc.Envelope
+}
+
+// sortProofs tells the request, which comes first if at all, from the approvals.
+// One that nobody believes is passed over later like any bad approval.
+func sortProofs(all []rpc.Envelope) proofs {
+	if len(all) > 0 && all[0].Operation() == string(a2u.OpSubmit) {
+		return proofs{all[0], all[1:]}
+	}
+	return proofs{approvals: all}
+}
+
+// verifyProofs returns who asked for a plan and who approved it, as far as this
+// node can tell for itself (ICON CTL-12). A requester whose credential has been
+// revoked is an error.
+func (g *Gate) verifyProofs(r Review, p proofs) (consent, error) {
+	c, t := g.verifyApprovals(r, p.approvals), r.Task
+	c.requester = pki.Identity{Name: t.Agent.Name, Kind: pki.Agent}
+	if p.request == nil {
+		return c, nil
+	}
+	// The journal remembers for as long which task a request was spent on.
+	caller, _, err := a2u.OpSubmit.VerifyWithin(g.config.Peers, p.request, Retention)
+	switch {
+	case errors.Is(err, pki.ErrRevoked) && !c.byPerson():
+		return c, refuse(CodeDenied, "whoever asked for the task no longer may: %v", err)
+	case err == nil && caller.Name == t.Requester.Name && (caller.Target == t.Origin || len(t.Ancestors) > 0):
+		c.requester, c.request = caller.Identity, fmt.Sprint(caller.Name, " ", caller.Signed.UnixNano())
+	}
+	return c, nil
+}
+
+// spentElsewhere reports whether a request has already been shown for another task than t.
+func (j journal) spentElsewhere(ctx context.Context, request string, t Task) (bool, error) {
+	roots, err := selectAll(ctx, j.db, scanValue[string], `SELECT root FROM icon_requests WHERE request = ?`, request)
+	return slices.ContainsFunc(roots, func(root string) bool { return root != t.root() }), err
+}
+
+// root returns the outermost task that delegated t, or t itself.
+func (t Task) root() string { return cmp.Or(append(slices.Clip(t.Ancestors), t.ID)...) }
+
+func (journal) spend(tx *store.Tx, request string, t Task) (err error) {
+	if request != "" {
+		_, err = tx.Exec(`REPLACE INTO icon_requests VALUES (?, ?, ?)`, request, t.root(), time.Now().UnixNano())
+	}
+	return err
+}
