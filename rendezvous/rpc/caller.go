@@ -22,9 +22,10 @@ type Caller struct {
 
 	// The rest is read from Proof.
 
-	Signed  time.Time // by the signer's clock
-	Target  string    // the node that the request was first sent to
-	Voucher string    // the node that signed in the caller's name, if the caller did not sign
+	Signed   time.Time // by the signer's clock
+	Target   string    // the node that the request was first sent to
+	Voucher  string    // the node that signed in the caller's name, if the caller did not sign
+	Delegate string    // the node that signed under the caller's [Delegation]
 }
 
 // Authenticate returns the caller that has proved to a transport, such as TLS

@@ -16,6 +16,7 @@ type Client struct {
 	pool       *pool
 	credential func() pki.Credential
 	node       string // empty: the node that is dialled
+	under      Delegation
 }
 
 // NewClient returns a client of the node that dial connects to.
@@ -60,7 +61,7 @@ func (c *Client) begin(ctx context.Context, operation string, class grasp.Class,
 	if err != nil {
 		return nil, nil, Errorf(InvalidRequest, "encode the input of %s: %w", operation, err)
 	}
-	s, err := c.send(ctx, route{c.node, class}, request{Operation: operation, Input: input})
+	s, err := c.send(ctx, route{c.node, class}, request{Operation: operation, Input: input, Under: c.under})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -146,6 +146,11 @@ func (c *serverConn) authenticate(envelope Envelope) (opened, error) {
 	if err := r.checkAge(self, MaxClockSkew); err != nil {
 		return r, err
 	}
+	if r.grant != nil { // by this node's clock too, since the delegate dates its own requests
+		if err := r.grant.covers(time.Now()); err != nil {
+			return r, err
+		}
+	}
 	if c.via == viaSocket && r.caller.Name == self {
 		// Whoever can read a node's key and open its socket may look at that node.
 		r.caller.Roles = append(r.caller.Roles, pki.ReadOnly)

@@ -9,6 +9,8 @@
 // of a domain by GRASP and rendezvous. All are safe for concurrent use.
 //
 // The server authenticates; each handler authorises, from its [Caller].
+// A requester that cannot sign each request, such as a person at a browser,
+// gives a node a [Delegation].
 //
 // # On the wire
 //

@@ -36,6 +36,7 @@ type request struct {
 	Nonce     []byte          `cbor:"5,keyasint"`
 	For       *pki.Identity   `cbor:"6,keyasint,omitempty"` // the user whom the signer authenticated,
 	ForSerial string          `cbor:"7,keyasint,omitempty"` // and by which certificate
+	Under     Delegation      `cbor:"9,keyasint,omitempty"` // the signer's leave to ask in another's name
 }
 
 func nonce(challenge []byte, count uint64) []byte {
@@ -84,10 +85,27 @@ func (r request) seal(by pki.Credential) (Envelope, error) {
 type opened struct {
 	request
 	caller Caller
-	signer *x509.Certificate
+	signer *x509.Certificate // under a delegation, the requester's
+	grant  *grant
 }
 
+// open returns the request with the caller whose it is, who need not be its signer.
 func (e Envelope) open(keyring *pki.Keyring, via string) (opened, error) {
+	r, err := e.verify(keyring)
+	r.caller.Via = via
+	switch {
+	case err != nil:
+		return opened{}, err
+	case r.Under != nil:
+		return r.delegated(keyring)
+	case r.For != nil:
+		return r.vouched(keyring)
+	}
+	return r, nil
+}
+
+// verify checks the signature, and takes the signer to be the caller.
+func (e Envelope) verify(keyring *pki.Keyring) (opened, error) {
 	var message cose.Sign1Message
 	if err := message.UnmarshalCBOR(e); err != nil {
 		return opened{}, Errorf(Unauthorized, "the request is not a signed envelope: %w", err)
@@ -112,20 +130,22 @@ func (e Envelope) open(keyring *pki.Keyring, via string) (opened, error) {
 	if err != nil {
 		return opened{}, err
 	}
+	caller := Caller{Identity: id, Serial: pki.Serial(cert), Proof: e, Signed: time.Unix(0, r.Signed).UTC(), Target: r.Target}
+	return opened{request: r, caller: caller, signer: cert}, nil
+}
 
-	caller := Caller{Identity: id, Serial: pki.Serial(cert), Via: via, Proof: e, Signed: time.Unix(0, r.Signed).UTC(), Target: r.Target}
-	if r.For != nil {
-		self := keyring.Node()
-		if id.Kind != pki.Node || !id.Has(pki.Supervisor) && id.Address != self.Address {
-			return opened{}, Errorf(Forbidden, "%s is not a supervisor, so %s does not take its word for what %.80q asked: ask through the supervisor, or with the tendril command",
-				id.Name, self.Name, r.For.Name)
-		}
-		if keyring.Trust().IsRevoked(r.ForSerial) {
-			return opened{}, Errorf(Unauthorized, "%s refuses the credential: the certificate of %.80q has been %w", self.Name, r.For.Name, pki.ErrRevoked)
-		}
-		caller.Identity, caller.Serial, caller.Voucher = *r.For, r.ForSerial, id.Name
+// vouched turns a node's request into that of the user whom it authenticated.
+func (o opened) vouched(keyring *pki.Keyring) (opened, error) {
+	self, node := keyring.Node(), o.caller.Identity
+	if node.Kind != pki.Node || !node.Has(pki.Supervisor) && node.Address != self.Address {
+		return opened{}, Errorf(Forbidden, "%s is not a supervisor, so %s does not take its word for what %.80q asked: ask through the supervisor, or with the tendril command",
+			node.Name, self.Name, o.For.Name)
 	}
-	return opened{r, caller, cert}, nil
+	if keyring.Trust().IsRevoked(o.ForSerial) {
+		return opened{}, Errorf(Unauthorized, "%s refuses the credential: the certificate of %.80q has been %w", self.Name, o.For.Name, pki.ErrRevoked)
+	}
+	o.caller.Identity, o.caller.Serial, o.caller.Voucher = *o.For, o.ForSerial, node.Name
+	return o, nil
 }
 
 // checkAge refuses a request from the future, or from longer ago than maxAge.
