@@ -23,12 +23,13 @@ func (n *Node) wireMembership(context.Context) (err error) {
 	}
 	n.run("peers", n.peers.Run)
 	service, err := membership.New(membership.Config{
-		Dir: n.dir, ACP: n.acp, Engine: n.grasp, Peers: n.peers, Mux: n.mux, Events: n.log, Logger: n.logger,
+		Dir: n.dir, ACP: n.acp, Engine: n.grasp, Peers: n.peers, Mux: n.mux, Events: n.log, Logger: n.logger, Election: n.election,
 	})
 	if err != nil {
 		return err
 	}
 	n.run("membership", service.Run)
+	n.wireHerald()
 	return dial.Register(n.mux, n.Name(), n.cfg.Membership.Expose, func(e eventlog.Event) {
 		if err := n.log.Post(e, nil); err != nil {
 			n.logger.Error("cannot log an event", "kind", e.Kind, "actor", e.Actor, "object", e.Object, "error", err)

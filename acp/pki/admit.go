@@ -102,6 +102,9 @@ func (a *Authority) reissue(old *x509.Certificate, key crypto.PublicKey, derive 
 		g := Grant{Identity: id, Lifetime: record.Expires.Sub(record.Issued), By: record.IssuedBy, AllDuties: record.AllDuties}
 		if id.Kind == Node {
 			g.Lifetime = r.nodeLifetime()
+			if slices.Contains(r.Appointed, id.Address) {
+				g.Roles = []Role{Supervisor}
+			}
 		} else if err := r.checkGrant(g); err != nil {
 			return err
 		}

@@ -109,7 +109,7 @@ func (a *Authority) Revoke(nameOrSerial string) (revoked []Record, list []byte, 
 			if !strings.EqualFold(record.Name, name) && !strings.EqualFold(record.Name, agentPrefix+name) && !strings.EqualFold(record.Serial, nameOrSerial) {
 				continue
 			}
-			if record.Has(Supervisor) {
+			if record.Has(Supervisor) && record.Revoked.IsZero() && !r.hasOtherSupervisor(record.Name, now) {
 				return refuse(ErrConflict, "%s is the supervisor and holds the CA's key, so revoking it would protect nothing: start a new domain instead", record.Name)
 			}
 			if node, builtIn := record.Home(); builtIn && !strings.EqualFold(node, name) {

@@ -23,7 +23,7 @@ func NewKeyring(trust *Trust, node, agent Credential) *Keyring {
 // Trust returns the node's view of its domain.
 func (k *Keyring) Trust() *Trust { return k.trust }
 
-// Node returns the credential that proves membership. Its identity never changes.
+// Node returns the credential that proves membership. Its name and address never change.
 func (k *Keyring) Node() Credential {
 	k.mu.RLock()
 	defer k.mu.RUnlock()

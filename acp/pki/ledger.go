@@ -2,6 +2,7 @@ package pki
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -23,6 +24,8 @@ type Records struct {
 	Issued      []Record     `json:"issued"`
 	Invitations []Invitation `json:"invitations,omitempty"`
 	Revocations []byte       `json:"revocations,omitempty"` // the latest list, in DER
+	// Appointed lists the nodes that were made supervisors after they joined.
+	Appointed []netip.Addr `json:"appointed,omitempty"`
 }
 
 // A Record describes one certificate that was issued.
@@ -72,6 +75,7 @@ func (r *Records) prune(now time.Time) {
 func (r *Records) clone() Records {
 	c := *r
 	c.Issued, c.Invitations = slices.Clone(r.Issued), slices.Clone(r.Invitations)
+	c.Appointed = slices.Clone(r.Appointed)
 	return c
 }
 

@@ -28,30 +28,31 @@ func Connect(ctx context.Context, dir *statedir.Dir, credential *pki.Credential)
 	if err != nil {
 		return nil, nil, err
 	}
-	if !keyring.Node().Has(pki.Supervisor) {
-		client, err := signing(dir, keyring, credential, dir.DialControl)
-		if err != nil {
-			return nil, nil, err
-		}
-		supervisor, err := Supervisor(ctx, client)
-		if err != nil {
-			client.Close()
-		}
-		return supervisor, func() { client.Close() }, err
-	}
-
-	dial, stop := dir.DialControl, func() error { return nil }
-	if probe, err := dir.DialControl(ctx); err == nil {
-		probe.Close()
-	} else if errors.Is(err, statedir.ErrNotRunning) {
+	if keyring.Node().Has(pki.Supervisor) && stopped(ctx, dir) {
 		server, err := standIn(dir, keyring)
 		if err != nil {
 			return nil, nil, err
 		}
-		dial, stop = server.Dial, server.Close
+		client, err := signing(dir, keyring, credential, server.Dial)
+		return client, func() { _ = errors.Join(client.Close(), server.Close()) }, err
 	}
-	client, err := signing(dir, keyring, credential, dial)
-	return client, func() { _ = errors.Join(client.Close(), stop()) }, err
+	client, err := signing(dir, keyring, credential, dir.DialControl)
+	if err != nil {
+		return nil, nil, err
+	}
+	supervisor, err := Supervisor(ctx, client)
+	if err != nil {
+		client.Close()
+	}
+	return supervisor, func() { client.Close() }, err
+}
+
+func stopped(ctx context.Context, dir *statedir.Dir) bool {
+	probe, err := dir.DialControl(ctx)
+	if err == nil {
+		probe.Close()
+	}
+	return errors.Is(err, statedir.ErrNotRunning)
 }
 
 // signing chooses what to sign with. Where the operator's credential has lapsed,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/tendril/tendril/acp/enrol"
@@ -25,6 +26,7 @@ const maxInvitation = 30 * 24 * time.Hour
 
 // A desk serves administrators from the domain's CA.
 type desk struct {
+	self      string
 	authority *pki.Authority
 	adopt     func(revocations []byte) error
 	audit     func(kind eventlog.Kind, actor, object string, body any)
@@ -105,6 +107,9 @@ func (d desk) list(rpc.Caller, struct{}) (Records, error) {
 }
 
 func (d desk) revoke(caller rpc.Caller, in RevokeInput) (Records, error) {
+	if records, err := d.authority.Records(); err == nil && len(records.Supervisors()) > 1 && strings.EqualFold(in.Name, d.self) {
+		return Records{}, rpc.Errorf(rpc.Conflict, "%s leads, and cannot revoke itself: stop it, and ask again when another has taken over", d.self)
+	}
 	revoked, list, err := d.authority.Revoke(in.Name)
 	if err != nil {
 		return Records{}, err

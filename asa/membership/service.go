@@ -22,6 +22,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous"
@@ -34,7 +35,7 @@ const (
 	round = 15 * time.Second
 )
 
-// Config holds the parts of a node that its membership needs. All are required.
+// Config holds the parts of a node that its membership needs. All but Election are required.
 type Config struct {
 	Dir    *statedir.Dir
 	ACP    *acp.Node
@@ -43,6 +44,8 @@ type Config struct {
 	Mux    *rpc.Mux
 	Events *eventlog.Log
 	Logger *slog.Logger
+	// Election is a supervisor's.
+	Election *shared.Election
 }
 
 // A Service is one node's share of the work.
@@ -52,13 +55,14 @@ type Service struct {
 	gossip    *gossip
 	authority *pki.Authority       // nil except on the supervisor,
 	est       *rendezvous.Listener // and so is this
+	ledger    *sharedLedger        // nil unless there may be several supervisors
 	saved     []pki.Member
 }
 
 // New registers the node's operations and objectives. Call [Service.Run] next.
 func New(c Config) (_ *Service, err error) {
 	s := &Service{c: c, keyring: c.Peers.Keyring()}
-	if s.keyring.Node().Has(pki.Supervisor) {
+	if c.Election != nil {
 		if err := s.supervise(); err != nil {
 			return nil, err
 		}
@@ -66,15 +70,23 @@ func New(c Config) (_ *Service, err error) {
 		s.recallMembers()
 	}
 	opSupervisor.Handle(c.Mux, func(ctx context.Context, _ rpc.Caller, _ struct{}) (string, error) { return c.Peers.Supervisor(ctx) })
+	opAppoint.Handle(c.Mux, s.appointed)
 	s.gossip, err = newGossip(c)
 	return s, err
 }
 
 func (s *Service) supervise() (err error) {
-	if s.authority, err = s.c.Dir.Authority(); err != nil {
+	ledger := s.c.Dir.Ledger()
+	if s.c.Election.Contested() {
+		s.ledger = &sharedLedger{store: s.c.Election.Store(), dir: s.c.Dir}
+		ledger = s.ledger
+		s.c.Election.Assign(shared.Duty{TakeOver: s.takeOver})
+	}
+	if s.authority, err = s.c.Dir.AuthorityWith(ledger); err != nil {
 		return err
 	}
-	desk{authority: s.authority, adopt: s.adopt, audit: s.audit}.register(s.c.Mux)
+	desk{self: s.c.Peers.Self(), authority: s.authority, adopt: s.adopt, audit: s.audit}.register(s.c.Mux)
+	OpAddSupervisor.Handle(s.c.Mux, s.addSupervisor)
 	s.c.Peers.SetRoster(s.roster)
 	// Stop and undo must work even if the ledger is damaged.
 	if err := errors.Join(s.readLedger(), renewOwn(s.authority, s.keyring, s.c.Dir)); err != nil {
@@ -94,6 +106,9 @@ func (s *Service) Run(ctx context.Context) error {
 	if s.authority != nil {
 		registrar := enrol.Registrar{Authority: s.authority, Keyring: s.keyring, Logger: s.c.Logger, Enrolled: s.welcome}
 		tasks.Go(func() error { return registrar.Serve(ctx, s.est.Net()) })
+	}
+	if s.ledger != nil {
+		tasks.Go(func() error { s.c.Election.Follow(ctx, ledgerKey, s.copyLedger); return nil })
 	}
 	if err := tasks.Wait(); !errors.Is(err, net.ErrClosed) {
 		return err
@@ -150,6 +165,19 @@ func (s *Service) readLedger() error {
 		return nil
 	}
 	return s.adopt(records.Revocations)
+}
+
+func (s *Service) copyLedger(entry shared.Entry) error {
+	return errors.Join(s.ledger.keep(entry), s.readLedger())
+}
+
+// takeOver has a new leader know every revocation before it serves.
+func (s *Service) takeOver(ctx context.Context, _ *shared.Term) error {
+	entry, err := s.ledger.filled(ctx)
+	if err != nil {
+		return err
+	}
+	return s.copyLedger(entry)
 }
 
 func (s *Service) roster() ([]pki.Member, error) {

@@ -242,9 +242,8 @@ func (e *Election) poll(life context.Context, b *ballot) (*Term, error) {
 	if leader.Name != "" && !mine && time.Since(b.since) < patience {
 		return nil, nil
 	}
-	// Numbered by the clock, so that a store that was lost or restored still outnumbers what nodes hold.
 	next := e.self
-	next.Term = max(leader.Term+1, uint64(time.Now().Unix())) //nolint:gosec // the time is positive
+	next.Term = NextTerm(leader.Term)
 	b.claimed = next.Term
 	return nil, e.put(ctx, seen, next)
 }

@@ -30,6 +30,10 @@ type Term struct {
 	fence Revisions // nil for a supervisor that is alone
 }
 
+// NextTerm numbers a term by the clock, so that a store that was lost or
+// restored still outnumbers what the nodes hold.
+func NextTerm(last uint64) uint64 { return max(last+1, uint64(max(time.Now().Unix(), 0))) }
+
 // Context ends with the term.
 func (t *Term) Context() context.Context { return t.ctx }
 

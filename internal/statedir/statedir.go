@@ -8,7 +8,8 @@
 //	revoked.crl                 the latest revocation list, in DER
 //	members.json                the other nodes, as far as known
 //	operator.pem, operator.key  what commands sign with by default
-//	ca.key, ledger.json         on the supervisor: the CA and what it has issued
+//	ca.key, ledger.json         on a supervisor: the CA and what it has issued
+//	term.json                   which supervisor leads, if there have been several
 //	tendril.db                  tasks, journal and event log
 //	control.sock, lock          while the daemon runs
 package statedir
