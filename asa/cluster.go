@@ -87,7 +87,19 @@ func (n *Node) standForElection(config *tls.Config) error {
 	}
 	n.onClose(store.Close)
 	n.run("etcd", func(ctx context.Context) error { store.Compact(ctx, etcdHistory); return nil })
-	n.election = shared.NewElection(store, n.Name(), n.logger)
+	n.election = shared.NewElection(store, n.Name(), n.ofUse, n.logger)
+	n.checkpoints = cluster.Checkpoints{Store: store}
+	return nil
+}
+
+// ofUse returns an error if the nodes could not follow this supervisor, though etcd might elect it.
+func (n *Node) ofUse() error {
+	if n.keyring.Trust().IsRevoked(pki.Serial(n.keyring.Node().Certificate)) {
+		return errors.New("it has been revoked")
+	}
+	if len(n.acp.Links()) == 0 && len(n.peers.Supervisors()) > 1 {
+		return errors.New("it has no neighbour in the ACP")
+	}
 	return nil
 }
 

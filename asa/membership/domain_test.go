@@ -16,6 +16,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/membership"
 	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -99,6 +100,9 @@ func (d *domain) start(n *node) {
 	n.ACP = must(acp.New(acp.Config{Keyring: keyring, Interfaces: []string{"eth*"}, Media: n.host}))
 	n.Engine, n.server = grasp.New(n.ACP, grasp.Options{}), rpc.NewServer(n.Mux, keyring, nil)
 	n.Peers = must(rpc.NewPeers(n.Engine, n.server))
+	if keyring.Node().Has(pki.Supervisor) {
+		n.Election = shared.Alone(must(shared.OpenSQLite(db)), n.Logger)
+	}
 	ping.Handle(n.Mux, func(_ context.Context, c rpc.Caller, _ struct{}) (string, error) { return c.Name, nil })
 
 	ctx, cancel := context.WithCancel(context.Background())

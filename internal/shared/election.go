@@ -45,6 +45,7 @@ type Duty struct {
 type Election struct {
 	store   Store
 	self    claim
+	fit     func() error
 	log     *slog.Logger
 	duties  []Duty
 	alone   *Term
@@ -60,8 +61,9 @@ type claim struct {
 }
 
 // NewElection makes a supervisor a candidate among all that use the store.
-func NewElection(s Store, name string, log *slog.Logger) *Election {
-	return &Election{store: s, self: claim{Name: name, Process: rand.Text()}, log: log}
+// While fit returns an error, it neither stands nor holds on to the lead.
+func NewElection(s Store, name string, fit func() error, log *slog.Logger) *Election {
+	return &Election{store: s, fit: fit, self: claim{Name: name, Process: rand.Text()}, log: log}
 }
 
 // Alone returns the election of a supervisor that has the store to itself. It
@@ -109,7 +111,7 @@ func (e *Election) Trouble() error {
 
 func (e *Election) note(err error) {
 	if was := e.trouble.Swap(&err); err != nil && (was == nil || *was == nil) {
-		e.log.Error("this supervisor cannot stand for election", "error", err)
+		e.log.Warn("this supervisor cannot stand for election", "reason", err)
 	}
 }
 
@@ -122,7 +124,7 @@ func (e *Election) Run(ctx context.Context) {
 	}
 	for t := e.campaign(ctx); t != nil; t = e.campaign(ctx) {
 		var pulse sync.WaitGroup
-		pulse.Go(t.keepAlive)
+		pulse.Go(func() { t.keepAlive(e.fit) })
 		e.log.Info("this supervisor leads", "term", t.Number)
 		e.serve(t)
 		pulse.Wait()
@@ -210,6 +212,9 @@ func (e *Election) campaign(ctx context.Context) *Term {
 // poll looks at the leader once, and claims its place if it has gone. A claim
 // counts when a later poll finds it, so one whose answer was lost counts too.
 func (e *Election) poll(life context.Context, b *ballot) (*Term, error) {
+	if err := e.fit(); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(life, attemptTimeout)
 	defer cancel()
 	entries, err := e.store.List(ctx, electionPrefix)

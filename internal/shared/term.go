@@ -82,9 +82,13 @@ func (t *Term) commit(timeout time.Duration, writes ...Write) error {
 func (t *Term) depose(why error) { t.end(fmt.Errorf("%w: %v", ErrDeposed, why)) } //nolint:errorlint // why may be a context's error, which callers must not take for their own
 
 // keepAlive shows the other supervisors that this one works, until the term ends.
-func (t *Term) keepAlive() {
+func (t *Term) keepAlive(fit func() error) {
 	for heard := time.Now(); wait.For(t.ctx, pulsePeriod) == nil; {
-		switch err := t.commit(attemptTimeout, Write{pulseKey, []byte("alive")}); {
+		err := fit()
+		if err == nil {
+			err = t.commit(attemptTimeout, Write{pulseKey, []byte("alive")})
+		}
+		switch {
 		case err == nil:
 			heard = time.Now()
 		case errors.Is(err, ErrChanged), time.Since(heard) > 2*patience:
