@@ -24,7 +24,31 @@ type Confirmation struct {
 
 	// PlanDigest identifies exactly the plan that an approval would let run.
 	PlanDigest string `json:"tendril-a2u:plan-digest,omitempty"`
+
+	// Escalation is set if the agent itself asks for the decision.
+	Escalation *Escalation `json:"tendril-a2u:escalation,omitzero"`
+	// PassedBy names those who passed the decision on, in order.
+	PassedBy []string `json:"tendril-a2u:passed-by,omitempty"`
 }
+
+// An Escalation is what an agent cannot or should not settle by itself.
+type Escalation struct {
+	Kind   EscalationKind `json:"kind"`
+	Reason string         `json:"reason"`
+}
+
+// EscalationKind says what an agent escalates.
+type EscalationKind string
+
+// The kinds of escalation.
+const (
+	Decision EscalationKind = "decision"
+	Anomaly  EscalationKind = "anomaly"
+	Conflict EscalationKind = "conflict"
+)
+
+// Values lists the kinds of escalation.
+func (EscalationKind) Values() []EscalationKind { return []EscalationKind{Decision, Anomaly, Conflict} }
 
 // Resolution is the answer to a confirmation. ResolvedBy is the name on the
 // client's credential, and ClaimedBy a different name that the client gave.

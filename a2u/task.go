@@ -23,6 +23,18 @@ type Task struct {
 
 	// ConfirmationID names the task's latest confirmation.
 	ConfirmationID string `json:"tendril-a2u:confirmation-id,omitempty"`
+	// ParentID names the task that delegated this one, which may be another node's.
+	ParentID string `json:"tendril-a2u:parent-task-id,omitempty"`
+	// Undone is set once an order has taken back any of the task's changes.
+	Undone *Undone `json:"tendril-a2u:undone,omitzero"`
+}
+
+// Undone tells of the latest order that took back changes of a task.
+type Undone struct {
+	By string    `json:"by"`
+	At time.Time `json:"at"`
+	// Partly is set if the order was for some steps only, or could not be carried out whole.
+	Partly bool `json:"partly,omitzero"`
 }
 
 // A Step is one action in a task's plan.

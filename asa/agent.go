@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"sync"
 
+	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/nma/builtin"
 	"github.com/tendril/tendril/asa/nma/peer"
@@ -21,14 +22,15 @@ type AgentConfig struct {
 type agentPart struct {
 	agent  nma.Agent
 	domain *peer.Domain
+	goalOf func(context.Context, nma.Job) (*icon.Goal, []icon.Step, error)
 	// a2a serves peer.Path and peer.CardPath.
 	a2a http.Handler
 }
 
 func (n *Node) wireAgent(context.Context) error {
-	n.domain = peer.NewDomain(n.peers, n.gate, n.acp)
+	n.domain = peer.NewDomain(n.peers, n.gate, n.vault, n.acp)
 	own := builtin.New(n.domain)
-	n.checkGoal = own.CheckGoal
+	n.checkGoal, n.goalOf, n.hooks.Peers = own.CheckGoal, own.GoalOf, n.domain
 	if n.agent = n.cfg.Agent.Agent; n.agent == nil {
 		n.agent = own
 	}
@@ -38,7 +40,7 @@ func (n *Node) wireAgent(context.Context) error {
 	}
 	n.onClose(listener.Close)
 	server := sync.OnceValue(func() *peer.Server { // the task engine is wired later
-		return peer.NewServer(peer.Config{Keyring: n.keyring, Service: n.service, Read: n.domain.ReadOwn, Logger: n.logger})
+		return peer.NewServer(peer.Config{Keyring: n.keyring, Service: n.service, Accept: n.tasks.Accept, Read: n.domain.ReadOwn, Logger: n.logger})
 	})
 	n.a2a = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { server().ServeHTTP(w, r) })
 	n.run("agent's neighbours", n.domain.Run)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/asa/nma/incident"
 	"github.com/tendril/tendril/asa/tools/netconf"
 )
@@ -11,8 +12,13 @@ import (
 // DevicesConfig lists the NETCONF devices that the node manages beside its own router.
 type DevicesConfig []netconf.Device
 
-// wireDevices comes before the gate, which takes its tools once.
-func (n *Node) wireDevices(context.Context) error {
+// wireDevices comes before the gate, which takes its tools once. It also opens
+// the vault, through which alone a secret reaches a device.
+func (n *Node) wireDevices(context.Context) (err error) {
+	if n.vault, err = vault.Open(n.db, n.dir); err != nil {
+		return err
+	}
+	n.vault.Join(n.mux, n.peers)
 	if len(n.cfg.Devices) == 0 {
 		return nil
 	}
@@ -21,7 +27,7 @@ func (n *Node) wireDevices(context.Context) error {
 		return fmt.Errorf("devices: %w", err)
 	}
 	n.onClose(tool.Close)
-	n.tools = append(n.tools, tool)
+	n.tools = append(n.tools, n.vault.Guard(tool))
 	return nil
 }
 

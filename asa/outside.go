@@ -6,6 +6,7 @@ import (
 
 	"github.com/tendril/tendril/asa/nma/model"
 	"github.com/tendril/tendril/asa/nma/outside"
+	"github.com/tendril/tendril/asa/nma/peer"
 	"github.com/tendril/tendril/asa/nma/toolbox"
 )
 
@@ -20,7 +21,7 @@ type OutsideConfig struct {
 // wireOutside puts the other thinkers around the node's own agent.
 func (n *Node) wireOutside(context.Context) (err error) {
 	cfg := n.cfg.Outside
-	box := &toolbox.Box{Domain: n.domain, Gate: n.gate, Coordinator: n.coordinator, Log: n.log}
+	box := &toolbox.Box{Domain: n.domain, Gate: n.gate, Coordinator: n.coordinator, Log: n.log, Vault: n.vault, GoalOf: n.goalOf}
 	if cfg.Model != (model.Config{}) {
 		if n.agent, err = model.New(cfg.Model, n.agent, box); err != nil {
 			return fmt.Errorf("outside.model: %w", err)
@@ -30,6 +31,6 @@ func (n *Node) wireOutside(context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	n.agent, n.hooks.AgentFor = team, team.AgentFor
+	n.agent, n.hooks.AgentFor = peer.Orchestrator{Agent: team}, team.AgentFor
 	return nil
 }

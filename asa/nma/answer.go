@@ -9,6 +9,7 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/redact"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -19,6 +20,9 @@ const maxAnswers = 20
 func (e *Engine) Resolve(ctx context.Context, caller rpc.Caller, in a2u.ResolveInput) (out a2u.ResolveOutput, err error) {
 	if err := authorise(caller, in.Metadata, pki.Approve); err != nil {
 		return out, err
+	}
+	if holdsSecret(in.ModifiedParams) { // the signed request is stored whole
+		return out, rpc.Errorf(rpc.UnprocessableContent, "a modified plan cannot bring a new secret: keep the plan's references, or submit a new intent").WithTarget("modified-params")
 	}
 	compared := in
 	compared.PlanDigest = "" // the Go client adds it, so that a retry may differ in it
@@ -76,6 +80,7 @@ func (e *Engine) Abort(ctx context.Context, caller rpc.Caller, in a2u.AbortInput
 	if _, err := e.findOwn(ctx, caller, in.Metadata, in.TaskID, pki.Approve, pki.Intervene); err != nil {
 		return out, err
 	}
+	in.Reason = redact.Text(in.Reason)
 	call, err := recognise(ctx, e, a2u.OpAbort, caller, in.RequestID, in)
 	if err != nil {
 		return out, err
@@ -103,6 +108,9 @@ func (e *Engine) Clarify(ctx context.Context, caller rpc.Caller, in a2u.ClarifyI
 	t := e.unfinished(in.TaskID)
 	r, err := e.findOwn(ctx, caller, in.Metadata, in.TaskID, pki.Intervene)
 	if err != nil {
+		return out, err
+	}
+	if in.Answer, err = e.cfg.Vault.Text(ctx, in.Answer); err != nil {
 		return out, err
 	}
 	call, err := recognise(ctx, e, a2u.OpClarify, caller, in.RequestID, in)
@@ -135,14 +143,14 @@ func noQuestion(r *record) error {
 	return rpc.Errorf(rpc.Conflict, "task %s is %s, and has no question open", r.Task.ID, r.Task.State)
 }
 
-// findOwn returns a task that the caller submitted, or any that it can see if
+// findOwn returns a task that the caller submitted or delegated, or any that it can see if
 // it holds one of the overriding roles.
 func (e *Engine) findOwn(ctx context.Context, caller rpc.Caller, meta a2u.Metadata, id string, overriding ...pki.Role) (*record, error) {
 	if err := authorise(caller, meta, append(overriding, pki.Propose)...); err != nil {
 		return nil, err
 	}
 	r, err := e.find(ctx, caller, id)
-	if err == nil && r.Requester.Name != caller.Name && caller.Require(overriding...) != nil {
+	if err == nil && r.Requester.Name != caller.Name && !r.delegatedBy(caller) && caller.Require(overriding...) != nil {
 		return nil, rpc.Errorf(rpc.Forbidden, "task %s is not %s's own; that needs a role of %s", id, caller.Name, pki.List(overriding))
 	}
 	return r, err

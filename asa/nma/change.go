@@ -17,6 +17,8 @@ const (
 	intentReceived     eventlog.Kind = "intent.received"
 	intentClarified    eventlog.Kind = "intent.clarified"
 	agentFinding       eventlog.Kind = "agent.finding"
+	agentOutcome       eventlog.Kind = "agent.outcome"
+	agentEscalated     eventlog.Kind = "agent.escalated"
 	confirmationOpened eventlog.Kind = "confirmation.opened"
 	confirmationClosed eventlog.Kind = "confirmation.closed"
 )
@@ -24,6 +26,8 @@ const (
 // A notice tells subscribers of one change of a task.
 type notice struct {
 	State        a2u.TaskState     `json:"state"`
+	Agent        string            `json:"agent,omitzero"`
+	Parent       string            `json:"parent,omitzero"`
 	Tenant       string            `json:"tenant,omitzero"`
 	Confirmation string            `json:"confirmation,omitzero"`
 	Notification *a2u.Notification `json:"notification,omitzero"`
@@ -39,6 +43,7 @@ type entry struct {
 // say so. It does no I/O.
 type change struct {
 	record
+	node     string
 	settings *Settings
 	now      time.Time
 	actor    string   // who makes the change, if not the engine
@@ -46,17 +51,36 @@ type change struct {
 	entries  []entry
 }
 
+func (r *record) entryBy(actor string, kind eventlog.Kind, body any) entry {
+	e := entry{eventlog.Event{Kind: kind, Task: r.Task.ID, Actor: actor}, body}
+	if len(r.Ancestors) > 0 {
+		e.Root = r.Ancestors[0]
+	}
+	return e
+}
+
 func (c *change) log(kind eventlog.Kind, object string, body any) {
-	c.entries = append(c.entries, entry{eventlog.Event{Kind: kind, Task: c.Task.ID, Actor: c.actor, Object: object}, body})
+	e := c.entryBy(c.actor, kind, body)
+	e.Object = object
+	c.entries = append(c.entries, e)
 }
 
 func (c *change) announce(n notice) {
 	n.State, n.Tenant = c.Task.State, c.Task.TenantID
+	if c.Task.State.Final() {
+		n.Agent = c.supervised(c.node).Agent.Name
+		if len(c.Ancestors) > 0 {
+			n.Parent = c.Ancestors[len(c.Ancestors)-1]
+		}
+	}
 	kind := taskChanged
 	if n.Notification != nil {
 		kind = taskEvents + eventlog.Kind(n.Notification.Type)
 	}
 	c.log(kind, "", n)
+	if c.Task.State.Final() {
+		c.entries[len(c.entries)-1].Took = eventlog.Duration(c.now.Sub(c.Task.CreatedAt))
+	}
 }
 
 func (c *change) notify(p a2u.Payload) { c.announce(notice{Notification: c.Task.Notify(p)}) }
@@ -65,12 +89,25 @@ func (c *change) enter(state a2u.TaskState) {
 	c.Task.State, c.Intent.State, c.Deadline = state, state, time.Time{}
 }
 
-// startOver drops all that the agent found and planned.
+// startOver drops all that the agent found and planned, apart from the plans that have run.
 func (c *change) startOver(state a2u.TaskState) {
 	c.closeConfirmation(a2u.ConfirmationExpired, a2u.Resolution{})
-	c.Task.Plan, c.Task.Result = nil, a2u.Result{}
-	c.Findings, c.Proposed, c.Doubt, c.Review, c.Consent = 0, nil, "", nil, consent{}
+	c.Task.Plan, c.Task.Result = c.Task.Plan[:c.Kept], a2u.Result{}
+	c.Proposed, c.Doubt, c.Review, c.Consent, c.More, c.Escalation = nil, "", nil, consent{}, false, nil
+	if c.Kept == 0 {
+		c.Findings = 0
+	}
 	c.enter(state)
+}
+
+// planRan ends the task, or gives its agent the further turn that it asked for.
+func (c *change) planRan(summary string) {
+	if !c.More {
+		c.complete(summary)
+		return
+	}
+	c.Plans, c.Kept = c.Plans+1, len(c.Task.Plan)
+	c.startOver(a2u.Pending)
 }
 
 func (c *change) ask(question string) {
@@ -98,6 +135,9 @@ func (c *change) abort(reason string) {
 }
 
 func (c *change) giveUp(state a2u.TaskState, reason string) {
+	if len(c.done()) > 0 {
+		reason = joinSentences(reason, "What its earlier plans changed stands: `tendril undo --task "+c.Task.ID+"` takes that back.")
+	}
 	failure := &a2u.TaskFailure{Reason: a2u.Clean(reason)}
 	if i := slices.IndexFunc(c.Task.Plan, func(s a2u.Step) bool { return s.Status == a2u.StepFailed }); i >= 0 {
 		failure.FailedStepID = c.Task.Plan[i].ID

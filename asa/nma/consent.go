@@ -18,6 +18,9 @@ import (
 // ReviewSchema is the context-schema of a confirmation whose context is an [icon.Review].
 const ReviewSchema = "urn:tendril:yang:tendril-icon"
 
+// maxPasses is how often an agent's escalation can be passed further on.
+const maxPasses = 8
+
 // proceed runs the plan if it has all the approvals that it needs, and asks for one otherwise.
 func (c *change) proceed() error {
 	if c.Review.Verdict.Need.Missing(c.Review.Task, c.Consent.Approvers) > 0 {
@@ -64,7 +67,9 @@ func (c *change) openConfirmation(kind a2u.ConfirmationType, remark string) erro
 		ContextSchema: ReviewSchema, Context: context, Summary: a2u.Clean(summary), PlanDigest: c.Review.Digest,
 		AllowedActions: []a2u.Action{a2u.Approve, a2u.Reject, a2u.ModifyAndApprove},
 	}
-	if c.Consent.Escalator == "" || c.Consent.Stage+1 < len(chain) { // there is someone to pass it to
+	passed := c.Consent.passedBy()
+	confirmation.PassedBy, confirmation.Escalation = passed, c.Escalation
+	if len(passed) == 0 || c.Consent.Stage+1 < len(chain) || c.Escalation != nil && len(passed) < maxPasses { // there is someone to pass it to
 		confirmation.AllowedActions = append(confirmation.AllowedActions, a2u.Escalate)
 	}
 	c.Confirmations, c.Task.ConfirmationID = append(c.Confirmations, confirmation), confirmation.ID
@@ -107,9 +112,16 @@ func (c *change) expire() error {
 		c.closeConfirmation(a2u.ConfirmationExpired, a2u.Resolution{})
 		return c.openConfirmation(open.Type, "")
 	default:
-		c.fail(fmt.Sprintf("confirmation %s expired after %d s with no answer; nothing was changed", open.ID, open.TimeoutSeconds))
+		c.fail(fmt.Sprintf("confirmation %s expired after %d s with no answer; %s", open.ID, open.TimeoutSeconds, c.unchanged()))
 	}
 	return nil
+}
+
+func (c *change) unchanged() string {
+	if len(c.done()) > 0 {
+		return "nothing more was changed"
+	}
+	return "nothing was changed"
 }
 
 // mayResolve returns an error unless the caller may give this answer now.
@@ -124,7 +136,7 @@ func (r *record) mayResolve(caller rpc.Caller, in a2u.ResolveInput, now time.Tim
 		return rpc.Errorf(rpc.InvalidRequest, "confirmation %s does not offer %s", confirmation.ID, in.Action).WithTarget("action")
 	case in.PlanDigest != "" && in.PlanDigest != confirmation.PlanDigest:
 		return rpc.Errorf(rpc.Conflict, "confirmation %s is for another plan than the one named: read it again", confirmation.ID)
-	case caller.Name == r.Consent.Escalator:
+	case slices.Contains(r.Consent.passedBy(), caller.Name):
 		return rpc.Errorf(rpc.Forbidden, "%s escalated this decision, so someone else must take it", caller.Name)
 	case in.Action == a2u.Reject, in.Action == a2u.Escalate:
 		return nil
@@ -156,19 +168,19 @@ func (c *change) decide(d decision) error {
 	switch d.Action {
 	case a2u.Reject:
 		c.closeConfirmation(a2u.ConfirmationRejected, resolution)
-		c.abort("rejected by " + d.by.Name + "; nothing was changed")
+		c.abort("rejected by " + d.by.Name + "; " + c.unchanged())
 		return nil
 	case a2u.Escalate:
 		kind := c.pending().Type
 		c.closeConfirmation(a2u.ConfirmationEscalated, resolution)
-		c.Consent.Escalator = d.by.Name
+		c.Consent.Earlier, c.Consent.Escalator = c.Consent.passedBy(), d.by.Name
 		c.nextStage()
 		return c.openConfirmation(kind, "escalated by "+d.by.Name)
 	case a2u.ModifyAndApprove:
-		wider, escalator := widens(*c.Review, d.modified), c.Consent.Escalator
+		wider, was := widens(*c.Review, d.modified), c.Consent
 		c.closeConfirmation(a2u.ConfirmationModified, resolution)
 		c.adopt(d.modified)
-		c.Consent.Escalator = escalator
+		c.Consent.Earlier, c.Consent.Escalator = was.Earlier, was.Escalator
 		if wider {
 			return c.openConfirmation(a2u.ParameterChange, "as modified by "+d.by.Name+", it reaches further or risks more")
 		}

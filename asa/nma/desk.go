@@ -1,70 +1,85 @@
 package nma
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
+	"sync"
 	"time"
 
 	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
-	"github.com/tendril/tendril/asa/icon/eventlog"
 )
-
-const maxDelegation = 8
 
 // desk implements [Desk] for one call of Think. Once ctx has ended it does nothing.
 type desk struct {
-	ctx        context.Context
-	task       *task
-	supervised icon.Task
-	limit      *time.Timer
-	leave      func()
+	ctx   context.Context
+	task  *task
+	first string // the agent that the turn began with
+	limit *time.Timer
+	leave func()
+
+	mu       sync.Mutex
+	watching bool
+	waiting  int            // calls of Delegate under way
+	asked    map[string]int // how often each request was made
+	failure  error          // of the first delegate that did not complete
 }
 
 func (d *desk) Note(f Finding) {
-	e := d.task.engine
-	f = Finding{e.screen(d.supervised, f.Action), e.screen(d.supervised, f.Target), e.screen(d.supervised, f.Observation)}
+	e, supervised := d.task.engine, d.task.supervised()
+	f.Action, f.Target, f.Observation = e.screen(supervised, f.Action), e.screen(supervised, f.Target), e.screen(supervised, f.Observation)
 	d.task.draft(d.ctx, func(c *change) {
 		c.addFinding(f)
 		// Posted, like the reads that led to it, so that they stay in order.
-		event := eventlog.Event{Kind: agentFinding, Task: c.Task.ID, Actor: d.supervised.Agent.Name}
-		if e.cfg.Log.Post(event, f) != nil {
-			c.log(agentFinding, "", f)
+		noted := c.entryBy(supervised.Agent.Name, agentFinding, f)
+		if noted.Step = findingID(c.Findings); e.cfg.Log.Post(noted.Event, f) != nil {
+			c.entries = append(c.entries, noted)
 		}
 	})
 }
 
 func (d *desk) Watch() {
+	d.mu.Lock()
+	d.watching = true
 	d.limit.Stop()
+	d.mu.Unlock()
 	d.leave()
 	d.task.draft(d.ctx, func(c *change) { c.enter(a2u.Executing) })
 }
 
+func (d *desk) HandOver(agent string) (icon.Task, error) {
+	e, r := d.task.engine, d.task.latest.Load().clone()
+	r.Agent = cmp.Or(agent, d.first)
+	supervised := r.supervised(e.node)
+	if agent != "" {
+		if err := errors.Join(pki.CheckName(agent), e.cfg.Gate.Admit(supervised, r.wanted())); err != nil {
+			return icon.Task{}, err
+		}
+	}
+	d.task.draft(d.ctx, func(c *change) { c.Agent = r.Agent })
+	return supervised, d.ctx.Err()
+}
+
 func (d *desk) Spawn(ctx context.Context, intent a2u.Intent) (a2u.Task, error) {
-	parent := d.supervised
-	if err := errors.Join(d.ctx.Err(), (a2u.SubmitInput{Intent: intent}).Validate()); err != nil {
+	e, parent := d.task.engine, d.task.supervised()
+	if err := d.ctx.Err(); err != nil {
 		return a2u.Task{}, err
 	}
-	if len(parent.Ancestors) >= maxDelegation {
-		return a2u.Task{}, fmt.Errorf("tasks may be delegated %d deep at most", maxDelegation)
-	}
-	e := d.task.engine
-	r := e.newRecord(parent.Requester, a2u.Metadata{CorrelationID: parent.Context, TenantID: parent.Tenant}, intent)
-	r.Ancestors = append(slices.Clone(parent.Ancestors), parent.ID)
-	r.Delegators = append(slices.Clone(parent.Delegators), parent.Agent.Name)
-	child, err := e.start(r, nil)
+	child, err := e.startChild(ctx, Delegation{Parent: parent, Intent: intent, ReadOnly: d.task.latest.Load().readOnly()}, nil)
 	if err != nil {
 		return a2u.Task{}, err
 	}
+	d.post(delegationSent, DelegationRecord{Node: e.node, Task: child.id, Intent: &intent})
 	// The child outlives a restart, but not the end of its parent.
 	keep := context.AfterFunc(d.ctx, func() {
 		if e.ctx.Err() == nil {
 			e.Stop(child.id, "its parent "+parent.ID+" ended")
 		}
 	})
-	if r, err = child.await(ctx, func(r *record) bool { return r.Task.State.Final() }); err != nil {
+	r, err := child.await(ctx, func(r *record) bool { return r.Task.State.Final() })
+	if err != nil {
 		return a2u.Task{}, err
 	}
 	keep()

@@ -23,6 +23,7 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -50,6 +51,7 @@ type Config struct {
 	Version string
 	DB      *store.DB
 	Log     *eventlog.Log
+	Vault   *vault.Vault
 	Gate    Gate
 	Agent   Agent
 	Logger  *slog.Logger
@@ -66,6 +68,8 @@ type Hooks struct {
 	// Recheck tells when a plan has ceased to be possible. Its error refuses an
 	// approval and leaves the confirmation open (A2U B.7).
 	Recheck func(context.Context, a2u.Intent, icon.Review) error
+	// Peers carries delegated work to other nodes. Without it there is none.
+	Peers Peers
 }
 
 // Settings are the engine's figures. A zero one takes its default.

@@ -8,6 +8,7 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/redact"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -134,7 +135,7 @@ func (e *Engine) Active() []icon.Activity {
 func (e *Engine) Stop(task, reason string) {
 	if t := e.unfinished(task); t != nil {
 		t.orders.give(icon.ErrCancelled, func(c *change) error {
-			c.abort(reason)
+			c.abort(redact.Text(reason))
 			return nil
 		})
 	}
@@ -145,6 +146,9 @@ func (e *Engine) Correct(ctx context.Context, task string, by pki.Identity, corr
 	noPlan := rpc.Errorf(rpc.Conflict, "task %s has no plan whose steps could be replaced", task)
 	if t := e.unfinished(task); t != nil && len(correction.Steps) > 0 && t.latest.Load().Review == nil {
 		return noPlan // before its work is interrupted for nothing
+	}
+	if err := e.concealCorrection(ctx, &correction); err != nil {
+		return err
 	}
 	err := e.order(ctx, task, by, func(c *change) error {
 		if len(correction.Steps) > 0 && c.Review == nil {
@@ -164,7 +168,7 @@ func (e *Engine) Correct(ctx context.Context, task string, by pki.Identity, corr
 func (c *change) correct(correction icon.Correction) {
 	old := c.Review
 	c.startOver(a2u.Pending)
-	c.Corrected = true
+	c.Corrected, c.Round = true, c.Round+1
 	if correction.Goal != "" {
 		c.Goal, c.Answers, c.Task.Title = correction.Goal, nil, title(a2u.Words(correction.Goal))
 	}

@@ -21,6 +21,8 @@ type record struct {
 	Agent      string       `json:"agent,omitzero"` // if not the node's own
 	Ancestors  []string     `json:"ancestors,omitempty"`
 	Delegators []string     `json:"delegators,omitempty"`
+	ParentNode string       `json:"parent-node,omitzero"`
+	ReadOnly   bool         `json:"read-only,omitzero"` // as its delegator was
 
 	// What people have told the agent since the intent.
 	Goal        string   `json:"goal,omitzero"` // replaces the intent
@@ -29,7 +31,17 @@ type record struct {
 	Knowledge   []string `json:"knowledge,omitempty"`
 	Corrected   bool     `json:"corrected,omitzero"`
 
+	// Round counts the corrections, each of which makes delegated work lapse.
+	Round int `json:"round,omitzero"`
+
 	Findings int `json:"findings,omitzero"` // how many the agent has noted
+	// Plans counts the task's plans that have run, and Kept the steps of
+	// Task.Plan up to the end of the last. More says that another turn follows this plan.
+	Plans int  `json:"plans,omitzero"`
+	Kept  int  `json:"kept,omitzero"`
+	More  bool `json:"more,omitzero"`
+	// Escalation is the agent's reason to put this plan to someone.
+	Escalation *a2u.Escalation `json:"escalation,omitzero"`
 	// Proposed waits for review. Doubt, if set, is why a gate did not accept
 	// the approvals that it had before.
 	Proposed *icon.Plan   `json:"proposed,omitzero"`
@@ -48,6 +60,15 @@ type consent struct {
 	Proofs    []rpc.Envelope `json:"proofs,omitempty"`
 	Stage     int            `json:"stage,omitzero"`     // in the approval chain
 	Escalator string         `json:"escalator,omitzero"` // passed the decision on, and so may not take it
+	Earlier   []string       `json:"earlier,omitempty"`  // passed it on before, with the same effect
+}
+
+// passedBy lists those who passed the decision on, in order.
+func (c consent) passedBy() []string {
+	if c.Escalator == "" {
+		return nil
+	}
+	return append(slices.Clone(c.Earlier), c.Escalator)
 }
 
 // clone copies the slices whose elements a change may modify. The others are
@@ -80,6 +101,14 @@ func (r *record) wanted() a2u.Intent {
 		return a2u.Words(r.Goal)
 	}
 	return r.Intent
+}
+
+// readOnly reports whether the task may change nothing.
+func (r *record) readOnly() bool { return r.ReadOnly || onlyAsks(r.wanted()) }
+
+// done returns the steps and checks of the plans that have run.
+func (r *record) done() []a2u.Step {
+	return slices.DeleteFunc(slices.Clone(r.Task.Plan[:r.Kept]), isFinding)
 }
 
 // applying reports whether the task's plan is with the gate.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
@@ -18,6 +19,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -153,11 +155,21 @@ func newRig(t testing.TB, agent thought, settings nma.Settings) *rig {
 	return r
 }
 
+type keyDir string
+
+func (d keyDir) File(name string) string { return filepath.Join(string(d), name) }
+
+func (d keyDir) WriteFile(name string, data []byte) error {
+	return os.WriteFile(d.File(name), data, 0o600)
+}
+
 func (r *rig) start() {
 	var err error
 	r.cfg.DB, err = store.Open(r.path)
 	check(r.t, err)
 	r.cfg.Log, err = eventlog.Open(r.cfg.DB, "r1")
+	check(r.t, err)
+	r.cfg.Vault, err = vault.Open(r.cfg.DB, keyDir(filepath.Dir(r.path)))
 	check(r.t, err)
 	r.Engine, err = nma.Open(r.cfg)
 	check(r.t, err)

@@ -10,20 +10,23 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 )
 
-// A task's steps are the agent's findings, then the plan's steps, then its checks.
+// A task's steps are the agent's findings, then the plan's steps, then its
+// checks, and so again for each further plan.
 const (
 	findingPrefix = "finding-"
 	maxFindings   = 200 // older ones stay in the log alone
 )
 
+func findingID(n int) string { return findingPrefix + strconv.Itoa(n) }
+
 func isFinding(s a2u.Step) bool { return strings.HasPrefix(s.ID, findingPrefix) }
 
 func (c *change) addFinding(f Finding) {
-	if c.Findings++; c.Findings > maxFindings {
-		c.Task.Plan = c.Task.Plan[1:]
+	if c.Findings++; len(c.Task.Plan)-c.Kept >= maxFindings {
+		c.Task.Plan = slices.Delete(c.Task.Plan, c.Kept, c.Kept+1)
 	}
 	c.Task.Plan = append(c.Task.Plan, a2u.Step{
-		ID: findingPrefix + strconv.Itoa(c.Findings), Action: cmp.Or(f.Action, "note"), Target: f.Target,
+		ID: findingID(c.Findings), Action: cmp.Or(f.Action, "note"), Target: f.Target,
 		Status: a2u.StepCompleted, Observation: f.Observation, CompletedAt: c.now,
 	})
 	c.number()
@@ -32,7 +35,8 @@ func (c *change) addFinding(f Finding) {
 // adopt makes a reviewed plan the task's. Earlier approvals lapse.
 func (c *change) adopt(review icon.Review) {
 	c.Review, c.Proposed, c.Consent = &review, nil, consent{}
-	c.Task.Plan = slices.DeleteFunc(c.Task.Plan, func(s a2u.Step) bool { return !isFinding(s) })
+	findings := slices.DeleteFunc(c.Task.Plan[c.Kept:], func(s a2u.Step) bool { return !isFinding(s) })
+	c.Task.Plan = c.Task.Plan[:c.Kept+len(findings)]
 	for _, s := range slices.Concat(planOf(&review).Steps, review.Plan.Checks) {
 		c.Task.Plan = append(c.Task.Plan, a2u.Step{
 			ID: s.ID, Action: s.Op, Target: s.Node, InputParams: s.Params, Status: a2u.StepPending, Observation: a2u.Clean(s.Why),
@@ -51,11 +55,11 @@ func (c *change) number() {
 // advance notes the gate's report on a step. After a restart the gate repeats
 // its reports, and those are not announced again.
 func (c *change) advance(result icon.StepResult) {
-	i := slices.IndexFunc(c.Task.Plan, func(s a2u.Step) bool { return s.ID == result.Step })
+	i := slices.IndexFunc(c.Task.Plan[c.Kept:], func(s a2u.Step) bool { return s.ID == result.Step })
 	if i < 0 {
 		return
 	}
-	step, detail := &c.Task.Plan[i], a2u.Clean(result.Detail)
+	step, detail := &c.Task.Plan[c.Kept+i], a2u.Clean(result.Detail)
 	was := step.Status
 	step.Observation = cmp.Or(detail, step.Observation)
 	switch {

@@ -8,7 +8,6 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
-	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -19,6 +18,10 @@ func (e *Engine) Submit(ctx context.Context, caller rpc.Caller, in a2u.SubmitInp
 	}
 	wait := time.Duration(in.WaitSeconds) * time.Second
 	in.WaitSeconds, in.Intent.State, in.Intent.TaskID, in.Intent.EstimatedCompletion = 0, "", "", 0
+	var err error
+	if in.Intent, err = e.concealIntent(ctx, in.Intent); err != nil {
+		return a2u.SubmitOutput{}, err
+	}
 	r, err := e.accept(ctx, caller, in, wait > 0 || isQuery(in.Intent))
 	if err != nil {
 		return a2u.SubmitOutput{}, err
@@ -109,18 +112,18 @@ func (e *Engine) newRecord(requester pki.Identity, meta a2u.Metadata, intent a2u
 }
 
 // start sets a new task going. It is stored within draftDelay.
-func (e *Engine) start(r *record, request *request) (*task, error) {
+func (e *Engine) start(r *record, request *request, entries ...entry) (*task, error) {
 	if err := e.cfg.Gate.Admit(r.supervised(e.node), r.Intent); err != nil {
 		return nil, err
 	}
 	t := newTask(e, r)
-	t.request = request
+	t.request, t.unsaved = request, entries
 	t.mu.Lock() // the task does nothing until its intent is in the log
 	defer t.mu.Unlock()
 	if err := e.admit(t); err != nil {
 		return nil, err
 	}
-	if err := e.cfg.Log.Post(eventlog.Event{Kind: intentReceived, Task: t.id, Actor: t.requester}, &r.Intent); err != nil {
+	if err := e.cfg.Log.Post(r.entryBy(t.requester, intentReceived, nil).Event, &r.Intent); err != nil {
 		err = busy("%w", err)
 		t.publish(nil, err)
 		return nil, err

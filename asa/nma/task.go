@@ -63,7 +63,7 @@ func (t *task) await(ctx context.Context, ready func(*record) bool) (*record, er
 }
 
 func (t *task) begin() *change {
-	c := &change{record: t.latest.Load().clone(), settings: &t.engine.cfg.Settings, now: time.Now().UTC()}
+	c := &change{record: t.latest.Load().clone(), node: t.engine.node, settings: &t.engine.cfg.Settings, now: time.Now().UTC()}
 	c.Task.UpdatedAt = c.now
 	return c
 }

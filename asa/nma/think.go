@@ -1,6 +1,7 @@
 package nma
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/redact"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -19,6 +21,8 @@ const (
 	maxAnswer = rpc.MaxMessage * 3 / 4
 	// correctedPriority is above any that an intent can have (ICON ARC-4).
 	correctedPriority = 11
+	// maxPlans is how many plans one task may run.
+	maxPlans = 20
 )
 
 // think has the agent work out the intent, when its turn comes.
@@ -28,9 +32,13 @@ func (t *task) think(ctx context.Context, r *record) error {
 	if err := e.cfg.Gate.Wait(ctx, supervised); err != nil {
 		return t.refused(ctx, err)
 	}
-	outcome, err := t.consult(ctx, r, supervised)
+	outcome, err := t.consult(ctx, r)
+	supervised = t.supervised() // it may have been handed over
 	if err == nil {
-		err = vet(r.wanted(), outcome)
+		err = vet(r, outcome)
+	}
+	if err == nil {
+		outcome.Plan, err = e.concealPlan(ctx, outcome.Plan)
 	}
 	if held := e.cfg.Gate.Wait(ctx, supervised); held != nil || ctx.Err() != nil {
 		return t.refused(ctx, held)
@@ -41,13 +49,16 @@ func (t *task) think(ctx context.Context, r *record) error {
 	outcome = e.screenOutcome(supervised, outcome)
 	return t.set(func(c *change) {
 		c.Task.Result = a2u.Result{Summary: outcome.Summary, AffectedResources: outcome.Affected, OutputData: outcome.Data}
+		c.entries = append(c.entries, c.entryBy(supervised.Agent.Name, agentOutcome, outcome.record()))
 		switch {
 		case outcome.Failed:
 			c.fail(outcome.Summary)
 		case outcome.Question != "":
 			c.ask(outcome.Question)
 		case outcome.Plan != nil:
-			c.Proposed = outcome.Plan
+			if c.Proposed, c.More, c.Escalation = outcome.Plan, outcome.More, outcome.Escalation; c.Escalation != nil {
+				c.entries = append(c.entries, c.entryBy(supervised.Agent.Name, agentEscalated, c.Escalation))
+			}
 			c.enter(a2u.Planning)
 		default:
 			c.complete(outcome.Summary)
@@ -57,7 +68,7 @@ func (t *task) think(ctx context.Context, r *record) error {
 
 // consult returns when the agent does or ctx ends, so that stopping a task
 // never needs the agent's help.
-func (t *task) consult(ctx context.Context, r *record, supervised icon.Task) (Outcome, error) {
+func (t *task) consult(ctx context.Context, r *record) (Outcome, error) {
 	e := t.engine
 	priority := r.Intent.Priority()
 	if r.Corrected {
@@ -73,20 +84,25 @@ func (t *task) consult(ctx context.Context, r *record, supervised icon.Task) (Ou
 	limit := time.NewTimer(e.cfg.ThinkTimeout)
 	defer limit.Stop()
 
-	t.draft(ctx, func(c *change) { c.startOver(a2u.Analyzing) })
+	d := &desk{ctx: ctx, task: t, first: e.cfg.AgentFor(r.wanted()), limit: limit, leave: leave}
+	t.draft(ctx, func(c *change) {
+		c.startOver(a2u.Analyzing)
+		c.Agent = d.first
+	})
 	job := Job{
-		Task: supervised, Intent: r.wanted(), Answers: r.Answers, Constraints: r.Constraints, Knowledge: r.Knowledge,
-		Desk: &desk{ctx: ctx, task: t, supervised: supervised, limit: limit, leave: leave},
+		Task: t.supervised(), Intent: r.wanted(), Answers: r.Answers, Constraints: r.Constraints, Knowledge: r.Knowledge,
+		Done: r.done(), ReadOnly: r.readOnly(), Desk: d,
 	}
 	answered := make(chan answer, 1)
 	go e.ask(ctx, job, answered)
 	for {
 		select {
 		case a := <-answered:
-			return a.Outcome, a.err
+			return a.Outcome, cmp.Or(d.delegateFailure(), a.err)
 		case <-ctx.Done():
 			return Outcome{}, context.Cause(ctx)
 		case <-limit.C:
+			supervised := t.supervised()
 			if !e.paused(supervised) {
 				return Outcome{}, fmt.Errorf("the agent gave no answer within %s", e.cfg.ThinkTimeout)
 			}
@@ -99,6 +115,8 @@ func (t *task) consult(ctx context.Context, r *record, supervised icon.Task) (Ou
 	}
 }
 
+func (t *task) supervised() icon.Task { return t.latest.Load().supervised(t.engine.node) }
+
 type answer struct {
 	Outcome
 	err error
@@ -107,7 +125,7 @@ type answer struct {
 func (e *Engine) ask(ctx context.Context, job Job, answered chan<- answer) {
 	defer func() {
 		if p := recover(); p != nil {
-			e.cfg.Logger.Error("the agent panicked", "task", job.Task.ID, "panic", p, "stack", string(debug.Stack()))
+			e.cfg.Logger.Error("the agent panicked", "task", job.Task.ID, "panic", redact.Text(fmt.Sprint(p)), "stack", string(debug.Stack()))
 			answered <- answer{err: fmt.Errorf("the agent crashed: see the log of %s", e.node)}
 		}
 	}()
@@ -123,20 +141,31 @@ func (e *Engine) paused(t icon.Task) bool {
 }
 
 // vet refuses an outcome that no agent may give.
-func vet(intent a2u.Intent, o Outcome) error {
+func vet(r *record, o Outcome) error {
+	intent := r.wanted()
 	switch {
 	case len(o.Summary)+len(o.Data) > maxAnswer:
 		return fmt.Errorf("the answer is larger than the limit of %d MiB: ask for less", maxAnswer>>20)
 	case len(o.Data) > 0 && (o.Data.Kind() != '{' || !o.Data.IsValid()):
 		return errors.New("the agent's data is not a JSON object")
+	case o.Escalation != nil && (o.Plan == nil || !slices.Contains(o.Escalation.Kind.Values(), o.Escalation.Kind)):
+		return errors.New("an escalation needs the steps that are to be decided on, and is of a decision, an anomaly or a conflict")
 	case o.Plan == nil:
 		return nil
 	case onlyAsks(intent):
 		return fmt.Errorf("the agent proposed a change, which a %s intent never makes", intent.Structured.Type)
+	case r.ReadOnly:
+		return errors.New("the agent proposed a change, which the agent that delegated this task may not make")
+	case r.Plans >= maxPlans:
+		return fmt.Errorf("the agent has run %d plans, which is the limit for one task", maxPlans)
+	}
+	used := map[string]bool{}
+	for _, s := range r.done() {
+		used[s.ID] = true
 	}
 	for _, s := range slices.Concat(o.Plan.Steps, o.Plan.Checks) {
-		if strings.HasPrefix(s.ID, findingPrefix) {
-			return fmt.Errorf("the agent's step id %q is reserved for findings", s.ID)
+		if strings.HasPrefix(s.ID, findingPrefix) || used[s.ID] {
+			return fmt.Errorf("the agent's step id %q is reserved for findings, or is that of an earlier step", s.ID)
 		}
 	}
 	return nil
@@ -152,35 +181,4 @@ func onlyAsks(intent a2u.Intent) bool {
 func carriesIncident(intent a2u.Intent) bool {
 	s := intent.Structured
 	return s != nil && s.Type == a2u.Diagnose && s.ConstraintsSchema == "urn:ietf:params:xml:ns:yang:ietf-incident"
-}
-
-// screen returns an agent's text, or policy's refusal in its place (ICON ARC-6).
-func (e *Engine) screen(t icon.Task, text string) string {
-	if text = a2u.Clean(text); text == "" {
-		return ""
-	}
-	if err := e.cfg.Gate.Screen(t, text); err != nil {
-		return "[" + err.Error() + "]"
-	}
-	return text
-}
-
-func (e *Engine) screenOutcome(t icon.Task, o Outcome) Outcome {
-	o.Summary, o.Question = e.screen(t, o.Summary), e.screen(t, o.Question)
-	if rest := string(o.Data) + strings.Join(o.Affected, "\n"); rest != "" {
-		if err := e.cfg.Gate.Screen(t, rest); err != nil {
-			o.Summary, o.Data, o.Affected = joinSentences(o.Summary, "["+err.Error()+"]"), nil, nil
-		}
-	}
-	if o.Plan != nil {
-		plan := *o.Plan
-		plan.Summary, plan.Steps, plan.Checks = e.screen(t, plan.Summary), slices.Clone(plan.Steps), slices.Clone(plan.Checks)
-		for _, steps := range [][]icon.Step{plan.Steps, plan.Checks} {
-			for i := range steps {
-				steps[i].Why = e.screen(t, steps[i].Why)
-			}
-		}
-		o.Plan = &plan
-	}
-	return o
 }

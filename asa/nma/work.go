@@ -8,6 +8,7 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/redact"
 	"github.com/tendril/tendril/internal/wait"
 )
 
@@ -57,9 +58,9 @@ func (t *task) refused(ctx context.Context, err error) error {
 	}
 	return t.set(func(c *change) {
 		if icon.Code(err) == icon.CodeKilled {
-			c.abort(err.Error())
+			c.abort(redact.Text(err.Error()))
 		} else {
-			c.fail(err.Error())
+			c.fail(redact.Text(err.Error()))
 		}
 	})
 }
@@ -72,12 +73,15 @@ func (t *task) review(ctx context.Context, r *record) error {
 	}
 	return t.update(func(c *change) error {
 		if review.Empty() {
-			c.complete(joinSentences(c.Task.Result.Summary, "Nothing had to change: that is already so."))
+			c.planRan(joinSentences(c.Task.Result.Summary, "Nothing had to change: that is already so."))
 			return nil
 		}
 		doubt := c.Doubt
 		c.Doubt = ""
 		c.adopt(review)
+		if doubt == "" && c.Escalation != nil {
+			doubt = "the agent escalates: " + string(c.Escalation.Kind) + ", " + c.Escalation.Reason
+		}
 		if doubt != "" || carriesIncident(c.wanted()) {
 			return c.openConfirmation(c.confirmationType(), doubt)
 		}
@@ -105,7 +109,7 @@ func (t *task) apply(ctx context.Context, r *record) error {
 	progress := func(result icon.StepResult) { t.draft(e.ctx, func(c *change) { c.advance(result) }) }
 	switch err := e.cfg.Gate.Run(ctx, *r.Review, r.Consent.Proofs, progress); {
 	case err == nil:
-		return t.set(func(c *change) { c.complete(applied(r.Review, c.Task.Result.Summary)) })
+		return t.set(func(c *change) { c.planRan(applied(r.Review, c.Task.Result.Summary)) })
 	case errors.Is(context.Cause(ctx), icon.ErrCancelled):
 		if err.Error() != icon.ErrCancelled.Error() {
 			t.draft(e.ctx, func(c *change) { c.Leftover = err.Error() })

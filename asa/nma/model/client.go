@@ -165,7 +165,8 @@ type reply struct {
 	indexes         map[int]int // from the endpoint's index to a place in toolCalls
 	usage           usage
 	size            int // of all its text, in bytes
-	began           time.Time
+	finish          string
+	began, ended    time.Time // when its first and last text came
 }
 
 func readReply(stream io.Reader, limit int) (*reply, error) {
@@ -187,15 +188,20 @@ func readReply(stream io.Reader, limit int) (*reply, error) {
 		if len(c.Error) > 0 && c.Error.Kind() != 'n' {
 			return nil, fmt.Errorf("the endpoint reported %s", c.Error)
 		}
-		if r.began = cmp.Or(r.began, time.Now()); c.Usage != nil {
+		if c.Usage != nil {
 			const most = 1 << 29 // so that no sum overflows
 			r.usage = usage{min(c.Usage.Input, most), min(c.Usage.Output, most)}
 		}
+		before := r.size
 		for _, choice := range c.Choices {
 			finish = cmp.Or(choice.FinishReason, finish)
 			if err := r.add(choice.Delta); err != nil {
 				return nil, err
 			}
+		}
+		if r.size > before { // an endpoint may open with a chunk that holds only the role
+			r.ended = time.Now()
+			r.began = cmp.Or(r.began, r.ended)
 		}
 		if r.size > limit {
 			return nil, errTooLong
@@ -207,7 +213,10 @@ func readReply(stream io.Reader, limit int) (*reply, error) {
 	case "length", "content_filter":
 		return nil, fmt.Errorf("the endpoint cut its reply short (%s)", finish)
 	}
-	r.began = cmp.Or(r.began, time.Now())
+	if r.finish = finish; r.size == 0 {
+		r.began = time.Now()
+		r.ended = r.began
+	}
 	return r, nil
 }
 

@@ -28,6 +28,9 @@ import (
 	"github.com/tendril/tendril/internal/textfile"
 )
 
+// Agent is the name that a task goes by, in policy, orders and the log, while the model has it.
+const Agent = "model"
+
 // Config names a model and what it may spend on one turn at a task.
 type Config struct {
 	// URL is the endpoint's base, such as http://127.0.0.1:11434/v1.
@@ -51,6 +54,7 @@ type Planner struct {
 	first  nma.Agent
 	box    *toolbox.Box
 	cfg    Config
+	server string // host and port
 	client *client
 }
 
@@ -81,7 +85,7 @@ func New(cfg Config, first nma.Agent, box *toolbox.Box) (*Planner, error) {
 	if _, err := readRunbooks(cfg.Runbooks); err != nil {
 		return nil, err
 	}
-	return &Planner{first, box, cfg, newClient(base.JoinPath("chat/completions").String(), strings.TrimSpace(string(key)))}, nil
+	return &Planner{first, box, cfg, base.Host, newClient(base.JoinPath("chat/completions").String(), strings.TrimSpace(string(key)))}, nil
 }
 
 // Skills implements [nma.Agent].
@@ -95,6 +99,9 @@ func (p *Planner) Think(ctx context.Context, job nma.Job) (nma.Outcome, error) {
 	}
 	second, err := p.consult(ctx, job, first)
 	if err != nil {
+		if _, err := job.Desk.HandOver(""); err != nil {
+			return first, err
+		}
 		failure := redact.Text(fmt.Sprintf("The model %s did not help: %v.", p.cfg.Name, err))
 		job.Desk.Note(nma.Finding{Action: "model", Target: p.cfg.Name, Observation: failure})
 		if first.Question == "" {
@@ -143,6 +150,9 @@ func (p *Planner) consult(ctx context.Context, job nma.Job, first nma.Outcome) (
 	if err != nil {
 		return nma.Outcome{}, err
 	}
+	if job.Task, err = job.Desk.HandOver(Agent); err != nil {
+		return nma.Outcome{}, err
+	}
 	session := p.box.Open(job, toolbox.Terms{
 		Thinker: "model " + p.cfg.Name, Sources: sources, LeastRisk: icon.High,
 		// A diagnosis that was only asked for has not failed, and must not become a change.
@@ -150,6 +160,9 @@ func (p *Planner) consult(ctx context.Context, job nma.Job, first nma.Outcome) (
 	})
 	for _, s := range sources {
 		session.Note(nma.Finding{Action: "retrieve", Target: s.Name, Observation: s.String()})
+		if err := session.Record(toolbox.KindRetrieved, 0, s.Citation()); err != nil {
+			return nma.Outcome{}, err
+		}
 	}
 	c := conversation{Planner: p, session: session, task: job.Task, tokens: p.cfg.MaxTokens, time: p.cfg.Timeout}
 	return c.run(ctx, cmp.Or(first.Question, first.Summary), sources)

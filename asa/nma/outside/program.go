@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -28,7 +29,11 @@ const (
 
 // run starts a program for one job. When it returns, all its processes are gone.
 func (t *Team) run(ctx context.Context, p *Program, skill Skill, job nma.Job) (nma.Outcome, error) {
-	session := t.box.Open(job, toolbox.Terms{Thinker: p.Name, ReadOnly: !skill.Proposes})
+	terms := toolbox.Terms{Thinker: p.Name, ReadOnly: !skill.Proposes}
+	if words := job.Intent.NaturalLanguage; words != nil {
+		_, terms.Words, _ = strings.Cut(words.Text, ":")
+	}
+	session := t.box.Open(job, terms)
 	process, err := sandbox.Start(ctx, sandbox.Spec{
 		Dir: p.Dir, Command: p.Command, Env: []string{"TENDRIL_MCP=" + sandbox.Socket, "TENDRIL_SKILL=" + skill.ID},
 	})

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/asa/nma/model"
 	"github.com/tendril/tendril/asa/nma/outside/sandbox"
 	"github.com/tendril/tendril/asa/nma/toolbox"
 )
@@ -64,7 +65,7 @@ func (t *Team) add(p Program, private string) error {
 	switch {
 	case !name.MatchString(p.Name):
 		return fmt.Errorf("its name %s", rule)
-	case slices.ContainsFunc(t.programs, func(q Program) bool { return q.Name == p.Name }):
+	case p.Name == model.Agent || slices.ContainsFunc(t.programs, func(q Program) bool { return q.Name == p.Name }):
 		return fmt.Errorf("the name %s is taken: choose another", p.Name)
 	case len(p.Command) == 0 || len(p.Skills) == 0 || !filepath.IsAbs(p.Dir):
 		return fmt.Errorf("%s needs a command, at least one skill, and an absolute path as dir", p.Name)
@@ -119,15 +120,9 @@ func (t *Team) Think(ctx context.Context, job nma.Job) (nma.Outcome, error) {
 }
 
 func (t *Team) choose(intent a2u.Intent) (*Program, Skill) {
-	var id string
-	if intent.Structured != nil {
-		id = intent.Structured.Target
-	} else if intent.NaturalLanguage != nil {
-		id, _, _ = strings.Cut(intent.NaturalLanguage.Text, ":")
-	}
 	for i, p := range t.programs {
 		for _, skill := range p.Skills {
-			if strings.EqualFold(skill.ID, strings.TrimSpace(id)) {
+			if intent.Names(skill.ID) {
 				return &t.programs[i], skill
 			}
 		}

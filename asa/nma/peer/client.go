@@ -86,6 +86,12 @@ func (c *client) dial(ctx context.Context, _, address string) (net.Conn, error) 
 	return conn, nil
 }
 
+func (c *client) agent(ctx context.Context, node string) (*a2aclient.Client, error) {
+	return a2aclient.NewFromEndpoints(ctx,
+		[]*a2a.AgentInterface{a2a.NewAgentInterface("https://"+node+Path, a2a.TransportProtocolJSONRPC)},
+		a2aclient.WithDefaultsDisabled(), a2aclient.WithJSONRPCTransport(&http.Client{Transport: bounded{c.transport}}))
+}
+
 // read asks a node's agent to read its router for a task. It also returns that
 // node's neighbours.
 func (c *client) read(ctx context.Context, task icon.Task, node string, a icon.Action) (jsontext.Value, []survey.Adjacency, error) {
@@ -98,9 +104,7 @@ func (c *client) read(ctx context.Context, task icon.Task, node string, a icon.A
 	}
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	agent, err := a2aclient.NewFromEndpoints(ctx,
-		[]*a2a.AgentInterface{a2a.NewAgentInterface("https://"+node+Path, a2a.TransportProtocolJSONRPC)},
-		a2aclient.WithDefaultsDisabled(), a2aclient.WithJSONRPCTransport(&http.Client{Transport: bounded{c.transport}}))
+	agent, err := c.agent(ctx, node)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -132,11 +136,15 @@ func (c *client) read(ctx context.Context, task icon.Task, node string, a icon.A
 // maps and floats on the way.
 func jsonMessage(role a2a.MessageRole, v any) (*a2a.Message, error) {
 	text, err := json.Marshal(v)
+	return jsonText(role, ReadExtension, text), err
+}
+
+func jsonText(role a2a.MessageRole, extension string, text []byte) *a2a.Message {
 	part := a2a.NewTextPart(string(text))
 	part.MediaType = mediaJSON
 	message := a2a.NewMessage(role, part)
-	message.Extensions = []string{ReadExtension}
-	return message, err
+	message.Extensions = []string{extension}
+	return message
 }
 
 func readJSON(m *a2a.Message, v any) error {

@@ -8,7 +8,9 @@
 // carries TLS, in which the asking agent shows its own certificate.
 //
 // A [Domain] is a node's side of that. Its agent reads other routers with the
-// extension [ReadExtension], which is answered by a message and opens no task.
+// extension [ReadExtension], which is answered by a message and opens no task. It
+// hands over part of a task with [DelegateExtension], and follows and cancels
+// that by A2A's own methods.
 //
 // Push notifications and extended cards are not served.
 package peer
@@ -32,6 +34,10 @@ const (
 // ReadExtension marks a message in which one node's agent asks another's to
 // read its router through its gate.
 const ReadExtension = "urn:tendril:a2a:read:v1"
+
+// DelegateExtension marks a message in which one node's agent gives another's
+// part of a task. Its text is the JSON of an nma.Delegation.
+const DelegateExtension = "urn:tendril:a2a:delegate:v1"
 
 // Objective returns the GRASP objective under which every node's agent listens.
 func Objective() rendezvous.Objective { return rendezvous.Objective{Name: rendezvous.Own + "a2a"} }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tendril/tendril/acp"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/asa/nma/builtin/survey"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -19,6 +20,7 @@ import (
 type Domain struct {
 	*rpc.Peers
 	gate   *icon.Gate
+	vault  *vault.Vault
 	acp    *acp.Node
 	client *client
 
@@ -28,8 +30,8 @@ type Domain struct {
 }
 
 // NewDomain returns the domain of a node. Call [Domain.Run] next.
-func NewDomain(peers *rpc.Peers, gate *icon.Gate, node *acp.Node) *Domain {
-	return &Domain{Peers: peers, gate: gate, acp: node, client: newClient(peers)}
+func NewDomain(peers *rpc.Peers, gate *icon.Gate, secrets *vault.Vault, node *acp.Node) *Domain {
+	return &Domain{Peers: peers, gate: gate, vault: secrets, acp: node, client: newClient(peers)}
 }
 
 // Run keeps note of the node's neighbours until ctx ends, so that a link that

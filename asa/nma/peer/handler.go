@@ -22,6 +22,9 @@ func (h handler) SendMessage(ctx context.Context, r *a2a.SendMessageRequest) (a2
 	if r.Message != nil && slices.Contains(r.Message.Extensions, ReadExtension) {
 		return h.read(ctx, r.Message)
 	}
+	if r.Message != nil && slices.Contains(r.Message.Extensions, DelegateExtension) {
+		return h.delegated(ctx, r.Message)
+	}
 	id, err := h.accept(ctx, r)
 	if err != nil {
 		return nil, err

@@ -17,6 +17,7 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/nma/builtin/survey"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -26,6 +27,8 @@ type Config struct {
 	Keyring *pki.Keyring
 	// Service runs the tasks.
 	Service a2u.Service
+	// Accept opens a delegated one.
+	Accept func(context.Context, rpc.Caller, nma.Delegation) (a2u.Task, error)
 	// Read reads this node through its gate, and returns its neighbours.
 	Read   func(context.Context, icon.Task, icon.Action) (jsontext.Value, []survey.Adjacency, error)
 	Logger *slog.Logger
@@ -97,8 +100,11 @@ func (s *Server) card(ctx context.Context, host string) (*a2a.AgentCard, error) 
 		Description:         "Queries, diagnoses and changes the network from the node " + s.cfg.Keyring.Node().Name + ". Every change passes its gate.",
 		SupportedInterfaces: []*a2a.AgentInterface{a2a.NewAgentInterface("https://"+host+Path, a2a.TransportProtocolJSONRPC)},
 		Capabilities: a2a.AgentCapabilities{
-			Streaming:  true,
-			Extensions: []a2a.AgentExtension{{URI: ReadExtension, Description: "Reads of the router, for the agents of other nodes."}},
+			Streaming: true,
+			Extensions: []a2a.AgentExtension{
+				{URI: ReadExtension, Description: "Reads of the router, for the agents of other nodes."},
+				{URI: DelegateExtension, Description: "Parts of the tasks of other nodes' agents."},
+			},
 		},
 		DefaultInputModes:    []string{"text/plain", mediaJSON},
 		DefaultOutputModes:   []string{"text/plain", mediaJSON},

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -22,12 +23,16 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/icon/redact"
+	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/nma/builtin"
 )
 
-// KindCall is the event that records one call of a tool.
-const KindCall eventlog.Kind = "agent.call"
+// The events of a session.
+const (
+	KindCall      eventlog.Kind = "agent.call"      // with a [CallRecord]
+	KindRetrieved eventlog.Kind = "agent.retrieved" // with an [nma.Citation]
+)
 
 const (
 	// MaxCalls is how many calls one session may make. One more fails the task.
@@ -36,19 +41,26 @@ const (
 	MaxArguments = 1 << 20
 )
 
-// A Box is the parts of a node that the tools work with. All are required.
+// A Box is the parts of a node that the tools work with. All but Guidance are required.
 type Box struct {
 	Domain      builtin.Domain
 	Gate        *icon.Gate
 	Coordinator *icon.Coordinator
 	Log         *eventlog.Log
+	Vault       *vault.Vault
+	// GoalOf returns the goal and the checks that follow from a job's intent, if any do.
+	GoalOf func(context.Context, nma.Job) (*icon.Goal, []icon.Step, error)
+	// Guidance returns what operators' feedback has taught (ICON ARC-5).
+	Guidance func() []string
 }
 
 // Terms say who thinks, and with what.
 type Terms struct {
 	// Thinker is its name in the log.
 	Thinker string
-	// ReadOnly withholds the tool that proposes.
+	// Words, if set, are the intent without what only chose the thinker.
+	Words string
+	// ReadOnly withholds the tool that proposes, also from its delegates.
 	ReadOnly bool
 	// LeastRisk is the lowest that its plans are rated.
 	LeastRisk icon.Risk
@@ -68,6 +80,11 @@ func (s Source) String() string {
 	return fmt.Sprintf("%s, version %s, weight %.2f", s.Name, s.Version, s.Weight)
 }
 
+// Citation returns the source without its text.
+func (s Source) Citation() nma.Citation {
+	return nma.Citation{Name: s.Name, Version: s.Version, Weight: s.Weight, Retrieved: true}
+}
+
 // A Session is one thinker's turn at one job. It is safe for concurrent use.
 type Session struct {
 	box   *Box
@@ -84,12 +101,21 @@ type Session struct {
 
 // Open begins a session. It needs no closing.
 func (b *Box) Open(job nma.Job, terms Terms) *Session {
+	terms.ReadOnly = terms.ReadOnly || job.ReadOnly
 	tools := slices.DeleteFunc(Tools(), func(t Tool) bool { return terms.ReadOnly && t.Kind == Proposes })
 	return &Session{box: b, job: job, terms: terms, tools: tools, done: make(chan struct{})}
 }
 
 // Tools returns the tools of this session.
 func (s *Session) Tools() []Tool { return s.tools }
+
+// Guidance returns what operators want every thinker to bear in mind.
+func (s *Session) Guidance() []string {
+	if s.box.Guidance == nil {
+		return nil
+	}
+	return s.box.Guidance()
+}
 
 // Done is closed once the session has an outcome.
 func (s *Session) Done() <-chan struct{} { return s.done }
@@ -128,32 +154,44 @@ func (s *Session) Note(f nma.Finding) {
 		}
 		return text
 	}
-	s.job.Desk.Note(nma.Finding{Action: clip(f.Action), Target: clip(f.Target), Observation: clip(f.Observation)})
+	f.Action, f.Target, f.Observation = clip(f.Action), clip(f.Target), clip(f.Observation)
+	s.job.Desk.Note(f)
 }
 
-// cite returns the lines that say what a statement rests on.
-func (s *Session) cite(names []string) string {
+// cite returns what the names stand for.
+func (s *Session) cite(names []string) (cites []nma.Citation) {
+	const most = 16
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var lines strings.Builder
-	for _, name := range names {
+	for _, name := range names[:min(len(names), most)] {
 		if i := slices.IndexFunc(s.terms.Sources, func(s Source) bool { return s.Name == name }); i < 0 {
-			fmt.Fprintf(&lines, "\nCites %.80q, which was never retrieved.", name)
+			cites = append(cites, nma.Citation{Name: fmt.Sprintf("%.80s", name)})
 		} else {
-			fmt.Fprintf(&lines, "\nCites %s.", s.terms.Sources[i])
-			s.cited = append(s.cited, name)
+			cites, s.cited = append(cites, s.terms.Sources[i].Citation()), append(s.cited, name)
+		}
+	}
+	return cites
+}
+
+func inWords(cites []nma.Citation) string {
+	var lines strings.Builder
+	for _, c := range cites {
+		if c.Retrieved {
+			fmt.Fprintf(&lines, "\nCites %s.", Source{Name: c.Name, Version: c.Version, Weight: c.Weight})
+		} else {
+			fmt.Fprintf(&lines, "\nCites %q, which was never retrieved.", c.Name)
 		}
 	}
 	return lines.String()
 }
 
-// A CallRecord is the body of a [KindCall] event. What a read returned is in
-// the event of the gate that served it.
+// A CallRecord is the body of a [KindCall] event.
 type CallRecord struct {
 	Thinker   string         `json:"thinker"`
 	Tool      string         `json:"tool"`
 	Why       string         `json:"why"`
 	Arguments jsontext.Value `json:"arguments,omitzero"`
+	Output    jsontext.Value `json:"output,omitzero"`
 	Error     string         `json:"error,omitzero"`
 }
 
@@ -166,6 +204,7 @@ func (s *Session) Call(ctx context.Context, name string, arguments jsontext.Valu
 	if len(arguments) == 0 {
 		arguments = jsontext.Value("{}")
 	}
+	start := time.Now()
 	result, err := s.run(ctx, name, arguments)
 
 	record := CallRecord{Thinker: s.terms.Thinker, Tool: redact.Text(fmt.Sprintf("%.80s", strings.ToValidUTF8(name, "?")))}
@@ -175,20 +214,28 @@ func (s *Session) Call(ctx context.Context, name string, arguments jsontext.Valu
 	var given reason
 	_ = json.Unmarshal(record.Arguments, &given) // broken arguments give no reason
 	record.Why = cmp.Or(given.Why, "not given")
+	if err == nil {
+		record.Output, err = json.Marshal(result, jsontext.AllowInvalidUTF8(true))
+		record.Output = redact.JSON(record.Output)
+	}
 	if err != nil {
 		record.Error = redact.Text(strings.ToValidUTF8(err.Error(), "?"))
 		err = errors.New(record.Error)
 	}
-	if err := cmp.Or(s.Record(KindCall, record), err); err != nil {
+	if err := cmp.Or(s.Record(KindCall, time.Since(start), record), err); err != nil {
 		return nil, err
 	}
-	encoded, err := json.Marshal(result, jsontext.AllowInvalidUTF8(true))
-	return redact.JSON(encoded), err
+	return record.Output, nil
 }
 
-// Record adds an event, whose body is already redacted, to the task's history.
-func (s *Session) Record(kind eventlog.Kind, body any) error {
-	return s.box.Log.Post(eventlog.Event{Kind: kind, Task: s.job.Task.ID, Actor: s.job.Task.Agent.Name}, body)
+// Record adds an event to the task's history.
+func (s *Session) Record(kind eventlog.Kind, took time.Duration, body any) error {
+	t := s.job.Task
+	e := eventlog.Event{Kind: kind, Task: t.ID, Actor: t.Agent.Name, Took: eventlog.Duration(took)}
+	if len(t.Ancestors) > 0 {
+		e.Root = t.Ancestors[0]
+	}
+	return s.box.Log.Post(e, body)
 }
 
 func (s *Session) admit() error {

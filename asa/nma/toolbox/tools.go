@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -39,28 +37,31 @@ const (
 	Proposes             // puts a change to the gate
 )
 
+const (
+	citesSchema  = `"cites":{"type":"array","items":{"type":"string"},"description":"the names of the runbooks that this rests on"}`
+	actionSchema = `"node":{"type":"string"},"tool":{"type":"string","description":"the node's device tool; linux unless given"},` +
+		`"op":{"type":"string"},"params":{"type":"object"}`
+	confidenceSchema = `"confidence":{"type":"number","minimum":0,"maximum":1}`
+	groundsSchema    = `"understood":{"type":"string","description":"what you took the task to mean, in one line"},` + citesSchema
+)
+
 // Tools returns every tool. None changes a device.
 func Tools() []Tool {
-	const (
-		cites  = `"cites":{"type":"array","items":{"type":"string"},"description":"the names of the runbooks that this rests on"}`
-		action = `"node":{"type":"string"},"tool":{"type":"string","description":"the node's device tool; linux unless given"},` +
-			`"op":{"type":"string"},"params":{"type":"object"}`
-		steps = `{"type":"array","items":{"type":"object","properties":{` + action + `,"why":{"type":"string"}},"required":["node","op"]}}`
-	)
 	return []Tool{
 		tool("task", Talks, (*Session).task, ``, ``,
-			"Get the task: its intent, the requester's answers so far, and the constraints and knowledge that supervisors added, which must be honoured."),
+			"Get the task: its intent, the requester's answers so far, the steps that are done, and the constraints and knowledge that supervisors added, which must be honoured."),
 		tool("nodes", Reads, (*Session).nodes, ``, ``, "List the nodes of the network."),
-		tool("read", Reads, (*Session).read, action, `"node","op"`, readHelp),
-		tool("note", Talks, (*Session).note, `"observation":{"type":"string"},"action":{"type":"string"},"target":{"type":"string"},`+cites, `"observation"`,
+		tool("read", Reads, (*Session).read, actionSchema, `"node","op"`, readHelp),
+		tool("note", Talks, (*Session).note, `"observation":{"type":"string"},"action":{"type":"string"},"target":{"type":"string"},`+confidenceSchema+`,`+citesSchema, `"observation"`,
 			"Put a finding on record, as a step of the task."),
+		tool("delegate", Talks, (*Session).delegate, `"node":{"type":"string"},"text":{"type":"string"}`, `"node","text"`,
+			"Give part of the task, in words, to a node's agent, and wait until it has ended. It has no more rights than you. If it fails, so does your task."),
 		tool("ask", Talks, (*Session).ask, `"question":{"type":"string"}`, `"question"`,
 			"Ask the requester what you must know. This ends your turn: you start afresh with the answer."),
 		tool("answer", Talks, (*Session).answer, `"summary":{"type":"string"},"data":{"type":"object"},`+
-			`"failed":{"type":"boolean","description":"the intent cannot be met"},`+cites, `"summary"`,
+			`"failed":{"type":"boolean","description":"the intent cannot be met"},`+groundsSchema, `"summary"`,
 			"End the task with an answer, and change nothing."),
-		tool("propose", Proposes, (*Session).propose, `"summary":{"type":"string"},"risk":{"type":"string","enum":["low","medium","high","critical"]},`+
-			`"confidence":{"type":"number","minimum":0,"maximum":1},"steps":`+steps+`,"checks":`+steps+`,`+cites, `"summary","risk","steps"`, proposeHelp),
+		tool("propose", Proposes, (*Session).propose, proposeSchema, `"summary","risk","steps"`, proposeHelp),
 	}
 }
 
@@ -69,14 +70,6 @@ interfaces {}: links and addresses.
 state {"toward":["10.0.0.4"]}: links, addresses, routes, rules, neighbours, sysctls, filters, and what changed. toward is optional, and keeps only the routes to those addresses.
 lookup {"to","from","in","protocol","port"}: what the kernel would do with a packet, and why. Only to is required.
 probe {"to","from","protocol","port","size","count"}: send real icmp, tcp or udp packets. Only to is required.`
-
-const proposeHelp = `Propose changes, to be made all or not at all. A plan that the gate refuses comes back with the reason. One that it accepts ends your turn, and waits for the approval that policy asks. The ops of the tool linux, with params:
-add-route, replace-route, delete-route {"destination":"10.0.0.4/32","via":"10.3.4.4","link","metric"}
-add-address, delete-address {"link":"eth1","prefix":"10.1.2.1/24"}
-set-link {"name":"eth1","up":true,"mtu":1500}
-set-sysctl {"name":"net.ipv4.ip_forward","value":1}
-add-rule, delete-rule, set-neighbour, delete-neighbour, set-chain, delete-chain, add-filter, delete-filter, set-qdisc, delete-qdisc: the object as the read state shows it.
-checks run last, and undo the plan if one fails: probe {"to":"10.0.0.4"}.`
 
 // reason is the argument that every tool takes (ICON OBS-3).
 type reason struct {
@@ -110,11 +103,13 @@ type brief struct {
 	Answers     []string        `json:"answers"`
 	Constraints []string        `json:"constraints"`
 	Knowledge   []string        `json:"knowledge"`
+	Done        []a2u.Step      `json:"done"`
+	Guidance    []string        `json:"guidance"`
 }
 
 func (s *Session) task(context.Context, reason) (any, error) {
 	j := s.job
-	b := brief{j.Task.ID, j.Task.Origin, "", j.Intent.Structured, j.Answers, j.Constraints, j.Knowledge}
+	b := brief{j.Task.ID, j.Task.Origin, "", j.Intent.Structured, j.Answers, j.Constraints, j.Knowledge, j.Done, s.Guidance()}
 	if j.Intent.NaturalLanguage != nil {
 		b.Text = j.Intent.NaturalLanguage.Text
 	}
@@ -168,17 +163,33 @@ func (s *Session) read(ctx context.Context, in step) (any, error) {
 
 type noteInput struct {
 	reason
-	nma.Finding
-	Cites []string `json:"cites"`
+	Action      string   `json:"action"`
+	Target      string   `json:"target"`
+	Observation string   `json:"observation"`
+	Confidence  float64  `json:"confidence"`
+	Cites       []string `json:"cites"`
 }
 
 func (s *Session) note(_ context.Context, in noteInput) (any, error) {
-	if in.Observation == "" {
-		return nil, errors.New("observation is required")
+	if in.Observation == "" || in.Confidence < 0 || in.Confidence > 1 {
+		return nil, errors.New("observation is required, and confidence is from 0 to 1")
 	}
-	in.Observation += s.cite(in.Cites)
-	s.Note(in.Finding)
+	cites := s.cite(in.Cites)
+	s.Note(nma.Finding{Action: in.Action, Target: in.Target, Observation: in.Observation + inWords(cites), Confidence: in.Confidence, Cites: cites})
 	return receipt{true}, nil
+}
+
+type delegateInput struct {
+	reason
+	Node string `json:"node"`
+	Text string `json:"text"`
+}
+
+func (s *Session) delegate(ctx context.Context, in delegateInput) (any, error) {
+	if in.Node == "" || strings.TrimSpace(in.Text) == "" {
+		return nil, errors.New("node and text are required")
+	}
+	return s.job.Desk.Delegate(ctx, nma.Request{Node: in.Node, Intent: a2u.Words(in.Text), ReadOnly: s.terms.ReadOnly})
 }
 
 type askInput struct {
@@ -190,15 +201,26 @@ func (s *Session) ask(_ context.Context, in askInput) (any, error) {
 	if strings.TrimSpace(in.Question) == "" {
 		return nil, errors.New("question is required")
 	}
-	return s.conclude(nma.Outcome{Question: redact.Text(in.Question)})
+	return s.conclude(nma.Outcome{Question: in.Question})
+}
+
+// grounds are what an answer or a proposal rests on (ICON OBS-2).
+type grounds struct {
+	Understood string   `json:"understood"`
+	Cites      []string `json:"cites"`
+}
+
+func (s *Session) outcomeOf(summary string, g grounds) nma.Outcome {
+	cites := s.cite(g.Cites)
+	return nma.Outcome{Understood: g.Understood, Summary: summary + inWords(cites), Cites: cites}
 }
 
 type answerInput struct {
 	reason
+	grounds
 	Summary string         `json:"summary"`
 	Data    jsontext.Value `json:"data"`
 	Failed  bool           `json:"failed"`
-	Cites   []string       `json:"cites"`
 }
 
 func (s *Session) answer(_ context.Context, in answerInput) (any, error) {
@@ -208,49 +230,7 @@ func (s *Session) answer(_ context.Context, in answerInput) (any, error) {
 	if strings.TrimSpace(in.Summary) == "" || len(in.Data) > 0 && in.Data.Kind() != '{' {
 		return nil, errors.New("summary is required, and data must be an object")
 	}
-	return s.conclude(nma.Outcome{Summary: redact.Text(in.Summary + s.cite(in.Cites)), Data: redact.JSON(in.Data), Failed: in.Failed})
-}
-
-type proposeInput struct {
-	reason
-	Summary    string    `json:"summary"`
-	Risk       icon.Risk `json:"risk"`
-	Confidence float64   `json:"confidence"`
-	Steps      []step    `json:"steps"`
-	Checks     []step    `json:"checks"`
-	Cites      []string  `json:"cites"`
-}
-
-func (s *Session) propose(ctx context.Context, in proposeInput) (any, error) {
-	if strings.TrimSpace(in.Summary) == "" || len(in.Steps) == 0 || in.Risk.Level() == 0 {
-		return nil, errors.New("a summary, at least one step, and a risk of low, medium, high or critical are required")
-	}
-	steps, errSteps := number("change-", in.Steps)
-	checks, errChecks := number("check-", in.Checks)
-	if err := errors.Join(errSteps, errChecks); err != nil {
-		return nil, err
-	}
-	plan := icon.Plan{Summary: redact.Text(in.Summary), Steps: steps, Checks: checks, Risk: in.Risk.Max(s.terms.LeastRisk), Confidence: in.Confidence}
-	// The engine has the plan reviewed again. This review lets the thinker mend it.
-	if _, err := s.box.Coordinator.Review(ctx, icon.Proposal{Task: s.job.Task, Plan: plan}); err != nil {
-		return nil, err
-	}
-	o := nma.Outcome{Summary: redact.Text(in.Summary + s.cite(in.Cites)), Plan: &plan}
-	for _, step := range steps {
-		if !slices.Contains(o.Affected, step.Node) {
-			o.Affected = append(o.Affected, step.Node)
-		}
-	}
+	o := s.outcomeOf(in.Summary, in.grounds)
+	o.Data, o.Failed = in.Data, in.Failed
 	return s.conclude(o)
-}
-
-func number(prefix string, given []step) (steps []icon.Step, err error) {
-	for i, s := range given {
-		id := prefix + strconv.Itoa(i+1)
-		if s, err = s.checked(); err != nil {
-			return nil, fmt.Errorf("%s: %w", id, err)
-		}
-		steps = append(steps, icon.Step{ID: id, Node: s.Node, Action: s.Action, Why: redact.Text(s.Why)})
-	}
-	return steps, nil
 }
