@@ -147,7 +147,9 @@ while True:
 }
 
 // lenient is a policy that lets every change run.
-type lenient struct{ icon.Cautious }
+type lenient struct{}
+
+func (lenient) Settings() icon.Settings { return icon.DefaultSettings() }
 
 func (lenient) Decide(icon.Question) icon.Verdict { return icon.Verdict{} }
 
