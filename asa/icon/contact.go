@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/internal/wait"
-	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 const (
@@ -164,72 +162,6 @@ func (g *Gate) askSupervisor(ctx context.Context, behind bool) (answered bool, e
 	return true, err
 }
 
-// maxInformants bounds the neighbours that a supervisor asks for news.
-const maxInformants = 8
-
-// askNeighbours learns of the orders that were given while the supervisor was
-// away. It gives the links a moment to come up.
-func (g *Gate) askNeighbours(ctx context.Context, _ bool) (answered bool, err error) {
-	if g.config.Links == nil || len(g.config.Peers.Known()) < 2 {
-		return true, nil
-	}
-	for first := time.Now(); ; {
-		var neighbours []string
-		for _, l := range g.config.Links() {
-			if !slices.Contains(neighbours, l.Neighbour) && len(neighbours) < maxInformants {
-				neighbours = append(neighbours, l.Neighbour)
-			}
-		}
-		if slices.Contains(each(neighbours, func(_ int, node string) error {
-			reply, err := opHeartbeat.Call(ctx, g.config.Peers.Client(node), g.beat())
-			g.tradeOrders(ctx, g.config.Peers.Client(node), reply)
-			return err
-		}), nil) {
-			return true, nil
-		}
-		if err := wait.For(ctx, backoff(first)); err != nil {
-			return false, err
-		}
-	}
-}
-
-func (g *Gate) beat() (beat heartbeat) {
-	for _, o := range g.orders.standing() {
-		beat.Orders = append(beat.Orders, o.key())
-	}
-	return beat
-}
-
-// tradeOrders gives each side what it has missed. Neither takes an order that it
-// cannot verify, and that is no fault of the contact.
-func (g *Gate) tradeOrders(ctx context.Context, peer *rpc.Client, reply heartbeatReply) {
-	for _, s := range reply.Missed {
-		if o, refused := g.open(s); refused == nil {
-			g.obeyLate(ctx, o)
-		}
-	}
-	for _, key := range reply.Wanted {
-		if o := g.orders.find(key); o != nil && o.By.Name != g.self {
-			_, _ = opDeliver.Call(ctx, peer, o.Signed)
-		}
-	}
-}
-
-// obeyLate obeys an order that was given while this node was away. Nobody is
-// spreading it any more, so the node sees to the rest of a rollback itself.
-func (g *Gate) obeyLate(ctx context.Context, o *order) {
-	d, err := g.obey(ctx, o)
-	if err != nil || !o.Order.Rollback || len(d.Stopped)+len(d.Steps) == 0 {
-		return
-	}
-	again := &order{Signed: o.Signed, Order: o.Order, By: o.By, Received: o.Received}
-	g.later(func() {
-		if _, err := g.carryOut(g.life, again); err != nil {
-			g.config.Logger.Error("cannot finish a rollback", "order", o.Order.ID, "error", err)
-		}
-	})
-}
-
 func (g *Gate) noteContact(answered bool, err error) {
 	c := &g.contact
 	c.mu.Lock()
@@ -250,6 +182,7 @@ func (g *Gate) noteContact(answered bool, err error) {
 	kind, since := KindContact, int64(0)
 	if !lost.IsZero() {
 		kind, since = KindFallback, lost.UnixNano()
+		g.fellBack()
 		g.config.Logger.Warn("the supervisor is lost", "mode", g.settings().Fallback, "error", err)
 	}
 	err = g.config.DB.Write(context.Background(), func(tx *store.Tx) error {
@@ -261,13 +194,8 @@ func (g *Gate) noteContact(answered bool, err error) {
 	}
 }
 
-func (g *Gate) heartbeat(_ context.Context, _ string, beat heartbeat) (reply heartbeatReply, _ error) {
+func (g *Gate) heartbeat(ctx context.Context, from string, beat heartbeat) (reply heartbeatReply, err error) {
 	reply.PolicyVersion, reply.Members = g.settings().Version, int32(len(g.config.Peers.Known()))
-	for _, o := range g.orders.standing() {
-		if !slices.Contains(beat.Orders, o.key()) {
-			reply.Missed = append(reply.Missed, o.Signed)
-		}
-	}
-	reply.Wanted = slices.DeleteFunc(beat.Orders, func(key string) bool { return g.orders.find(key) != nil })
-	return reply, nil
+	reply.Missed, reply.Wanted, err = g.compareOrders(ctx, from, beat.Orders)
+	return reply, err
 }

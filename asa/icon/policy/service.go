@@ -102,7 +102,7 @@ func Open(ctx context.Context, c Config) (*Service, error) {
 	if err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return nil, fmt.Errorf("read the stored policy: %w", err)
 	}
-	p, err := Parse("the stored policy", []byte(e.Document))
+	p, err := load("the stored policy", []byte(e.Document))
 	if err != nil { // as after a downgrade; the node must still start, to be reached and put right
 		c.Logger.Error("every change is refused until a policy is applied", "error", err)
 		p = &Policy{doc: defaults()}
@@ -146,7 +146,7 @@ func (s *Service) install(ctx context.Context, e edition, actor string) error {
 	p := old.Policy
 	if e.Document != old.Document {
 		var err error
-		if p, err = Parse("policy", []byte(e.Document)); err != nil {
+		if p, err = load("policy", []byte(e.Document)); err != nil {
 			return rpc.Errorf(rpc.UnprocessableContent, "%s cannot read the policy: %w", s.self, err)
 		}
 	}
