@@ -52,10 +52,17 @@ func open(path string) (*DB, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := f.Close(); err != nil {
+	info, err := f.Stat()
+	if err := errors.Join(err, f.Close()); err != nil {
 		return nil, err
 	}
-	w, err := openWriter(source(path, "journal_mode(WAL)", "synchronous(FULL)"))
+	// A write-ahead log that a burst has stretched is cut back to this size.
+	pragmas := []string{"journal_mode(WAL)", "synchronous(FULL)", "journal_size_limit(8388608)"}
+	if info.Size() == 0 {
+		// It lets retention shrink the file. Only a new one can take it, and asking again is a write.
+		pragmas = append(pragmas, "auto_vacuum(INCREMENTAL)")
+	}
+	w, err := openWriter(source(path, pragmas...))
 	if err != nil {
 		return nil, err
 	}
