@@ -45,6 +45,8 @@ type Situation struct {
 	LinksDown []string   `json:"link-down,omitempty"`
 	NodesDown []string   `json:"node-down,omitempty"`
 	Lowered   []Lowering `json:"lowered,omitempty"`
+	// Trust holds the scores as they were when this version was made.
+	Trust []Score `json:"trust,omitempty"`
 }
 
 // Threat is a level of threat: low, medium, high or critical.
@@ -288,13 +290,23 @@ func (j *judgement) resolve(priorities map[string]int, rulings []*rule, at icon.
 	}
 }
 
-// agent returns what an agent may do, and any cap that has lowered that.
-func (p *Policy) agent(name string) (a agent, lowered string) {
-	a, listed := p.doc.Agents[name]
+// agent returns an agent's entry, with its defaults.
+func (d *document) agent(name string) agent {
+	a, listed := d.Agents[name]
 	if !listed {
-		a = p.doc.Agents[anyAgent]
+		a = d.Agents[anyAgent]
 	}
 	a.Authority, a.MaxRisk = cmp.Or(a.Authority, Supervised), cmp.Or(a.MaxRisk, icon.Medium)
+	a.MinTrust = cmp.Or(a.MinTrust, new(defaultMinTrust))
+	return a
+}
+
+// agent returns what an agent may do, and any score or cap that has lowered that.
+func (p *Policy) agent(name string) (a agent, lowered string) {
+	a = p.doc.agent(name)
+	if score := p.now.score(name); score < *a.MinTrust && Supervised.below(a.Authority) {
+		a.Authority, lowered = Supervised, fmt.Sprintf(" (the trust score of %s is %d, and %d is needed)", name, score, *a.MinTrust)
+	}
 	for _, l := range p.now.Lowered {
 		if l.Agent == name && l.Authority.below(a.Authority) {
 			a.Authority, lowered = l.Authority, " (lowered by "+l.Reason+")"

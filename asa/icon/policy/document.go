@@ -22,6 +22,7 @@ type document struct {
 	Priorities        map[string]int     `yaml:"priorities"`
 	Rules             []rule             `yaml:"rules"`
 	Reactions         []reaction         `yaml:"reactions"`
+	Guidance          []guidance         `yaml:"guidance"`
 	Settings          settings           `yaml:"settings"`
 
 	readsHealth bool
@@ -33,7 +34,6 @@ func defaults() *document {
 	return &document{
 		BlastRadius:       blastRadius{Devices: new(16.0), Links: new(16.0), Override: true},
 		CriticalApprovals: 2,
-		Reactions:         []reaction{{Name: "failing-agent", On: onFailure, Count: 3, Within: time.Hour, LowerTo: Supervised}},
 		Settings: settings{
 			Lease: s.Lease, QueueTimeout: s.QueueTimeout, MaxObservationAge: s.MaxObservationAge,
 			SupervisorTimeout: s.SupervisorTimeout, Fallback: s.Fallback, LocalGrace: s.LocalGrace,
@@ -87,6 +87,8 @@ const anyAgent = "*"
 
 type agent struct {
 	Authority Authority `yaml:"authority"`
+	// MinTrust is the [Score] under which the agent is supervised.
+	MinTrust *int `yaml:"min-trust"`
 	// MaxRisk is the highest class that runs unattended.
 	MaxRisk    icon.Risk `yaml:"max-risk"`
 	Unattended []match   `yaml:"unattended"`

@@ -51,6 +51,7 @@ func parse(name string, text []byte, checkTools bool) (*Policy, error) {
 	}
 	d.checkRules(top.At("rules"))
 	d.checkReactions(top.At("reactions"))
+	d.checkGuidance(top.At("guidance"))
 	if err := top.Err(); err != nil {
 		return nil, err
 	}
@@ -133,6 +134,9 @@ func (d *document) checkAgents(at textfile.Place) {
 		a, at := d.Agents[name], at.At(name)
 		oneOf(at.At("authority"), "authority", a.Authority, a.Authority.Values())
 		oneOf(at.At("max-risk"), "class of risk", a.MaxRisk, classes()[:3])
+		if a.MinTrust != nil {
+			between(at, "min-trust", *a.MinTrust, 0, 100)
+		}
 		if a.Authority == Restricted && len(a.Unattended) == 0 {
 			at.Errorf(`a restricted agent needs "unattended": the changes that it may make unasked`)
 		}

@@ -166,25 +166,33 @@ func (inv inventory) describe(m match) string {
 
 // withRule returns a document with one more rule. It keeps the comments.
 func withRule(text string, r rule) (string, error) {
-	var file, item yaml.Node
-	if err := errors.Join(yaml.Unmarshal([]byte(text), &file), item.Encode(r)); err != nil {
+	var item yaml.Node
+	if err := item.Encode(r); err != nil {
+		return "", err
+	}
+	return editList(text, Rules, func(items []*yaml.Node) []*yaml.Node { return append(items, &item) })
+}
+
+func editList(text string, section Section, edit func(items []*yaml.Node) []*yaml.Node) (string, error) {
+	var file yaml.Node
+	if err := yaml.Unmarshal([]byte(text), &file); err != nil {
 		return "", err
 	}
 	if file.IsZero() || len(file.Content[0].Content) == 0 {
 		file = yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode}}}
 	}
 	top := file.Content[0]
-	var rules *yaml.Node
+	var items *yaml.Node
 	for pair := range slices.Chunk(top.Content, 2) {
-		if pair[0].Value == "rules" {
-			rules = pair[1]
+		if pair[0].Value == string(section) {
+			items = pair[1]
 		}
 	}
-	if rules == nil {
-		rules = &yaml.Node{}
-		top.Content = append(top.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: "rules"}, rules)
+	if items == nil {
+		items = &yaml.Node{}
+		top.Content = append(top.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: string(section)}, items)
 	}
-	rules.Kind, rules.Tag, rules.Style, rules.Content = yaml.SequenceNode, "", 0, append(rules.Content, &item)
+	items.Kind, items.Tag, items.Style, items.Content = yaml.SequenceNode, "", 0, edit(items.Content)
 	return encode(&file)
 }
 
