@@ -62,6 +62,7 @@ type Gate struct {
 	outbox     outbox
 	informants informants
 	drift      atomic.Pointer[[]Drift] // as last found
+	repairs    map[string]repair       // by the task that they put right; only reconcile touches it
 	engine     atomic.Pointer[Engine]
 	budget     budget.Book // this device's limits and, on the supervisor, the domain's
 
@@ -91,7 +92,7 @@ func NewGate(ctx context.Context, c Config) (*Gate, error) {
 	g := &Gate{
 		config: c, self: c.Peers.Keyring().Node().Name, tools: map[string]Tool{}, journal: journal{c.DB, c.Log},
 		turn: newMutex(), device: newMutex(), outbox: outbox{due: make(chan struct{}, 1)},
-		grants: map[string]*grant{}, leases: leases{steps: map[stamp]entry{}, added: make(chan struct{}, 1)},
+		repairs: map[string]repair{}, grants: map[string]*grant{}, leases: leases{steps: map[stamp]entry{}, added: make(chan struct{}, 1)},
 	}
 	for _, tool := range c.Tools {
 		g.tools[tool.Name()] = tool

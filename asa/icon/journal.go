@@ -14,7 +14,7 @@ import (
 )
 
 // Retention is how long a plan can be undone after it has ended. A plan is
-// kept longer while an object that it created is still intended.
+// kept longer while an object that it set is still intended.
 const Retention = 30 * 24 * time.Hour
 
 const schema = `
@@ -237,8 +237,7 @@ func (j journal) add(ctx context.Context, e entry) error {
 			if c.After != nil {
 				after = &c.After.Text
 			}
-			created := c.Before == nil
-			if _, err := tx.Exec(`REPLACE INTO icon_objects VALUES (?, ?, ?, ?)`, c.Object, e.stamp, after, created); err != nil {
+			if _, err := tx.Exec(`REPLACE INTO icon_objects VALUES (?, ?, ?, ?)`, c.Object, e.stamp, after, after != nil); err != nil {
 				return err
 			}
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/tendril/tendril/internal/wait"
 )
 
-// Drift is an object that is no longer as the task that created it left it.
+// Drift is an object that is no longer as the task that set it left it.
 type Drift struct {
 	Object string `json:"object" yang:"key"`
 	Task   string `json:"task-id"`
@@ -25,7 +25,7 @@ type Drift struct {
 }
 
 // Disown stops the gate from putting objects back, once a person has accepted
-// that they are gone.
+// that they are gone or changed.
 func (g *Gate) Disown(ctx context.Context, objects ...string) error {
 	return g.config.DB.Write(ctx, func(tx *store.Tx) (err error) {
 		for _, object := range objects {
@@ -36,7 +36,7 @@ func (g *Gate) Disown(ctx context.Context, objects ...string) error {
 	})
 }
 
-// keepIntent compares what tasks created with the device (ICON CTL-16). It reads
+// keepIntent compares what tasks have set with the device (ICON CTL-16). It reads
 // and does not listen, since a kernel drops routes without a word.
 func (g *Gate) keepIntent(ctx context.Context) {
 	trimmed := time.Now()
@@ -52,7 +52,7 @@ func (g *Gate) keepIntent(ctx context.Context) {
 	}
 }
 
-// drifted is a created object that does not stand, or may not.
+// drifted is an intended object that does not stand, or may not.
 type drifted struct {
 	entry    entry
 	change   Change
@@ -72,18 +72,27 @@ func (g *Gate) reconcile(ctx context.Context) error {
 		}
 	}
 	var left []Drift
+	changed := map[string][]drifted{} // by task
 	for _, d := range found {
 		if !reported[d.change.Object] && d.unread == nil {
 			if err := g.config.Log.Record(ctx, d.event(KindDrifted), d.change.shown()); err != nil {
 				return err
 			}
 		}
-		if err := g.restore(ctx, d); err != nil {
-			left = append(left, Drift{Object: d.change.Object, Task: d.entry.plan.Review.Task.ID, Intended: d.change.After.Text, Reason: err.Error()})
+		if task := d.entry.plan.Review.Task.ID; d.unread == nil && !d.vanished {
+			changed[task] = append(changed[task], d)
+		} else if err := g.restore(ctx, d); err != nil {
+			left = append(left, d.report(err.Error()))
 		}
 	}
+	left = append(left, g.proposeRepairs(changed)...)
+	slices.SortFunc(left, func(a, b Drift) int { return cmp.Compare(a.Object, b.Object) })
 	g.drift.Store(&left)
 	return nil
+}
+
+func (d drifted) report(reason string) Drift {
+	return Drift{Object: d.change.Object, Task: d.entry.plan.Review.Task.ID, Intended: d.change.After.Text, Reason: reason}
 }
 
 func (d drifted) event(kind eventlog.Kind) eventlog.Event {
@@ -93,7 +102,7 @@ func (d drifted) event(kind eventlog.Kind) eventlog.Event {
 }
 
 // intendedObjects returns, by step, the objects that a committed step created
-// and that no later step has changed.
+// or altered, and that no later step has changed.
 func (j journal) intendedObjects(ctx context.Context, where string, args ...any) (map[stamp][]string, error) {
 	objects := map[stamp][]string{}
 	_, err := selectAll(ctx, j.db, func(row *sql.Rows) (object string, err error) {
@@ -131,7 +140,7 @@ func (g *Gate) findDrift(ctx context.Context) (found []drifted, err error) {
 		standings, unread := verify(ctx, tool, changes)
 		for i, d := range candidates {
 			if d.unread = unread; unread != nil || standings[i] != AsAfter {
-				d.vanished = unread == nil && standings[i] == AsBefore
+				d.vanished = unread == nil && standings[i] == AsBefore && d.change.Before == nil
 				found = append(found, d)
 			}
 		}
@@ -147,8 +156,6 @@ func (g *Gate) restore(ctx context.Context, d drifted) error {
 	switch {
 	case d.unread != nil:
 		return fmt.Errorf("it cannot be read: %w", d.unread)
-	case !d.vanished:
-		return errors.New("someone has changed it, so a person must decide")
 	case g.settings().ReportDriftOnly:
 		return errors.New("it has vanished, and policy says only to report that")
 	}

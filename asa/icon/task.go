@@ -47,6 +47,9 @@ type Engine interface {
 	// Correct drops what a task was doing, lets its approvals lapse, and goes on
 	// from the correction, ahead of queued work.
 	Correct(ctx context.Context, task string, by pki.Identity, c Correction) error
+	// Repair opens a task for a plan of the gate's own, with the requester,
+	// context and tenant of t. It waits for a confirmation, whatever policy allows.
+	Repair(t Task, plan Plan) (id string, err error)
 }
 
 // Activity is the live state of a task.

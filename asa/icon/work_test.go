@@ -2,6 +2,7 @@ package icon_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -100,19 +101,29 @@ func (l *lab) client(node string, id pki.Identity) *rpc.Client {
 	return client
 }
 
-// sign returns the envelope of a resolve-confirmation, as the engine would get it.
-func (l *lab) sign(id pki.Identity, in a2u.ResolveInput) (proof rpc.Envelope) {
+// signed returns the envelope of a request, as a node's engine would get it.
+func signed[In, Out any](l *lab, node string, by pki.Credential, op rpc.Op[In, Out], in In) (proof rpc.Envelope) {
 	mux := rpc.NewMux()
-	a2u.OpResolve.Handle(mux, func(_ context.Context, caller rpc.Caller, _ a2u.ResolveInput) (a2u.ResolveOutput, error) {
+	op.Handle(mux, func(_ context.Context, caller rpc.Caller, _ In) (out Out, _ error) {
 		proof = caller.Proof
-		return a2u.ResolveOutput{}, nil
+		return out, nil
 	})
-	server := rpc.NewServer(mux, l.routers["r1"].keyring, nil)
+	server := rpc.NewServer(mux, l.routers[node].keyring, nil)
 	defer server.Close()
-	client := rpc.NewClient(must(l.authority.Issue(id)), server.Dial)
+	client := rpc.NewClient(by, server.Dial)
 	defer client.Close()
-	must(a2u.OpResolve.Call(l.Context(), client, in))
+	must(op.Call(l.Context(), client, in))
 	return proof
+}
+
+func (l *lab) sign(id pki.Identity, in a2u.ResolveInput) rpc.Envelope {
+	return signed(l, "r1", must(l.authority.Issue(id)), a2u.OpResolve, in)
+}
+
+// request returns the submit-intent of a task's requester.
+func (l *lab) request(t icon.Task) rpc.Envelope {
+	time.Sleep(time.Nanosecond) // no two are signed in the same instant
+	return signed(l, t.Origin, must(l.authority.Issue(t.Requester)), a2u.OpSubmit, a2u.SubmitInput{Intent: a2u.Words(t.ID)})
 }
 
 func (l *lab) approval(id pki.Identity, r icon.Review) rpc.Envelope {
@@ -132,6 +143,10 @@ type job struct {
 }
 
 func (l *lab) start(r icon.Review, approvals ...rpc.Envelope) *job {
+	return l.startWith(r, l.request(r.Task), approvals...)
+}
+
+func (l *lab) startWith(r icon.Review, request rpc.Envelope, approvals ...rpc.Envelope) *job {
 	p := l.on(r.Task.Origin)
 	ctx, cancel := context.WithCancelCause(p.ctx)
 	j := &job{Review: r, approvals: approvals, cancel: cancel, done: make(chan struct{})}
@@ -140,7 +155,7 @@ func (l *lab) start(r icon.Review, approvals ...rpc.Envelope) *job {
 	p.engine.mu.Unlock()
 	p.engine.running.Go(func() {
 		defer close(j.done)
-		j.err = p.Run(ctx, r, approvals, func(s icon.StepResult) {
+		j.err = p.Run(ctx, r, append([]rpc.Envelope{request}, approvals...), func(s icon.StepResult) {
 			j.mu.Lock()
 			defer j.mu.Unlock()
 			j.progress = append(j.progress, s)
@@ -224,6 +239,10 @@ func (e *engine) Correct(_ context.Context, _ string, _ pki.Identity, c icon.Cor
 	defer e.mu.Unlock()
 	e.corrections = append(e.corrections, c)
 	return nil
+}
+
+func (*engine) Repair(icon.Task, icon.Plan) (string, error) {
+	return "", errors.New("this engine opens no tasks")
 }
 
 func onTask(id string) icon.Order { return icon.Order{Target: icon.Target{Task: id}} }

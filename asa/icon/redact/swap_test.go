@@ -11,7 +11,7 @@ import (
 func TestReferencesStayAndAPathNamesItsValue(t *testing.T) {
 	const reference = "[REDACTED:mfrggzdfmztwq2lk]"
 	for in, want := range map[string]string{
-		`"password 7 madeUp1 secret ` + reference + `"`:           `"password 7 [REDACTED] secret ` + reference + `"`,
+		`"password 7 madeUp1 secret ` + reference + `"`:            `"password 7 [REDACTED] secret ` + reference + `"`,
 		`{"password":"` + reference + `tail"}`:                     `{"password":"` + reference + `[REDACTED]"}`,
 		`[{"value":"madeUp2","path":"/m:a/b[n='x']/key-string"}]`:  `[{"value":"[REDACTED]","path":"/m:a/b[n='x']/key-string"}]`,
 		`{"path":"/m:a/password[n='x']/description","value":"up"}`: `{"path":"/m:a/password[n='x']/description","value":"up"}`,
