@@ -35,6 +35,7 @@ func Main(m *testing.M) {
 		cmd.Env = append(os.Environ(), isolatedVariable+"=1")
 		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 		namespace.Isolate(cmd.SysProcAttr)
+		cmd.SysProcAttr.Cloneflags |= syscall.CLONE_NEWNS // for Tmpfs
 		return cmd
 	}
 	cmd := isolated(os.Args[1:]...)
@@ -90,6 +91,17 @@ func Self(t testing.TB) *Net {
 		}
 	})
 	return &Net{n, t}
+}
+
+// Tmpfs returns a directory on a new file system of some size, such as "8m",
+// which only the process that [Main] made and its children can see.
+func Tmpfs(t testing.TB, size string) string {
+	t.Helper()
+	Self(t) // skips outside that process
+	dir := t.TempDir()
+	check(t, syscall.Mount("tmpfs", dir, "tmpfs", 0, "size="+size))
+	t.Cleanup(func() { check(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	return dir
 }
 
 // Veth joins interface aName in a to interface bName in b and raises both.
