@@ -128,7 +128,7 @@ func (g *Gate) lockByHand(ctx context.Context, caller rpc.Caller, in LockInput) 
 	case len(l.ID)+len(l.Reason) > maxLockID:
 		return out, rpc.Errorf(rpc.InvalidRequest, "the scope and reason of a lock hold %d bytes at most: lock a whole kind, such as \"route\"", maxLockID)
 	}
-	err = g.turn.do(ctx, func() error {
+	err = g.changeLocks(ctx, func() error {
 		g.withLocks(func(t *lock.Table) {
 			if t.Lost(l.ID) != nil {
 				t.Release(l.ID)
@@ -152,7 +152,7 @@ func (g *Gate) unlockByHand(ctx context.Context, caller rpc.Caller, in UnlockInp
 		return out, rpc.Errorf(rpc.Forbidden, "only a person with no tenant may break the lock of %.60q", owner)
 	}
 	id, _ := handLock(owner, in.Scope)
-	err = g.turn.do(ctx, func() error {
+	err = g.changeLocks(ctx, func() error {
 		g.withLocks(func(t *lock.Table) {
 			for _, l := range t.Live(time.Now()) {
 				if l.Task == "" && l.Owner == owner && (len(in.Scope) == 0 || l.ID == id) {
@@ -167,6 +167,20 @@ func (g *Gate) unlockByHand(ctx context.Context, caller rpc.Caller, in UnlockInp
 		return g.storeLocks(ctx, KindUnlocked, caller.Name, out)
 	})
 	return out, err
+}
+
+// changeLocks runs change under the turn, and takes it back if it fails: a lock
+// that is not as stored would change hands at the next restart.
+func (g *Gate) changeLocks(ctx context.Context, change func() error) error {
+	return g.turn.do(ctx, func() error {
+		var before lock.Table
+		g.withLocks(func(t *lock.Table) { before = t.Clone() })
+		err := change()
+		if err != nil {
+			g.withLocks(func(t *lock.Table) { *t = before })
+		}
+		return err
+	})
 }
 
 // storeLocks saves the locks taken by hand. A plan's lock is not stored: after

@@ -84,6 +84,15 @@ type Table struct {
 	token uint64
 }
 
+// Clone returns a table that changes to t do not reach.
+func (t *Table) Clone() Table {
+	clone := Table{locks: make(map[string]*held, len(t.locks)), token: t.token}
+	for id, h := range t.locks {
+		clone.locks[id] = new(*h)
+	}
+	return clone
+}
+
 // A held lock stays in the table after it expires or is lost, until it is
 // released, so that its holder can be told what became of it.
 type held struct {

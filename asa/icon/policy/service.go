@@ -70,6 +70,8 @@ type Config struct {
 	Mux   *rpc.Mux
 	// Coordinator returns the node's coordinator, which is made after the service.
 	Coordinator func() *icon.Coordinator
+	// Scores, if set, returns the trust scores of agents. Only a supervisor asks.
+	Scores func() []Score
 	// Links returns the node's live neighbours.
 	Links  func() []icon.Link
 	Logger *slog.Logger
@@ -224,11 +226,39 @@ func (s *Service) amend(ctx context.Context, actor string, edit func(next *editi
 		return false, err
 	}
 	next.Version++
+	if s.config.Scores != nil {
+		next.Situation.Trust = s.config.Scores()
+	}
 	return true, s.install(ctx, next, actor)
 }
 
 func (s Situation) equal(t Situation) bool {
-	return s.Threat == t.Threat && slices.Equal(s.LinksDown, t.LinksDown) && slices.Equal(s.NodesDown, t.NodesDown) && slices.Equal(s.Lowered, t.Lowered)
+	return s.Threat == t.Threat && slices.Equal(s.LinksDown, t.LinksDown) && slices.Equal(s.NodesDown, t.NodesDown) && slices.Equal(s.Lowered, t.Lowered) && slices.Equal(s.Trust, t.Trust)
+}
+
+// Rescore publishes the scores of [Config.Scores] if they change the authority of
+// any agent. Others wait for the next edition, since each goes to every node.
+func (s *Service) Rescore(ctx context.Context) error {
+	if !s.supervises() {
+		return nil
+	}
+	changed, err := s.amend(ctx, s.self, func(next *edition, now *Policy) error {
+		situation := now.now
+		situation.Trust = s.config.Scores()
+		rescored := now.In(situation)
+		if slices.ContainsFunc(situation.Trust, func(s Score) bool {
+			before, _ := now.agent(agentName(s.Agent))
+			after, _ := rescored.agent(agentName(s.Agent))
+			return before.Authority != after.Authority
+		}) {
+			next.Situation = situation
+		}
+		return nil
+	})
+	if changed && err == nil {
+		s.push(ctx)
+	}
+	return err
 }
 
 // publish is amend and then push.
