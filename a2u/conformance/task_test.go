@@ -13,6 +13,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/tools/linux"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -172,16 +173,16 @@ func TestAFailedCheckFailsTheTask(t *testing.T) {
 }
 
 // overLimit is a policy under which every plan needs a limit overridden.
-type overLimit struct{ icon.Cautious }
+type overLimit struct{ icon.Policy }
 
 func (p overLimit) Decide(q icon.Question) icon.Verdict {
-	verdict := p.Cautious.Decide(q)
+	verdict := p.Policy.Decide(q)
 	verdict.Need.Override = q.Point == icon.BeforePlan
 	return verdict
 }
 
 func TestAPlanOverALimitIsAPolicyViolation(t *testing.T) {
-	r := start(t, func(cfg *asa.Config) { cfg.Gate.Policy = overLimit{} })
+	r := start(t, func(cfg *asa.Config) { cfg.Gate.Policy = overLimit{policy.Default()} })
 	_, confirmation := r.propose(1)
 	r.entry("confirmation", confirmation).has("type", "POLICY_VIOLATION")
 }
