@@ -12,5 +12,5 @@ func ExampleTools() {
 			fmt.Print(tool.Name, " ")
 		}
 	}
-	// Output: task nodes read note ask answer propose
+	// Output: task nodes read note delegate ask answer propose
 }
