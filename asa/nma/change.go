@@ -94,7 +94,7 @@ func (c *change) startOver(state a2u.TaskState) {
 	c.closeConfirmation(a2u.ConfirmationExpired, a2u.Resolution{})
 	c.Task.Plan, c.Task.Result = c.Task.Plan[:c.Kept], a2u.Result{}
 	c.Proposed, c.Doubt, c.Review, c.Consent, c.More, c.Escalation = nil, "", nil, consent{}, false, nil
-	if c.Kept == 0 {
+	if c.Dictated = false; c.Kept == 0 {
 		c.Findings = 0
 	}
 	c.enter(state)
@@ -155,5 +155,5 @@ func (c *change) end(state a2u.TaskState, summary string) {
 			step.Status = a2u.StepSkipped
 		}
 	}
-	c.Proposed, c.Review, c.Consent = nil, nil, consent{} // the log and the gates keep these
+	c.Proposed, c.Review, c.Consent, c.Request = nil, nil, consent{}, Proof{} // the log and the gates keep these
 }

@@ -68,6 +68,7 @@ type Delegation struct {
 	// ID makes it safe to repeat.
 	ID       string     `json:"id"`
 	Parent   icon.Task  `json:"parent"`
+	Request  Proof      `json:"request,omitzero"`
 	Intent   a2u.Intent `json:"intent"`
 	ReadOnly bool       `json:"read-only,omitzero"`
 	// Constraints and Knowledge are what supervisors added to the parent.
@@ -139,7 +140,7 @@ func (e *Engine) startChild(ctx context.Context, d Delegation, request *request)
 	r.Ancestors = append(slices.Clone(parent.Ancestors), parent.ID)
 	r.Delegators = append(slices.Clone(parent.Delegators), parent.Agent.Name)
 	r.Task.ParentID, r.ParentNode, r.ReadOnly = parent.ID, parent.Origin, d.ReadOnly
-	r.Constraints, r.Knowledge = d.Constraints, d.Knowledge
+	r.Request, r.Constraints, r.Knowledge = d.Request, d.Constraints, d.Knowledge
 	received := DelegationRecord{Node: parent.Origin, Task: parent.ID, Ancestors: r.Ancestors, Delegators: r.Delegators}
 	return e.start(r, request, r.entryBy(parent.Agent.Name, delegationReceived, received))
 }
@@ -198,7 +199,7 @@ func (d *desk) prepare(ctx context.Context, request Request) (Delegation, error)
 	}
 	d.asked[key]++
 	return Delegation{
-		ID: fmt.Sprint(key, " ", d.asked[key]), Parent: r.supervised(e.node), Intent: intent,
+		ID: fmt.Sprint(key, " ", d.asked[key]), Parent: r.supervised(e.node), Request: r.Request, Intent: intent,
 		ReadOnly: request.ReadOnly || r.readOnly(), Constraints: r.Constraints, Knowledge: r.Knowledge,
 	}, nil
 }

@@ -67,7 +67,8 @@ func (d *desk) Spawn(ctx context.Context, intent a2u.Intent) (a2u.Task, error) {
 	if err := d.ctx.Err(); err != nil {
 		return a2u.Task{}, err
 	}
-	child, err := e.startChild(ctx, Delegation{Parent: parent, Intent: intent, ReadOnly: d.task.latest.Load().readOnly()}, nil)
+	r := d.task.latest.Load()
+	child, err := e.startChild(ctx, Delegation{Parent: parent, Request: r.Request, Intent: intent, ReadOnly: r.readOnly()}, nil)
 	if err != nil {
 		return a2u.Task{}, err
 	}
@@ -78,7 +79,7 @@ func (d *desk) Spawn(ctx context.Context, intent a2u.Intent) (a2u.Task, error) {
 			e.Stop(child.id, "its parent "+parent.ID+" ended")
 		}
 	})
-	r, err := child.await(ctx, func(r *record) bool { return r.Task.State.Final() })
+	r, err = child.await(ctx, func(r *record) bool { return r.Task.State.Final() })
 	if err != nil {
 		return a2u.Task{}, err
 	}

@@ -180,7 +180,7 @@ func (c *change) correct(correction icon.Correction) {
 	}
 	if len(correction.Steps) > 0 {
 		// The steps are now literally what a person asked for.
-		c.Proposed = &icon.Plan{
+		c.Dictated, c.Proposed = true, &icon.Plan{
 			Summary: "steps given by " + c.actor, Steps: correction.Steps, Checks: old.Plan.Checks,
 			Risk: old.Plan.Risk, Confidence: old.Plan.Confidence,
 		}

@@ -2,6 +2,7 @@ package nma
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tendril/tendril/a2u"
@@ -18,6 +19,7 @@ type record struct {
 	Confirmations []a2u.Confirmation `json:"confirmations,omitempty"`
 
 	Requester  pki.Identity `json:"requester"`
+	Request    Proof        `json:"request,omitzero"`
 	Agent      string       `json:"agent,omitzero"` // if not the node's own
 	Ancestors  []string     `json:"ancestors,omitempty"`
 	Delegators []string     `json:"delegators,omitempty"`
@@ -31,6 +33,7 @@ type record struct {
 	Knowledge   []string `json:"knowledge,omitempty"`
 	Corrected   bool     `json:"corrected,omitzero"`
 
+	Dictated bool `json:"dictated,omitzero"` // the plan's steps are a person's
 	// Round counts the corrections, each of which makes delegated work lapse.
 	Round int `json:"round,omitzero"`
 
@@ -101,6 +104,15 @@ func (r *record) wanted() a2u.Intent {
 		return a2u.Words(r.Goal)
 	}
 	return r.Intent
+}
+
+// words returns all that people have said of what the plan is to do, unless they gave its steps.
+func (r *record) words() string {
+	words := r.wanted().NaturalLanguage
+	if words == nil || r.Dictated {
+		return ""
+	}
+	return strings.Join(slices.Concat([]string{words.Text}, r.Answers, r.Constraints, r.Knowledge), "\n")
 }
 
 // readOnly reports whether the task may change nothing.

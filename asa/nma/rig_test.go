@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -107,6 +108,7 @@ func (g *scriptedGate) Modify(ctx context.Context, old icon.Review, params jsont
 }
 
 func (g *scriptedGate) Run(ctx context.Context, r icon.Review, approvals []rpc.Envelope, progress func(icon.StepResult)) error {
+	approvals = slices.DeleteFunc(slices.Clone(approvals), func(e rpc.Envelope) bool { return e.Operation() == string(a2u.OpSubmit) })
 	if len(approvals) < r.Verdict.Need.Approvals {
 		return fmt.Errorf("run with %d approvals", len(approvals))
 	}

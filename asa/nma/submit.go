@@ -18,10 +18,6 @@ func (e *Engine) Submit(ctx context.Context, caller rpc.Caller, in a2u.SubmitInp
 	}
 	wait := time.Duration(in.WaitSeconds) * time.Second
 	in.WaitSeconds, in.Intent.State, in.Intent.TaskID, in.Intent.EstimatedCompletion = 0, "", "", 0
-	var err error
-	if in.Intent, err = e.concealIntent(ctx, in.Intent); err != nil {
-		return a2u.SubmitOutput{}, err
-	}
 	r, err := e.accept(ctx, caller, in, wait > 0 || isQuery(in.Intent))
 	if err != nil {
 		return a2u.SubmitOutput{}, err
@@ -44,6 +40,11 @@ func isQuery(intent a2u.Intent) bool {
 // accept returns the intent's task once that is on disk. If patient, it lets
 // the first write wait a moment, in the hope that it is also the last.
 func (e *Engine) accept(ctx context.Context, caller rpc.Caller, in a2u.SubmitInput, patient bool) (*record, error) {
+	given := in
+	var err error
+	if in.Intent, err = e.concealIntent(ctx, in.Intent); err != nil {
+		return nil, err
+	}
 	call, err := recognise(ctx, e, a2u.OpSubmit, caller, in.RequestID, in)
 	if err != nil {
 		return nil, err
@@ -64,7 +65,11 @@ func (e *Engine) accept(ctx context.Context, caller rpc.Caller, in a2u.SubmitInp
 			return nil, rpc.Errorf(rpc.Conflict, "intent-id %q is already in use", id).WithTarget("intent-id")
 		}
 	}
-	t, err := e.start(e.newRecord(caller.Identity, in.Metadata, in.Intent), call.request)
+	r := e.newRecord(caller.Identity, in.Metadata, in.Intent)
+	if r.Request, err = e.prove(ctx, caller, given, in.Intent); err != nil {
+		return nil, err
+	}
+	t, err := e.start(r, call.request)
 	if err != nil {
 		return nil, err
 	}

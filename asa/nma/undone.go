@@ -7,8 +7,8 @@ import (
 	"github.com/tendril/tendril/a2u"
 )
 
-// Undone notes on a task that an order has taken back changes of its. It does
-// nothing for a task that this node does not have.
+// Undone implements [icon.Engine]. It does nothing for
+// a task that this node does not have.
 func (e *Engine) Undone(ctx context.Context, id, by string, partly bool) error {
 	release, err := e.claims.take(ctx, "task "+id)
 	if err != nil {

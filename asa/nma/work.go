@@ -67,7 +67,7 @@ func (t *task) refused(ctx context.Context, err error) error {
 
 func (t *task) review(ctx context.Context, r *record) error {
 	e := t.engine
-	review, err := e.cfg.Gate.Review(ctx, icon.Proposal{Task: r.supervised(e.node), Plan: *r.Proposed})
+	review, err := e.cfg.Gate.Review(ctx, icon.Proposal{Task: r.supervised(e.node), Plan: *r.Proposed, Words: r.words()})
 	if err != nil {
 		return t.refused(ctx, err)
 	}
@@ -105,9 +105,14 @@ func (t *task) waitForPerson(ctx context.Context, r *record) error {
 
 func (t *task) apply(ctx context.Context, r *record) error {
 	e := t.engine
+	proofs, err := e.proofs(ctx, r)
+	if err != nil { // the plan may be under way, so it goes on, at an agent's rank
+		e.cfg.Logger.Error("cannot show who asked for a task", "task", t.id, "error", err)
+		proofs = r.Consent.Proofs
+	}
 	// An undo reports its progress after ctx has ended.
 	progress := func(result icon.StepResult) { t.draft(e.ctx, func(c *change) { c.advance(result) }) }
-	switch err := e.cfg.Gate.Run(ctx, *r.Review, r.Consent.Proofs, progress); {
+	switch err := e.cfg.Gate.Run(ctx, *r.Review, proofs, progress); {
 	case err == nil:
 		return t.set(func(c *change) { c.planRan(applied(r.Review, c.Task.Result.Summary)) })
 	case errors.Is(context.Cause(ctx), icon.ErrCancelled):

@@ -36,7 +36,7 @@ func (c *cli) follow(ctx context.Context, agent *a2u.Client, story *show.Story, 
 	if err := c.tell(ctx, agent, story, task); err != nil {
 		return err
 	}
-	if task.State == a2u.Completed && slices.ContainsFunc(task.Plan, func(s a2u.Step) bool { return s.InputParams != nil }) {
+	if task.State == a2u.Completed && task.Undone == nil && slices.ContainsFunc(task.Plan, func(s a2u.Step) bool { return s.InputParams != nil }) {
 		story.Next("To undo it:", c.command("undo --task", task.ID))
 	}
 	return outcome(task)
@@ -67,7 +67,11 @@ func (c *cli) tell(ctx context.Context, agent *a2u.Client, story *show.Story, ta
 		if err := story.Confirmation(confirmation); err != nil {
 			return err
 		}
-		story.Next("Nothing has changed yet. Decide by "+confirmation.ExpiresAt.Local().Format("15:04:05")+":",
+		lead := "Nothing has changed yet."
+		if slices.ContainsFunc(task.Plan, func(s a2u.Step) bool { return s.InputParams != nil && s.Status == a2u.StepCompleted }) {
+			lead = "The steps marked as done stand."
+		}
+		story.Next(lead+" Decide by "+confirmation.ExpiresAt.Local().Format("15:04:05")+":",
 			c.command("approve", task.ID)+" --plan "+show.Fingerprint(confirmation.PlanDigest), c.command("reject", task.ID))
 	}
 	return nil

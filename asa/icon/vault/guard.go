@@ -17,6 +17,8 @@ import (
 type Tool interface {
 	icon.Tool
 	icon.Committer
+	icon.Pruner
+	icon.Restorer
 }
 
 // Guard returns a tool that gives the inner one real secrets, and the gate none:
@@ -37,6 +39,17 @@ func (g guard) Read(ctx context.Context, a icon.Action) (output jsontext.Value, 
 	})
 	return redact.JSON(output), err
 }
+
+func (g guard) ReadPruned(ctx context.Context, a icon.Action, sight func(string) icon.Sight) (output jsontext.Value, err error) {
+	err = g.withAction(ctx, a, func(a icon.Action) (err error) {
+		output, err = g.inner.ReadPruned(ctx, a, sight)
+		return err
+	})
+	return redact.JSON(output), err
+}
+
+// Restore needs no secret: the action holds the references that the change did.
+func (g guard) Restore(c icon.Change) (icon.Action, error) { return g.inner.Restore(c) }
 
 func (g guard) Check(ctx context.Context, a icon.Action) error {
 	return g.withAction(ctx, a, func(a icon.Action) error { return g.inner.Check(ctx, a) })

@@ -4,7 +4,7 @@
 // Where a secret enters, in an intent, a plan or a device's old state, it is
 // swapped for a reference such as [REDACTED:mfrggzdfmztwq2lk]. Tasks, approvals,
 // the journal and the log hold only that. The secret itself is stored apart,
-// encrypted, and only a tool behind [Vault.Guard] is ever given it.
+// encrypted, and comes out again inside a tool behind [Vault.Guard].
 //
 // What counts as a secret is for package redact to say. A Vault is safe for
 // concurrent use.
@@ -130,6 +130,20 @@ func (v *Vault) JSON(ctx context.Context, value jsontext.Value) (jsontext.Value,
 		return value, nil
 	}
 	return swapped, v.keep(ctx, found)
+}
+
+// Put stores something that is secret as a whole, and returns its reference.
+func (v *Vault) Put(ctx context.Context, secret string) (reference string, err error) {
+	found := secrets{}
+	reference = v.into(found)(secret)
+	return reference, v.keep(ctx, found)
+}
+
+// Get returns what a reference stands for.
+func (v *Vault) Get(ctx context.Context, reference string) (string, error) {
+	known := secrets{}
+	err := v.lookUp(ctx, reference, known)
+	return known[reference], err
 }
 
 // keep stores secrets, or notes that they are still in use.

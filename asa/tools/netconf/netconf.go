@@ -37,6 +37,7 @@ const (
 type Params struct {
 	Device string `json:"device"`
 	// Path is like /ietf-interfaces:interfaces/interface[name='eth0']/description.
+	// A read may also ask for /, which is everything.
 	Path string `json:"path"`
 	// Value is a leaf's text and XML a whole element. [OpSet] and [OpEquals] take one of them.
 	Value *string `json:"value,omitzero"`
@@ -111,6 +112,9 @@ func (t *Tool) visit(ctx context.Context, a icon.Action, ops []string, f func(*s
 		return err
 	}
 	return d.look(ctx, func(s *session) error {
+		if in.Path == "/" && (a.Op == OpGet || a.Op == OpGetConfig) {
+			return f(s, in, nil)
+		}
 		p, err := s.resolve(in.Path)
 		if err != nil {
 			return err
@@ -121,21 +125,7 @@ func (t *Tool) visit(ctx context.Context, a icon.Action, ops []string, f func(*s
 
 // Read implements [icon.Tool].
 func (t *Tool) Read(ctx context.Context, a icon.Action) (jsontext.Value, error) {
-	source := running
-	if a.Op == OpGet {
-		source = withState
-	}
-	var data Data
-	if err := t.visit(ctx, a, []string{OpGet, OpGetConfig}, func(s *session, _ Params, p path) error {
-		node, err := s.get(ctx, source, p)
-		if node != nil {
-			data.XML = node.xml("")
-		}
-		return err
-	}); err != nil {
-		return nil, err
-	}
-	return json.Marshal(data)
+	return t.ReadPruned(ctx, a, nil)
 }
 
 // Check implements [icon.Tool].
@@ -223,6 +213,17 @@ func (t *Tool) Undo(ctx context.Context, diff icon.Diff) error {
 		}
 		return d.confirm(ctx, s, c)
 	})
+}
+
+// Restore implements [icon.Restorer].
+func (t *Tool) Restore(c icon.Change) (icon.Action, error) {
+	var in Params
+	if in.Device, in.Path = splitObject(c.Object); c.After == nil {
+		return in.Action(OpDelete), nil
+	}
+	saved, err := savedIn(c.After)
+	in.XML = saved.XML
+	return in.Action(OpSet), err
 }
 
 // Retract implements [icon.Committer]. Undo has confirmed its own commit, so nothing is left to do.
