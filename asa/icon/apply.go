@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/internal/store"
 )
 
@@ -56,15 +57,17 @@ func (g *Gate) begin(ctx context.Context, from string, r stepRequest) (*entry, h
 	}
 	g.leases.start(e, g.settings().Lease)
 
+	began := time.Now()
 	if err := g.write(ctx, gr.review.Task, diff); transient(err) || Code(err) == CodeKilled {
 		g.leases.end(e.stamp)
 		return nil, holdBack{}, cmp.Or(g.journal.drop(ctx, e), err)
 	} else if err != nil {
+		g.post(timed(e.event(KindStepFailed), began), newCallRecord(diff.Action, nil, err))
 		_, undoErr := g.reverse(ctx, []entry{e}, reversal{as: reverted, by: g.self, why: err.Error()})
 		return nil, holdBack{}, refuse(CodeFailed, "%v", errors.Join(err, undoErr))
 	}
 	gr.did(diff)
-	return &e, holdBack{}, g.markLeased(ctx, &e)
+	return &e, holdBack{}, g.markLeased(ctx, &e, timed(e.event(KindStepApplied), began))
 }
 
 // maxStampLead is how far another node's clock may drag this node's stamps ahead.
@@ -159,10 +162,10 @@ func verify(ctx context.Context, tool Tool, changes []Change) ([]Standing, error
 	return standings, err
 }
 
-func (g *Gate) markLeased(ctx context.Context, e *entry) error {
+func (g *Gate) markLeased(ctx context.Context, e *entry, applied eventlog.Event) error {
 	e.state = leased
 	return g.config.DB.Write(ctx, func(tx *store.Tx) error {
-		err := errors.Join(g.journal.update(tx, *e), g.config.Log.Append(tx, e.event(KindStepApplied), e.diff.Action))
+		err := errors.Join(g.journal.update(tx, *e), g.config.Log.Append(tx, applied, e.diff.Action))
 		for _, c := range e.diff.Changes {
 			changed := e.event(KindChanged)
 			changed.Object = c.Object

@@ -20,12 +20,11 @@ func (p noCoreShutdowns) Decide(q icon.Question) icon.Verdict {
 
 func ExamplePolicy() {
 	rules := noCoreShutdowns{policy.Default()}
+	task := icon.Task{Requester: pki.Operator(), Agent: pki.AgentOf("edge1")}
 	step := icon.ReviewedStep{Impact: icon.Impact{Downed: []string{"eth1"}}}
 	fmt.Println(rules.Decide(icon.Question{Point: icon.BeforeWrite, Node: "core1", Step: &step}).Reason)
 
-	// Elsewhere the step is only rated, and its plan waits for a person.
-	step.Risk = rules.Decide(icon.Question{Point: icon.BeforeWrite, Node: "edge1", Step: &step}).Risk
-	task := icon.Task{Requester: pki.Operator(), Agent: pki.AgentOf("edge1")}
+	// Elsewhere the step is allowed, and its plan waits for a person.
 	verdict := rules.Decide(icon.Question{Point: icon.BeforePlan, Task: task, Review: &icon.Review{Steps: []icon.ReviewedStep{step}}})
 	fmt.Println(verdict.Risk, "risk;", verdict.Need.Missing(task, nil), "approval missing")
 	fmt.Println(verdict.Need.Missing(task, []pki.Identity{pki.Operator()}), "once the operator has approved")

@@ -174,6 +174,7 @@ const (
 	KindSignedOff     eventlog.Kind = "gate.signed-off"
 	KindGranted       eventlog.Kind = "gate.granted"
 	KindStepApplied   eventlog.Kind = "step.applied"
+	KindStepFailed    eventlog.Kind = "step.failed"
 	KindStepCommitted eventlog.Kind = "step.committed"
 	KindStepUndone    eventlog.Kind = "step.undone"
 	KindChanged       eventlog.Kind = "object.changed"
@@ -191,7 +192,17 @@ const (
 )
 
 func event(kind eventlog.Kind, t Task, step string) eventlog.Event {
-	return eventlog.Event{Kind: kind, Task: t.ID, Step: step, Actor: t.Agent.Name}
+	e := eventlog.Event{Kind: kind, Task: t.ID, Step: step, Actor: t.Agent.Name}
+	if len(t.Ancestors) > 0 {
+		e.Root = t.Ancestors[0]
+	}
+	return e
+}
+
+// timed returns e with the time since it began.
+func timed(e eventlog.Event, began time.Time) eventlog.Event {
+	e.Took = eventlog.Duration(time.Since(began))
+	return e
 }
 
 // post logs an event without waiting for the disk. It is for what must go on

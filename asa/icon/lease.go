@@ -158,7 +158,7 @@ func (g *Gate) settle(ctx context.Context, e entry) (*entry, error) {
 		if gr := g.grants[e.plan.Review.Digest]; gr != nil {
 			gr.did(e.diff)
 		}
-		return &e, g.markLeased(ctx, &e)
+		return &e, g.markLeased(ctx, &e, e.event(KindStepApplied))
 	}
 	_, err = g.reverse(ctx, []entry{e}, reversal{as: reverted, by: g.self, why: "it was interrupted halfway"})
 	e.state = reverted

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -18,8 +19,9 @@ func (g *Gate) Read(ctx context.Context, t Task, a Action) (jsontext.Value, erro
 	if err != nil {
 		return nil, err
 	}
+	began := time.Now()
 	output, err := read(ctx, a)
-	if err := g.config.Log.Post(event(KindRead, t, ""), newReadRecord(a, output, err)); err != nil {
+	if err := g.config.Log.Post(timed(event(KindRead, t, ""), began), newCallRecord(a, output, err)); err != nil {
 		return nil, err
 	}
 	return output, err
@@ -62,8 +64,9 @@ func (g *Gate) check(ctx context.Context, _ string, r checkRequest) (nothing, er
 	if err != nil {
 		return nothing{}, err
 	}
+	began := time.Now()
 	err = tool.Check(ctx, r.Action)
-	g.post(event(KindRead, r.Task, ""), newReadRecord(r.Action, nil, err))
+	g.post(timed(event(KindRead, r.Task, ""), began), newCallRecord(r.Action, nil, err))
 	if err != nil {
 		return nothing{}, refuse(CodeFailed, "%v", err)
 	}
@@ -73,19 +76,19 @@ func (g *Gate) check(ctx context.Context, _ string, r checkRequest) (nothing, er
 // maxLoggedOutput bounds what the log keeps of one read. Of more it keeps the hash.
 const maxLoggedOutput = 16 << 10
 
-type readRecord struct {
+type callRecord struct {
 	Action
 	Output jsontext.Value `json:"output,omitzero"`
 	SHA256 string         `json:"output-sha256,omitzero"`
 	Error  string         `json:"error,omitzero"`
 }
 
-func newReadRecord(a Action, output jsontext.Value, err error) readRecord {
+func newCallRecord(a Action, output jsontext.Value, err error) callRecord {
 	switch {
 	case err != nil:
-		return readRecord{Action: a, Error: err.Error()}
+		return callRecord{Action: a, Error: err.Error()}
 	case len(output) > maxLoggedOutput:
-		return readRecord{Action: a, SHA256: fmt.Sprintf("%x", sha256.Sum256(output))}
+		return callRecord{Action: a, SHA256: fmt.Sprintf("%x", sha256.Sum256(output))}
 	}
-	return readRecord{Action: a, Output: output}
+	return callRecord{Action: a, Output: output}
 }

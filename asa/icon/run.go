@@ -29,7 +29,7 @@ import (
 // applied twice. After any other error the plan has been undone, and the
 // message names whatever could not be.
 func (c *Coordinator) Run(ctx context.Context, review Review, proofs []rpc.Envelope, progress func(StepResult)) error {
-	r := &run{Coordinator: c, review: review, approvals: proofs, progress: progress, waiting: time.Now()}
+	r := &run{Coordinator: c, review: review, approvals: proofs, progress: progress, began: time.Now(), waiting: time.Now()}
 	stored, err := selectAll(context.WithoutCancel(ctx), c.gate.config.DB, scanJSON[runRecord], `SELECT body FROM icon_runs WHERE digest = ?`, review.Digest)
 	if err != nil {
 		return err
@@ -69,6 +69,7 @@ type run struct {
 	approvals []rpc.Envelope
 	progress  func(StepResult)
 	record    runRecord
+	began     time.Time
 
 	done    int   // steps committed
 	tried   int   // steps that may have reached their node
@@ -115,7 +116,7 @@ func (r *run) save(ctx context.Context, kind eventlog.Kind) error {
 			execJSON(tx, `REPLACE INTO icon_runs (body, digest, time) VALUES (?, ?, ?)`, r.record, r.review.Digest, time.Now().UnixNano()),
 			g.journal.involve(tx, task, task.Nodes...))
 		if kind != "" {
-			err = errors.Join(err, g.config.Log.Append(tx, event(kind, task, ""), r.record.Failure))
+			err = errors.Join(err, g.config.Log.Append(tx, timed(event(kind, task, ""), r.began), r.record.Failure))
 		}
 		return err
 	})

@@ -39,6 +39,26 @@ func (*datastore) Read(context.Context, icon.Action) (jsontext.Value, error) {
 	return jsontext.Value("{}"), nil
 }
 
+// ReadPruned returns the paths that it would show.
+func (*datastore) ReadPruned(_ context.Context, _ icon.Action, sight func(string) icon.Sight) (jsontext.Value, error) {
+	const interfaces = "/ietf-interfaces:interfaces"
+	tree := map[string][]string{
+		"/":        {interfaces, "/ietf-system:system"},
+		interfaces: {interfaces + "/interface[name='eth0']", interfaces + "/interface[name='mgmt']"},
+	}
+	var shown []string
+	for next := []string{"/"}; len(next) > 0; next = next[1:] {
+		switch sight(next[0]) {
+		case icon.Whole:
+			shown = append(shown, next[0])
+		case icon.Partly:
+			next = append(next, tree[next[0]]...)
+		case icon.Hidden:
+		}
+	}
+	return json.Marshal(shown)
+}
+
 func (d *datastore) Diff(_ context.Context, a icon.Action) (icon.Diff, error) {
 	var e edit
 	err := json.Unmarshal(a.Params, &e)
@@ -83,20 +103,22 @@ agents:
         nodes: [r1, r3]
         protocols: [netconf]
         tools: [netconf]
-        ops: [edit-config]
+        ops: [set]
         datastores: [candidate]
         objects: [/ietf-interfaces:interfaces/interface/description]
+rules:
+  - {name: no-mgmt, at: read, match: {objects: ["/ietf-interfaces:interfaces/interface[name='mgmt']"]}, then: deny}
 `, func(l *lab) {
-		describe := netconf("edit-config", "candidate", eth+"/description")
+		describe := netconf("set", "candidate", eth+"/description")
 		for _, step := range []icon.Step{
 			{Node: "r1", Action: describe},
 			{Node: "r4", Action: describe},
 			route("r3", 1),
-			{Node: "r3", Action: netconf("edit-config", "running", eth+"/description")},
-			{Node: "r3", Action: netconf("edit-config", "candidate", eth+"/enabled")},
-			{Node: "r3", Action: netconf("edit-config", "candidate", eth+"/other:description")},
-			{Node: "r3", Action: netconf("edit-config", "candidate", eth)},
-			{Node: "r3", Action: netconf("delete-config", "candidate", eth+"/description")},
+			{Node: "r3", Action: netconf("set", "running", eth+"/description")},
+			{Node: "r3", Action: netconf("set", "candidate", eth+"/enabled")},
+			{Node: "r3", Action: netconf("set", "candidate", eth+"/other:description")},
+			{Node: "r3", Action: netconf("set", "candidate", eth)},
+			{Node: "r3", Action: netconf("delete", "candidate", eth+"/description")},
 		} {
 			l.propose("r3", step).isRefused("scope", "outside what agent r3 may write")
 		}
@@ -116,10 +138,14 @@ agents:
 		device.mu.Unlock()
 
 		must(l.submit("r3", "", func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
-			for _, a := range []icon.Action{netconf("get", "running", "/"), netconf("get", "running", "/ietf-system:system"), linux.ReadInterfaces().Action} {
+			for _, a := range []icon.Action{netconf("get", "running", "/ietf-system:system"), linux.ReadInterfaces().Action} {
 				if _, err := l.Node("r3").Gate().Read(ctx, job.Task, a); !rpc.Is(err, rpc.Forbidden) || !strings.Contains(err.Error(), "rule scope") {
 					l.Errorf("reading %s gave %v", a.Params, err)
 				}
+			}
+			root, err := l.Node("r3").Gate().Read(ctx, job.Task, netconf("get", "running", "/"))
+			if want := `["/ietf-interfaces:interfaces/interface[name='eth0']"]`; string(root) != want {
+				l.Errorf("reading the root gave %s (%v), want %s", root, err, want)
 			}
 			return nma.Outcome{}, second(l.Node("r3").Gate().Read(ctx, job.Task, netconf("get", "running", eth)))
 		})).runs()
