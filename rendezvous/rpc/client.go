@@ -90,6 +90,9 @@ func (c *Client) send(ctx context.Context, to route, r request) (*session, error
 		s.bind(ctx)
 		s.requests++
 		r.Target, r.Nonce = s.Node, nonce(s.Challenge, s.requests)
+		if c.pool.clock != nil {
+			r.stamp = c.pool.clock.Stamp()
+		}
 		envelope, err := r.seal(c.credential())
 		if err != nil {
 			s.discard()

@@ -143,6 +143,7 @@ func (c *serverConn) authenticate(envelope Envelope) (opened, error) {
 	case !bytes.Equal(r.Nonce, nonce(c.challenge, c.requests)):
 		return r, Errorf(Unauthorized, "the request is a replay: its nonce is not the one that %s expects", self)
 	}
+	c.observe(r)
 	if err := r.checkAge(self, MaxClockSkew); err != nil {
 		return r, err
 	}

@@ -37,6 +37,8 @@ type request struct {
 	For       *pki.Identity   `cbor:"6,keyasint,omitempty"` // the user whom the signer authenticated,
 	ForSerial string          `cbor:"7,keyasint,omitempty"` // and by which certificate
 	Under     Delegation      `cbor:"9,keyasint,omitempty"` // the signer's leave to ask in another's name
+
+	stamp uint64 // travels in a header
 }
 
 func nonce(challenge []byte, count uint64) []byte {
@@ -73,6 +75,9 @@ func (r request) seal(by pki.Credential) (Envelope, error) {
 		cose.HeaderLabelAlgorithm: signer.Algorithm(),
 		cose.HeaderLabelX5Chain:   by.Certificate.Raw,
 	}}
+	if r.stamp != 0 {
+		headers.Protected[stampLabel] = r.stamp
+	}
 	envelope, err := cose.Sign1(rand.Reader, signer, headers, payload, []byte(signatureContext))
 	if len(envelope) > MaxMessage {
 		return nil, Errorf(InvalidRequest, "the request is %d bytes and the limit is %d", len(envelope), MaxMessage)
@@ -84,9 +89,10 @@ func (r request) seal(by pki.Credential) (Envelope, error) {
 // is for its reader to check.
 type opened struct {
 	request
-	caller Caller
-	signer *x509.Certificate // under a delegation, the requester's
-	grant  *grant
+	caller   Caller
+	signer   *x509.Certificate // under a delegation, the requester's
+	signedBy pki.Identity
+	grant    *grant
 }
 
 // open returns the request with the caller whose it is, who need not be its signer.
@@ -131,7 +137,9 @@ func (e Envelope) verify(keyring *pki.Keyring) (opened, error) {
 		return opened{}, err
 	}
 	caller := Caller{Identity: id, Serial: pki.Serial(cert), Proof: e, Signed: time.Unix(0, r.Signed).UTC(), Target: r.Target}
-	return opened{request: r, caller: caller, signer: cert}, nil
+	stamp, _ := message.Headers.Protected[stampLabel].(int64)
+	r.stamp = uint64(stamp)
+	return opened{request: r, caller: caller, signer: cert, signedBy: id}, nil
 }
 
 // vouched turns a node's request into that of the user whom it authenticated.

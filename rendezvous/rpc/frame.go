@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/tendril/tendril/internal/cborseq"
 )
@@ -21,6 +22,7 @@ const (
 	kindData                 // an answer, an item of a feed, or bytes of a pipe
 	kindEnd                  // of a feed, or of one direction of a pipe
 	kindError                // an Error, which ends the call
+	kindStamp                // of the server's Clock, for the frame that follows
 )
 
 type frame struct {
@@ -38,9 +40,12 @@ type hello struct {
 type framer struct {
 	io.WriteCloser
 	items *cborseq.Reader
+	clock Clock // stamps each value written, if set
 }
 
-func newFramer(conn io.ReadWriteCloser) *framer { return &framer{conn, cborseq.NewReader(conn)} }
+func newFramer(conn io.ReadWriteCloser) *framer {
+	return &framer{WriteCloser: conn, items: cborseq.NewReader(conn)}
+}
 
 // frameOverhead is the most that a frame adds to its body.
 const frameOverhead = 7
@@ -58,11 +63,15 @@ func (f *framer) read() (fr frame, err error) {
 }
 
 func (f *framer) write(k kind, body []byte) error {
-	item := cborseq.AppendHead(make([]byte, 0, len(body)+frameOverhead), cborseq.Array, 2)
-	item = cborseq.AppendHead(item, cborseq.Uint, uint64(k))
-	item = cborseq.AppendHead(item, cborseq.Bytes, uint64(len(body)))
-	_, err := f.Write(append(item, body...))
+	_, err := f.Write(appendFrame(nil, k, body))
 	return err
+}
+
+func appendFrame(to []byte, k kind, body []byte) []byte {
+	to = cborseq.AppendHead(slices.Grow(to, len(body)+frameOverhead), cborseq.Array, 2)
+	to = cborseq.AppendHead(to, cborseq.Uint, uint64(k))
+	to = cborseq.AppendHead(to, cborseq.Bytes, uint64(len(body)))
+	return append(to, body...)
 }
 
 // writeValue sends v, or returns an *Error without having written anything.
@@ -74,7 +83,12 @@ func (f *framer) writeValue(k kind, v any) error {
 	if len(body) > MaxMessage {
 		return Errorf(UnprocessableContent, "the answer is %d bytes and the limit is %d: ask for less at a time", len(body), MaxMessage)
 	}
-	return f.write(k, body)
+	var frames []byte
+	if f.clock != nil {
+		frames = appendFrame(nil, kindStamp, cborseq.AppendHead(nil, cborseq.Uint, f.clock.Stamp()))
+	}
+	_, err = f.Write(appendFrame(frames, k, body))
+	return err
 }
 
 // failure returns what a frame of a kind that the reader did not want amounts to.

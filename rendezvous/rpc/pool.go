@@ -33,7 +33,8 @@ type route struct {
 
 // A pool owns a client's connections.
 type pool struct {
-	dial func(context.Context, route) (io.ReadWriteCloser, error)
+	dial  func(context.Context, route) (io.ReadWriteCloser, error)
+	clock Clock // only a node's has one
 
 	mu   sync.Mutex
 	idle map[route][]*session

@@ -27,6 +27,7 @@ type Server struct {
 	mux     *Mux
 	keyring *pki.Keyring
 	log     *slog.Logger
+	clock   Clock
 	ctx     context.Context
 	stop    context.CancelCauseFunc
 	conns   sync.WaitGroup
