@@ -2,8 +2,23 @@ package asa
 
 import (
 	"context"
+
+	"github.com/tendril/tendril/asa/console"
+	"github.com/tendril/tendril/asa/overview"
 )
 
 type consolePart struct{}
 
-func (n *Node) wireConsole(context.Context) error { return nil }
+func (n *Node) wireConsole(context.Context) error {
+	var agents []string
+	for _, program := range n.cfg.Outside.Agents {
+		agents = append(agents, program.Name)
+	}
+	domain := overview.Serve(overview.Config{
+		Mux: n.mux, Peers: n.peers, Log: n.log, Gate: n.gate, Tasks: n.tasks, Adjacent: n.domain.Adjacent, Agents: agents,
+	})
+	n.declare(overview.Module())
+	n.onClose(domain.Close)
+	n.onClose(console.Serve(n.mux, n.peers).Close)
+	return nil
+}

@@ -16,8 +16,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tendril/tendril/asa/console"
 	"github.com/tendril/tendril/internal/demo"
 	"github.com/tendril/tendril/internal/show"
+	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
 )
@@ -39,7 +41,7 @@ func (c *cli) labCommands() []*cobra.Command {
 	}
 	lab.PersistentFlags().StringVar(&l.name, "name", "", "the lab's `name`, when several are up")
 	fromVariable(lab.PersistentFlags(), "name", "TENDRIL_LAB")
-	lab.AddCommand(l.up(), l.validate(), l.exec(), l.show(), l.cut(), l.impair(), l.heal())
+	lab.AddCommand(l.up(), l.validate(), l.provision(), l.exec(), l.console(), l.show(), l.cut(), l.impair(), l.heal())
 	lab.AddCommand(l.daemonCommands()...)
 	lab.AddCommand(l.down(), &cobra.Command{
 		Use: "hold", Short: "Own a lab's namespaces, for lab up", Hidden: true, Args: cobra.NoArgs,
@@ -50,11 +52,23 @@ func (c *cli) labCommands() []*cobra.Command {
 
 func (c *cli) demo() *cobra.Command {
 	opts := demo.Options{Binary: thisProgram, In: c.in, Out: c.out}
+	var web bool
 	cmd := &cobra.Command{
 		Use: "demo", Short: "Break a small network, have its agents repair it, and undo that",
-		Example: "  tendril demo\n  tendril demo --yes", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return demo.Run(cmd.Context(), opts) },
+		Example: "  tendril demo\n  tendril demo --yes\n  tendril demo --console", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if c.json {
+				opts.Out, opts.Record = c.err, func(s demo.Scene) error { return c.printJSON(s) }
+			}
+			if web {
+				opts.Console = func(ctx context.Context, operator *rpc.Client) error {
+					return c.relayConsole(ctx, operator, consoleOptions{lifetime: console.DefaultLifetime})
+				}
+			}
+			return demo.Run(cmd.Context(), opts)
+		},
 	}
+	cmd.Flags().BoolVar(&web, "console", false, "keep the lab up, and print a link to decide on the repair in the web console")
 	cmd.Flags().BoolVarP(&opts.Yes, "yes", "y", false, "approve the repair without asking")
 	cmd.Flags().BoolVar(&opts.InMemory, "in-memory", false, "simulate the routers instead of using network namespaces")
 	return cmd
@@ -181,6 +195,38 @@ There 'tendril' talks to that node as the operator. The exit code is the command
 			fmt.Fprintln(l.err, "tendril:", show.Safe(err.Error()))
 		}
 		return exitCode(code)
+	})
+}
+
+func (l *labCLI) console() *cobra.Command {
+	var opts consoleOptions
+	cmd := &cobra.Command{
+		Use: "console [NODE]", Short: "Bring a node's web console to this machine's browser", Args: cobra.MaximumNArgs(1),
+		Example: "  tendril lab console\n  tendril lab console r3",
+	}
+	opts.addFlags(cmd)
+	return l.withLab(cmd, func(ctx context.Context, lab *testnet.Namespaces, args []string) error {
+		if err := opts.check(l.cli); err != nil {
+			return err
+		}
+		state, err := lab.State(ctx)
+		if err != nil {
+			return err
+		}
+		for _, n := range state.Nodes {
+			if len(args) == 0 && !n.Bridge && n.Stopped == "" {
+				args = append(args, n.Name)
+			}
+		}
+		if len(args) == 0 {
+			return errors.New("no node of the lab is running; start one with 'tendril lab restart NODE'")
+		}
+		client, err := lab.Client(args[0])
+		if err != nil {
+			return err
+		}
+		defer client.Close()
+		return l.relayConsole(ctx, client, opts)
 	})
 }
 

@@ -12,7 +12,9 @@ import (
 	"os/exec"
 	"syscall"
 
+	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/internal/show"
+	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
 )
@@ -27,6 +29,19 @@ type Options struct {
 	Out io.Writer
 	// InMemory simulates the routers even where namespaces are allowed.
 	InMemory bool
+	// Record, if set, is told how each scene ended.
+	Record func(Scene) error
+	// Console, if set, takes over once the repair is proposed, or with Yes once
+	// it is made. The lab stays up until it returns.
+	Console func(ctx context.Context, operator *rpc.Client) error
+}
+
+// A Scene is one part of the story, for a program to read.
+type Scene struct {
+	Name string `json:"scene"`
+	// Reachable is whether the latest ping across the lab was answered.
+	Reachable *bool    `json:"reachable,omitzero"`
+	Task      a2u.Task `json:"task,omitzero"`
 }
 
 // Run plays the demo. However the process ends, it leaves nothing behind.
@@ -36,7 +51,7 @@ func Run(ctx context.Context, opts Options) error {
 	if err == nil {
 		err = errors.Join(s.tell(ctx), takeDown())
 	}
-	if ctx.Err() != nil {
+	if ctx.Err() != nil && (err != nil || s.Console == nil) { // Ctrl-C is how the console ends
 		fmt.Fprintln(s.Out)
 		return errors.New("the demo was interrupted, and its lab is gone")
 	}

@@ -31,10 +31,11 @@ type story struct {
 	colour show.Palette
 	lab    *testnet.Lab
 
-	operator *rpc.Client
-	agent    *a2u.Client
-	task     a2u.Task
-	shown    string // the digest of the plan that the operator has seen
+	operator  *rpc.Client
+	agent     *a2u.Client
+	task      a2u.Task
+	shown     string // the digest of the plan that the operator has seen
+	reachable *bool
 }
 
 func (s *story) tell(ctx context.Context) (err error) {
@@ -43,18 +44,37 @@ func (s *story) tell(ctx context.Context) (err error) {
 	}
 	defer s.operator.Close()
 	s.agent = a2u.NewClient(s.operator)
-	if err := play(ctx, s.introduce, s.breakRoute, s.ask, s.propose); err != nil {
+	if err := s.play(ctx, scene{"lab", s.introduce}, scene{"break", s.breakRoute}, scene{"ask", s.ask}, scene{"propose", s.propose}); err != nil {
 		return err
 	}
-	if !s.approved(ctx) {
-		return play(ctx, s.reject)
+	switch {
+	case s.Console != nil && !s.Yes:
+		s.say("The plan waits for you in the console, where you can also undo it, ask for more and stop everything.")
+		return s.Console(ctx, s.operator)
+	case !s.approved(ctx):
+		return s.play(ctx, scene{"reject", s.reject})
+	case s.Console == nil:
+		return s.play(ctx, scene{"approve", s.approve}, scene{"undo", s.undo})
 	}
-	return play(ctx, s.approve, s.undo)
+	if err := s.play(ctx, scene{"approve", s.approve}); err != nil {
+		return err
+	}
+	s.say("In the console you can read what was done, undo it, ask for more and stop everything.")
+	return s.Console(ctx, s.operator)
 }
 
-func play(ctx context.Context, scenes ...func(context.Context) error) error {
+type scene struct {
+	name string
+	run  func(context.Context) error
+}
+
+func (s *story) play(ctx context.Context, scenes ...scene) error {
 	for _, scene := range scenes {
-		if err := scene(ctx); err != nil {
+		err := scene.run(ctx)
+		if err == nil && s.Record != nil {
+			err = s.Record(Scene{scene.name, s.reachable, s.task})
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -181,6 +201,9 @@ func (s *story) reject(ctx context.Context) error {
 	if err := s.resolve(ctx, a2u.Reject, "Without a yes, the network stays as it is."); err != nil {
 		return err
 	}
+	if err := s.settle(ctx, a2u.Aborted); err != nil {
+		return err
+	}
 	if err := s.ping(ctx, false); err != nil {
 		return err
 	}
@@ -219,6 +242,7 @@ func (s *story) ping(ctx context.Context, works bool) error {
 	if err != nil {
 		return err
 	}
+	s.reachable = new(result.Received > 0)
 	mark := s.colour.Red("✗ no answer")
 	if result.Received > 0 {
 		mark = s.colour.Green("✓ answered in " + time.Duration(result.RTTs[0]).Round(time.Microsecond).String())

@@ -1,0 +1,150 @@
+package overview
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/tendril/tendril/internal/wait"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+const (
+	// patience is how long a node may take to answer.
+	patience = 4 * time.Second
+	// askAtOnce bounds the new connections that a watch is making to nodes that answer.
+	askAtOnce = 32
+	// listEvery is how often a live watch looks for new members.
+	listEvery = 10 * time.Second
+)
+
+// A watch gathers the parts of all nodes for one caller: once, or if it is
+// live for as long as it is used. It keeps one call open to each node, which
+// the node answers when it has news.
+type watch struct {
+	peers *rpc.Peers
+	live  bool
+	ready chan struct{} // closed once each node has answered or failed to
+	turns chan struct{}
+
+	mu      sync.Mutex
+	proof   rpc.Envelope
+	used    time.Time
+	reports map[string]report
+}
+
+// A report is the latest that is known of a node.
+type report struct {
+	part
+	problem string
+}
+
+func newWatch(peers *rpc.Peers, proof rpc.Envelope, live bool) *watch {
+	return &watch{
+		peers: peers, live: live, ready: make(chan struct{}), turns: make(chan struct{}, askAtOnce),
+		proof: proof, used: time.Now(), reports: map[string]report{},
+	}
+}
+
+func (w *watch) renew(proof rpc.Envelope) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.proof, w.used = proof, time.Now()
+}
+
+func (w *watch) wanted() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.live && time.Since(w.used) < keepFor
+}
+
+func (w *watch) run(ctx context.Context) {
+	var followers sync.WaitGroup
+	defer followers.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	following, open := map[string]context.CancelFunc{}, sync.OnceFunc(func() { close(w.ready) })
+	for {
+		listing, done := context.WithTimeout(ctx, patience)
+		nodes, _ := w.peers.Nodes(listing) // if it fails, these are the ones known before
+		done()
+		var asked sync.WaitGroup
+		members := map[string]context.CancelFunc{}
+		for _, node := range nodes {
+			if members[node] = following[node]; members[node] == nil {
+				life, end := context.WithCancel(ctx)
+				members[node] = end
+				asked.Add(1)
+				followers.Go(func() { w.follow(life, node, asked.Done) })
+			}
+			delete(following, node)
+		}
+		for _, end := range following { // they have been revoked
+			end()
+		}
+		following = members
+		asked.Wait()
+		open()
+		if !w.live || wait.For(ctx, listEvery) != nil || !w.wanted() {
+			return
+		}
+	}
+}
+
+func (w *watch) follow(ctx context.Context, node string, asked func()) {
+	leave := w.awaitTurn(ctx)
+	seen := w.ask(ctx, node, 0)
+	leave()
+	asked()
+	for w.live && ctx.Err() == nil {
+		if seen != 0 || wait.For(ctx, time.Second) == nil {
+			seen = w.ask(ctx, node, seen)
+		}
+	}
+}
+
+// awaitTurn spreads the first calls out. A node that is slow gives its turn up.
+func (w *watch) awaitTurn(ctx context.Context) (leave func()) {
+	select {
+	case w.turns <- struct{}{}:
+	case <-ctx.Done():
+		return func() {}
+	}
+	leave = sync.OnceFunc(func() { <-w.turns })
+	time.AfterFunc(patience/8, leave)
+	return leave
+}
+
+// ask stores the node's next part and returns its version, or 0 if there is none.
+func (w *watch) ask(ctx context.Context, node string, seen uint64) uint64 {
+	timeout := patience
+	if seen != 0 {
+		timeout += quietFor
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	w.mu.Lock()
+	proof := w.proof
+	w.mu.Unlock()
+	p, err := opPart.Call(ctx, w.peers.Client(node), partRequest{Proof: proof, Seen: seen})
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	switch last := w.reports[node].part; {
+	case err != nil && ctx.Err() != nil:
+		w.reports[node] = report{last, fmt.Sprintf("no answer within %v", timeout)}
+	case err != nil:
+		w.reports[node] = report{last, err.Error()}
+	case p.Version != seen:
+		w.reports[node] = report{part: p}
+	}
+	return p.Version
+}
+
+func (w *watch) overview() Overview {
+	members := w.peers.Members()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return merge(w.peers.Self(), members, w.reports)
+}
