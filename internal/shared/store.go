@@ -23,6 +23,9 @@ var (
 	ErrTooLarge = errors.New("too large for the supervisors' shared state")
 )
 
+// MaxWrites is how many writes one commit may hold.
+const MaxWrites = 100
+
 // A Store is linearizable, and safe for concurrent use.
 type Store interface {
 	// Get returns an entry of revision zero if there is none.

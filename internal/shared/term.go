@@ -61,6 +61,18 @@ func (t *Term) Put(key string, value any) error {
 	return t.Write(Write{key, text})
 }
 
+// Load is [Read] within a term, which a failure ends as it would for a write.
+func Load[T any](t *Term, key string) (value T, found bool, err error) {
+	ctx, cancel := context.WithTimeout(t.ctx, Timeout)
+	defer cancel()
+	value, revision, err := Read[T](ctx, t.Store, key)
+	if err != nil && t.fence != nil {
+		t.depose(err)
+		err = context.Cause(t.ctx)
+	}
+	return value, revision != 0, err
+}
+
 // Confirm asks the store whether the term still stands. Call it before acting
 // on the world outside.
 func (t *Term) Confirm() error {
