@@ -18,6 +18,10 @@ type ToolsConfig struct {
 	Extra []icon.Tool `yaml:"-"`
 }
 
+// FRRDir is the directory, within the state directory, in which a node looks
+// for FRR's sockets unless it is told of another.
+const FRRDir = "frr"
+
 type toolsPart struct {
 	tools []icon.Tool
 }

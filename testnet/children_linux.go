@@ -84,6 +84,10 @@ func (c *children) start(ns *namespace.Net, hostname string, p program, stdio ..
 			result <- err
 			return
 		}
+		if err := mountFRR(p); err != nil {
+			result <- fmt.Errorf("mount FRR's directories: %w", err)
+			return
+		}
 		if p.Crowded {
 			makeRoom()
 		}

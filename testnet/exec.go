@@ -32,6 +32,9 @@ type program struct {
 	Dir       string
 	Terminal  bool // standard input becomes its controlling terminal
 	Crowded   bool // it shares the CPUs with many others
+
+	frr      string // the directory of the node's FRR, if it has one
+	confined bool   // it may write nowhere else
 }
 
 // Exec runs a command in a node and returns its exit code as a shell would: 128

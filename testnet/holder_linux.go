@@ -206,7 +206,7 @@ func (r *routers) exec(req request, caller *line) (reply, error) {
 	if len(caller.files) != 3 || len(req.Program.Args) == 0 {
 		return reply{}, io.ErrUnexpectedEOF
 	}
-	req.Program.Env = r.environment(req.Node, req.Program.Env)
+	req.Program.Env, req.Program.frr = r.environment(req.Node, req.Program.Env), r.frrDir(req.Node)
 	started, err := r.children.start(r.nodes[req.Node].net, req.Node, req.Program, caller.files...)
 	caller.closeFiles()
 	if errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist) {

@@ -37,6 +37,7 @@ type routers struct {
 type router struct {
 	net    *namespace.Net
 	daemon *child
+	frr    bool
 }
 
 // nodesPerCPU is how many daemons run as they would on machines of their own.
@@ -76,6 +77,7 @@ func (r *routers) wire(progress func(Progress) error) (err error) {
 // starts no more, but goes on to find the other lines that do.
 func (r *routers) boot(ctx context.Context, progress func(Progress) error) error {
 	problems, failed := make([]error, len(r.Plan.Nodes)), false
+	routed := slices.ContainsFunc(r.Plan.Nodes, func(n topology.Node) bool { return n.FRR != "" })
 	for done, i := range bootOrder(len(r.Plan.Nodes)) {
 		n := r.Plan.Nodes[i]
 		if err := r.finishNode(n); err != nil {
@@ -88,7 +90,13 @@ func (r *routers) boot(ctx context.Context, progress func(Progress) error) error
 			return err
 		})
 		if failed = failed || problems[i] != nil; !failed && !n.Bridge {
-			if err := r.start(ctx, n.Name); err != nil {
+			var err error
+			if n.FRR != "" {
+				err = r.startFRR(ctx, n)
+			} else if !routed {
+				err = r.start(ctx, n.Name)
+			}
+			if err != nil {
 				return fmt.Errorf("start %s: %w", n.Name, err)
 			}
 		}
@@ -96,7 +104,16 @@ func (r *routers) boot(ctx context.Context, progress func(Progress) error) error
 			return err
 		}
 	}
-	return errors.Join(problems...)
+	if failed || !routed {
+		return errors.Join(problems...)
+	}
+	err := r.awaitRoutes(ctx)
+	for _, name := range r.Plan.Routers() {
+		if err == nil {
+			err = r.start(ctx, name)
+		}
+	}
+	return err
 }
 
 // bootOrder takes every other node, then every other of the rest, and so on.

@@ -38,7 +38,7 @@ func (r *reader) declare(node *Node, f field, plan *value) {
 	d := &declaration{Node: node, wired: map[string]int{}, renamed: map[string]string{}}
 	d.layers = r.layers(f, plan)
 	for _, layer := range d.layers {
-		r.ignoreOthers(layer, "kind", "group", "exec", "sysctls", "network-mode")
+		r.ignoreOthers(layer, "kind", "group", "exec", "sysctls", "network-mode", "binds")
 	}
 	kind := strings.ToLower(r.text(d.setting("kind"), "kind"))
 	if slices.Contains(outsideKinds, kind) {
@@ -91,6 +91,7 @@ func (r *reader) configure(d *declaration) {
 	}
 	d.Setup = append(r.sysctls(d), d.Setup...)
 	placeholders := strings.NewReplacer("__clabNodeName__", d.Name, "__clabLabName__", r.Name)
+	r.binds(d, placeholders)
 	seen := map[string]bool{}
 	for _, layer := range d.layers {
 		for _, item := range r.items(layer.get("exec"), "exec") {

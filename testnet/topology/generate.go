@@ -25,8 +25,16 @@ const (
 //
 // The Nth router has 10.0.0.N on its loopback, and a link is a /30 out of
 // 10.1.N.0/24, for the N of its first end. Static routes along shortest paths
-// lead from every router to every address.
+// lead from every router to every address, unless the shape ends in "+bgp" or
+// "+ospf"; see [Topology.UseFRR].
 func Generate(shape string) (*Topology, error) {
+	if bare, protocol, ok := strings.Cut(strings.ToLower(shape), "+"); ok {
+		t, err := Generate(bare)
+		if err != nil {
+			return nil, err
+		}
+		return t, t.UseFRR(protocol)
+	}
 	kind, size, _ := strings.Cut(strings.ToLower(shape), ":")
 	first, second, twoSizes := strings.Cut(size, "x")
 	m, n := count(first), count(second)

@@ -46,6 +46,8 @@ type Node struct {
 	Stubs []Endpoint `json:"stubs,omitempty"`
 	// Setup runs in order once the links are up and before Tendril starts.
 	Setup []Command `json:"setup,omitempty"`
+	// FRR is the text of frr.conf, if the node runs FRR's routing daemons.
+	FRR string `json:"frr,omitempty"`
 }
 
 // Address returns the first address that the node's setup adds, if any.

@@ -102,7 +102,7 @@ const OriginKernel Origin = "kernel"
 // Daemon reports whether a routing daemon looks after such routes.
 func (o Origin) Daemon() bool {
 	switch o {
-	case "zebra", "bird", "babel", "bgp", "isis", "ospf", "rip", "eigrp", "ra":
+	case "zebra", "bird", "babel", "bgp", "isis", "ospf", "rip", "eigrp", "ra", "196": // the last is FRR's staticd
 		return true
 	}
 	return false
