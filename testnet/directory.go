@@ -38,11 +38,7 @@ const domain = "lab.internal"
 
 // provision makes the state directories of a new domain's nodes.
 func provision(labDir string, plan *topology.Topology) error {
-	var members []statedir.Member
-	for _, name := range plan.Routers() {
-		members = append(members, statedir.Member{Path: stateDir(labDir, name), Name: name})
-	}
-	return statedir.Provision(domain, members)
+	return Provision(filepath.Join(labDir, nodesDir), plan)
 }
 
 // openNode returns a node's state directory and the operator's credential.
