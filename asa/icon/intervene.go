@@ -48,6 +48,7 @@ func (g *Gate) carryOut(ctx context.Context, o *order) (Report, error) {
 	}
 	s.rollBack(ctx)
 	report := s.report()
+	s.tellUndone(ctx, report)
 	if away := report.unknown(); len(away) > 0 && o.Signed.Command != Inquire && (!o.target().wide() || o.Signed.Command == Correct) {
 		g.owe(debt{s.signed, away})
 	}

@@ -23,8 +23,8 @@ type delivery struct {
 }
 
 type journalled struct {
-	Task, Step string
-	Stamp      stamp
+	Task, Origin, Step string
+	Stamp              stamp
 }
 
 func (g *Gate) deliver(ctx context.Context, _ string, s signedOrder) (delivery, error) {
@@ -233,7 +233,7 @@ func (g *Gate) undoable(ctx context.Context, o *order) (steps []journalled, err 
 		entries, err := g.journal.entries(ctx, `digest IN (SELECT digest FROM icon_plans WHERE `+where+`)`, arg)
 		for _, e := range entries {
 			if o.reaches(e) {
-				steps = append(steps, journalled{e.plan.Review.Task.ID, e.step, e.stamp})
+				steps = append(steps, journalled{e.plan.Review.Task.ID, e.plan.Review.Task.Origin, e.step, e.stamp})
 			}
 		}
 		return err

@@ -130,6 +130,7 @@ func (g *Gate) serve(m *rpc.Mux) {
 	opDeliver.Handle(m, fromNode(g.deliver))
 	opRemind.Handle(m, fromNode(g.remind))
 	opHold.Handle(m, fromNode(g.hold))
+	opUndone.Handle(m, fromNode(g.noteUndone))
 	opReverse.Handle(m, fromNode(g.reverseByOrder))
 	opHeartbeat.Handle(m, fromNode(g.heartbeat))
 	opSeat.Handle(m, fromNode(g.seat))

@@ -47,6 +47,8 @@ type Engine interface {
 	// Correct drops what a task was doing, lets its approvals lapse, and goes on
 	// from the correction, ahead of queued work.
 	Correct(ctx context.Context, task string, by pki.Identity, c Correction) error
+	// Undone notes on a task that an order has taken back changes of its.
+	Undone(ctx context.Context, task, by string, partly bool) error
 	// Repair opens a task for a plan of the gate's own, with the requester,
 	// context and tenant of t. It waits for a confirmation, whatever policy allows.
 	Repair(t Task, plan Plan) (id string, err error)

@@ -286,3 +286,5 @@ func (l *lab) wantWords(text string, words ...string) {
 		}
 	}
 }
+
+func (*engine) Undone(context.Context, string, string, bool) error { return nil }
