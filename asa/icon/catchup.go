@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 )
 
 // informants are the neighbours that a node had when it last wrote.
@@ -21,17 +22,26 @@ func (i *informants) gained(now []string) bool {
 	return slices.ContainsFunc(now, func(name string) bool { return !slices.Contains(before, name) })
 }
 
+// glance is how long each write waits for news while the supervisor is silent.
+const glance = 250 * time.Millisecond
+
 // hearNews comes before every write, so that a node that returns obeys first
-// (ICON ARC-4). If the supervisor does not answer, the neighbours may know of a
-// stop. Unless forced, or a neighbour is new, a supervisor that has just failed
-// to answer is not waited for again.
+// (ICON ARC-4). A supervisor that has just failed to answer gets only a glance,
+// unless this is forced or a neighbour is new. The neighbours are asked with it,
+// since they may know of a stop.
 func (g *Gate) hearNews(ctx context.Context, force bool) {
 	neighbours := g.neighbours()
 	g.catchUp(ctx, g.informants.gained(neighbours) || force)
-	if g.contact.unanswered() {
-		ctx, cancel := context.WithTimeout(ctx, heartbeatTimeout/4)
-		defer cancel()
-		g.tradeWith(ctx, neighbours)
+	if !g.contact.unanswered() {
+		return
+	}
+	brief, cancel := context.WithTimeout(ctx, glance)
+	defer cancel()
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	asking.Go(func() { g.tradeWith(brief, neighbours) })
+	if name, err := g.config.Peers.Supervisor(brief); err == nil && g.tradeWith(brief, []string{name}) {
+		g.catchUp(ctx, true)
 	}
 }
 

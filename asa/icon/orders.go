@@ -227,7 +227,9 @@ func (g *Gate) save(o *order, forgot string) (note string) {
 		stored <- g.config.DB.Write(context.Background(), func(tx *store.Tx) error {
 			_, err := tx.Exec(`DELETE FROM icon_orders WHERE key = ?`, forgot)
 			e := eventlog.Event{Kind: KindOrderAccepted, Task: o.Order.Task, Actor: o.By.Name, Object: o.Order.String()}
-			return errors.Join(err, execJSON(tx, `REPLACE INTO icon_orders (body, key) VALUES (?, ?)`, record, o.key()), g.config.Log.Append(tx, e, record))
+			logged := record
+			logged.Signed.Proof = nil // it holds the order's words where redaction cannot see them
+			return errors.Join(err, execJSON(tx, `REPLACE INTO icon_orders (body, key) VALUES (?, ?)`, record, o.key()), g.config.Log.Append(tx, e, logged))
 		})
 	})
 	select {

@@ -3,6 +3,7 @@ package icon
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,8 +22,18 @@ const (
 
 // A repair is a task that was opened to put back what someone has changed.
 type repair struct {
-	task   string
-	opened time.Time
+	task    string
+	opened  time.Time
+	objects []drifted
+}
+
+// covers reports whether r was about all of some objects.
+func (r repair) covers(objects []drifted) bool {
+	had := map[string]bool{}
+	for _, d := range r.objects {
+		had[d.change.Object] = true
+	}
+	return !slices.ContainsFunc(objects, func(d drifted) bool { return !had[d.change.Object] })
 }
 
 // proposeRepairs has one confirmation open for each task whose objects someone
@@ -48,10 +59,10 @@ func (g *Gate) proposeRepairs(changed map[string][]drifted) (left []Drift) {
 		switch earlier, asked := g.repairs[of]; {
 		case open[of] != "":
 			if !asked {
-				g.repairs[of] = repair{open[of], time.Now()}
+				g.repairs[of] = repair{open[of], time.Now(), objects}
 			}
 			reason = waitsForPerson(open[of])
-		case asked:
+		case earlier.covers(objects):
 			reason = "task " + earlier.task + " did not put it back"
 		case engine == nil || len(open) >= maxRepairs || g.settings().ReportDriftOnly || g.orders.hold(task, true) != nil:
 			reason = "a person must decide"
@@ -61,7 +72,7 @@ func (g *Gate) proposeRepairs(changed map[string][]drifted) (left []Drift) {
 				open[of], err = (*engine).Repair(Task{Requester: own, Context: repairContext + of, Tenant: task.Tenant}, plan)
 			}
 			if reason = fmt.Sprint("no repair could be opened: ", err); err == nil {
-				g.repairs[of], reason = repair{open[of], time.Now()}, waitsForPerson(open[of])
+				g.repairs[of], reason = repair{open[of], time.Now(), objects}, waitsForPerson(open[of])
 			}
 		}
 		for _, d := range objects {
