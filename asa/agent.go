@@ -40,7 +40,9 @@ func (n *Node) wireAgent(context.Context) error {
 	}
 	n.onClose(listener.Close)
 	server := sync.OnceValue(func() *peer.Server { // the task engine is wired later
-		return peer.NewServer(peer.Config{Keyring: n.keyring, Service: n.service, Accept: n.tasks.Accept, Read: n.domain.ReadOwn, Logger: n.logger})
+		return peer.NewServer(peer.Config{
+			Keyring: n.keyring, Service: n.service, Accept: n.tasks.Accept, Read: n.domain.ReadOwn, Clock: n.peers.Clock(), Logger: n.logger,
+		})
 	})
 	n.a2a = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { server().ServeHTTP(w, r) })
 	n.run("agent's neighbours", n.domain.Run)

@@ -41,12 +41,13 @@ func newClient(peers *rpc.Peers) *client {
 	return c
 }
 
-// bounded limits the size of each reply.
-type bounded struct{ http.RoundTripper }
-
-func (b bounded) RoundTrip(r *http.Request) (*http.Response, error) {
-	response, err := b.RoundTripper.RoundTrip(r)
+// RoundTrip carries the node's clock, and limits the size of each reply.
+func (c *client) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	stamp(c.peers.Clock(), r.Header)
+	response, err := c.transport.RoundTrip(r)
 	if err == nil {
+		observe(c.peers.Clock(), r.URL.Hostname(), response.Header)
 		response.Body = http.MaxBytesReader(nil, response.Body, maxReply)
 	}
 	return response, err
@@ -89,7 +90,7 @@ func (c *client) dial(ctx context.Context, _, address string) (net.Conn, error) 
 func (c *client) agent(ctx context.Context, node string) (*a2aclient.Client, error) {
 	return a2aclient.NewFromEndpoints(ctx,
 		[]*a2a.AgentInterface{a2a.NewAgentInterface("https://"+node+Path, a2a.TransportProtocolJSONRPC)},
-		a2aclient.WithDefaultsDisabled(), a2aclient.WithJSONRPCTransport(&http.Client{Transport: bounded{c.transport}}))
+		a2aclient.WithDefaultsDisabled(), a2aclient.WithJSONRPCTransport(&http.Client{Transport: c}))
 }
 
 // read asks a node's agent to read its router for a task. It also returns that

@@ -30,7 +30,9 @@ type Config struct {
 	// Accept opens a delegated one.
 	Accept func(context.Context, rpc.Caller, nma.Delegation) (a2u.Task, error)
 	// Read reads this node through its gate, and returns its neighbours.
-	Read   func(context.Context, icon.Task, icon.Action) (jsontext.Value, []survey.Adjacency, error)
+	Read func(context.Context, icon.Task, icon.Action) (jsontext.Value, []survey.Adjacency, error)
+	// Clock is the node's logical clock, if it has one.
+	Clock  rpc.Clock
 	Logger *slog.Logger
 }
 
@@ -78,6 +80,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	defer trust.Watch(r.TLS.PeerCertificates[0], cancel)()
 	r = r.WithContext(ctx)
 	r.Body = http.MaxBytesReader(w, r.Body, a2u.MaxInputSize)
+	if node, ok := caller.Home(); ok && observe(s.cfg.Clock, node, r.Header) {
+		w = stamped{w, s.cfg.Clock}
+	}
 	switch r.URL.Path {
 	case Path:
 		s.jsonRPC.ServeHTTP(w, r)
