@@ -1,16 +1,29 @@
 package asa
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/tendril/tendril/asa/icon/audit"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
+	"github.com/tendril/tendril/asa/icon/redact"
+)
+
+const (
+	defaultAuditMegabytes = 4096
+	maxAuditDays          = 36500
 )
 
 // AuditConfig says how long the node keeps its history.
 type AuditConfig struct {
+	// KeepDays is the age at which events expire. Zero keeps them while there is room.
+	KeepDays uint `yaml:"keep-days"`
+	// KeepMegabytes bounds the events, with a supervisor's copies. Zero means 4096.
+	KeepMegabytes uint32 `yaml:"keep-megabytes"`
 	// Now is the clock by which events are timed and stamped. Nil is this machine's.
 	Now func() time.Time `yaml:"-"`
 }
@@ -21,11 +34,47 @@ type auditPart struct {
 }
 
 func (n *Node) wireLog(context.Context) (err error) {
-	if n.log, err = eventlog.OpenWithClock(n.db, n.Name(), hlc.New(n.cfg.Audit.Now)); err != nil {
+	cfg := n.cfg.Audit
+	if cfg.KeepDays > maxAuditDays {
+		return fmt.Errorf("audit.keep-days is %d; it may be %d at most, or 0 for no limit", cfg.KeepDays, maxAuditDays)
+	}
+	n.logger = slog.New(redact.Handler(n.logger.Handler()))
+	if n.log, err = eventlog.OpenWithClock(n.db, n.Name(), hlc.New(cfg.Now)); err != nil {
 		return err
 	}
 	n.onClose(n.log.Close)
+	retention := eventlog.Retention{
+		Age:   time.Duration(cfg.KeepDays) * 24 * time.Hour,
+		Bytes: int64(cmp.Or(cfg.KeepMegabytes, defaultAuditMegabytes)) << 20,
+	}
+	n.run("retention", func(ctx context.Context) error {
+		n.log.Keep(ctx, retention, func(err error) { n.logger.Error("cannot remove old events", "error", err) })
+		return nil
+	})
 	return nil
 }
 
-func (n *Node) wireAudit(context.Context) error { return nil }
+func (n *Node) wireAudit(context.Context) error {
+	cfg := audit.Config{
+		DB: n.db, Log: n.log, Peers: n.peers, Mux: n.mux, Checkpoints: n.checkpoints, Logger: n.logger,
+		Neighbours: func() (names []string) {
+			for _, link := range n.controlLinks() {
+				names = append(names, link.Neighbour)
+			}
+			return names
+		},
+	}
+	if n.cfg.Audit.Now != nil {
+		cfg.TimeSource = "a clock of the embedding program"
+	}
+	service, err := audit.Open(cfg)
+	if err != nil {
+		return err
+	}
+	n.declare(audit.Module())
+	n.run("audit", service.Run)
+	return nil
+}
+
+// Log returns the node's event log, which on a supervisor holds the whole domain's events.
+func (n *Node) Log() *eventlog.Log { return n.log }

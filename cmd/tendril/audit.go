@@ -1,5 +1,271 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
 
-func (c *cli) auditCommands() []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon/audit"
+	"github.com/tendril/tendril/internal/show"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+func (c *cli) auditCommands() []*cobra.Command {
+	cmd := &cobra.Command{Use: "audit", Short: "Ask who changed something and why, and check the record", Example: "  tendril audit why 203.0.113.0/24"}
+	cmd.AddCommand(c.whyCommand(), c.verifyCommand(), c.exportCommand(), c.clocksCommand(), c.acceptCommand())
+	return []*cobra.Command{cmd}
+}
+
+// askAudit calls op on the node that the flags name, and prints the answer if JSON is wanted.
+func askAudit[In, Out any](ctx context.Context, c *cli, op rpc.Op[In, Out], in In) (out Out, err error) {
+	client, err := c.client()
+	if err == nil {
+		out, err = op.Call(ctx, client, in)
+	}
+	if err == nil && c.json {
+		err = c.printJSON(out)
+	}
+	return out, err
+}
+
+// domainCA returns what signatures are checked against.
+func (c *cli) domainCA() (*x509.Certificate, error) {
+	if c.ca != "" {
+		return pki.ReadCertificate(c.ca)
+	}
+	dir, err := c.dir()
+	if err != nil {
+		return nil, usagef("give --ca, the ca.pem of the domain's state directory")
+	}
+	return pki.ReadCertificate(dir.File("ca.pem"))
+}
+
+func (c *cli) whyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "why THING", Short: "Go from a route, address, interface or alarm back to the task behind it", Args: cobra.MinimumNArgs(1),
+		Example: "  tendril audit why 203.0.113.0/24\n  tendril audit why eth1 on r2\n  tendril audit why 'alarm: loss to 203.0.113.7'",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			ca, err := c.domainCA()
+			if err != nil {
+				return err
+			}
+			x, err := askAudit(cmd.Context(), c, audit.OpWhy, audit.WhyInput{Thing: strings.Join(args, " ")})
+			if err != nil {
+				return err
+			}
+			if !c.json {
+				show.Explanation(c.out, x, func(cause audit.Cause) string {
+					if cause.Proof.Checkpoint == "" {
+						return "none, since later events never reached the supervisor"
+					}
+					checkpoint, err := cause.Proof.Verify(cause.Change.Event, ca)
+					if err != nil {
+						return "FAILED"
+					}
+					return fmt.Sprintf("checked: event %d of the %d that %s has signed for", cause.Change.Seq, checkpoint.Size, checkpoint.Node)
+				})
+			}
+			for _, cause := range x.Causes {
+				if _, err := cause.Proof.Verify(cause.Change.Event, ca); err != nil && cause.Proof.Checkpoint != "" {
+					return fmt.Errorf("%w: run 'tendril audit verify'", err)
+				}
+			}
+			return nil
+		},
+	}
+}
+
+func (c *cli) verifyCommand() *cobra.Command {
+	var bundle, database string
+	cmd := &cobra.Command{
+		Use: "verify [NODE]...", Short: "Check logs against the signed checkpoints that other nodes hold",
+		Long: `Check logs against the signed checkpoints that other nodes hold.
+
+It exits 1 if an event was altered or dropped, or a log cut short or rewritten.
+With --bundle it needs no node, only the domain's CA certificate.`,
+		Example: "  tendril audit verify\n  tendril audit verify r2 --store evidence/tendril.db\n  tendril audit verify --bundle audit.jsonl --ca ca.pem",
+		RunE: func(cmd *cobra.Command, nodes []string) error {
+			switch {
+			case bundle != "" && (database != "" || len(nodes) > 0):
+				return usagef("--bundle goes with neither --store nor a node")
+			case bundle != "":
+				return c.verifyBundle(bundle)
+			case database != "" && len(nodes) != 1:
+				return usagef("--store needs the name of the node whose database it is")
+			case database != "":
+				return c.verifyStore(cmd.Context(), database, nodes[0])
+			}
+			for _, node := range nodes {
+				if filepath.Ext(node) == ".jsonl" || strings.Contains(node, "/") {
+					return usagef("%q is no node's name; for a file, use --bundle or --store", node)
+				}
+			}
+			v, err := askAudit(cmd.Context(), c, audit.OpVerify, audit.Selection{Nodes: nodes})
+			if err != nil {
+				return err
+			}
+			if !c.json {
+				show.Logs(c.out, v.Logs, "have expired")
+				show.Alone(c.out, v.Scope)
+			}
+			return verdict(v.Logs)
+		},
+	}
+	cmd.Flags().StringVar(&bundle, "bundle", "", "check this exported `file`, or - for stdin")
+	cmd.Flags().StringVar(&database, "store", "", "check this database `file` of a stopped node, or a copy of it")
+	return cmd
+}
+
+func verdict(logs []audit.Report) error {
+	if slices.ContainsFunc(logs, func(r audit.Report) bool { return len(r.Problems) > 0 }) {
+		return exitFailure
+	}
+	return nil
+}
+
+func (c *cli) verifyStore(ctx context.Context, path, node string) error {
+	ca, err := c.domainCA()
+	if err != nil {
+		return err
+	}
+	client, err := c.client()
+	if err != nil {
+		return err
+	}
+	holdings, err := audit.OpCheckpoints.Call(ctx, client, audit.Selection{Nodes: []string{node}})
+	if err != nil {
+		return err
+	}
+	if len(holdings.Held) == 0 {
+		return fmt.Errorf("%s finds no checkpoint of %q to check the file against: check the name, and ask a supervisor", holdings.By, node)
+	}
+	report, err := audit.VerifyStore(ctx, path, node, holdings.Held, ca)
+	if err != nil {
+		return err
+	}
+	if logs := []audit.Report{report}; !c.json {
+		show.Logs(c.out, logs, "have expired")
+	} else if err := c.printJSON(audit.Verification{Scope: holdings.Scope, Logs: logs}); err != nil {
+		return err
+	}
+	return verdict([]audit.Report{report})
+}
+
+func (c *cli) verifyBundle(path string) error {
+	ca, err := c.domainCA()
+	if err != nil {
+		return err
+	}
+	from := c.in
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		from = file
+	}
+	b, err := audit.VerifyBundle(from, ca)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s does not verify: %w", path, err)
+	case c.json:
+		return errors.Join(c.printJSON(b), verdict(b.Logs))
+	}
+	fmt.Fprintf(c.out, "The bundle is as %s exported it at %s.\n", b.By, b.Time.Local().Format(time.DateTime))
+	if b.Pseudonymous {
+		fmt.Fprintf(c.out, "It has pseudonyms and so no hashes: only %s vouches for its events.\n", b.By)
+	} else {
+		show.Logs(c.out, b.Logs, "are not in the bundle")
+	}
+	if len(b.Unheard) > 0 {
+		fmt.Fprintf(c.out, "It may lack the latest events of %s.\n", show.Line(strings.Join(b.Unheard, ", ")))
+	}
+	return verdict(b.Logs)
+}
+
+func (c *cli) exportCommand() *cobra.Command {
+	var in audit.ExportInput
+	var path string
+	var since time.Duration
+	cmd := &cobra.Command{
+		Use: "export [NODE]...", Short: "Write the domain's events as a bundle that verifies offline",
+		Example: "  tendril audit export --out audit.jsonl\n  tendril audit export r2 r4 --since 24h --pseudonyms --out for-vendor.jsonl",
+		RunE: func(cmd *cobra.Command, nodes []string) error {
+			if in.Nodes = nodes; since < 0 {
+				return usagef("--since is how far back to go, such as 24h")
+			} else if since > 0 {
+				in.Since = time.Now().Add(-since)
+			}
+			client, err := c.client()
+			if err != nil {
+				return err
+			}
+			if path == "-" {
+				return audit.Export(cmd.Context(), client, in, c.out)
+			}
+			file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) // an earlier bundle may be evidence
+			if err != nil {
+				return fmt.Errorf("%w; give --out the name of a new file", err)
+			}
+			if err := errors.Join(audit.Export(cmd.Context(), client, in, file), file.Close()); err != nil {
+				return errors.Join(err, os.Remove(path))
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&path, "out", "-", "the new `file` to write, or - for stdout")
+	cmd.Flags().DurationVar(&since, "since", 0, "only the events of the last `duration`")
+	cmd.Flags().BoolVar(&in.Pseudonyms, "pseudonyms", false, "use pseudonyms for addresses and nodes, and leave out prompts and other free text")
+	return cmd
+}
+
+func (c *cli) clocksCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "clocks", Short: "Show each node's time source and offset", Args: cobra.NoArgs, Example: "  tendril audit clocks",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			clocks, err := askAudit(cmd.Context(), c, audit.OpClocks, struct{}{})
+			if err == nil && !c.json {
+				show.Clocks(c.out, "", clocks.By, clocks.Sources)
+				show.Alone(c.out, clocks.Scope)
+			}
+			return err
+		},
+	}
+}
+
+func (c *cli) acceptCommand() *cobra.Command {
+	var in audit.AcceptInput
+	cmd := &cobra.Command{
+		Use: "accept NODE", Short: "Take a node's log as it is now, after a restore", Args: cobra.ExactArgs(1),
+		Example: "  tendril audit accept r2 --reason 'restored from backup after a disk failure'",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if in.Node = args[0]; strings.TrimSpace(in.Reason) == "" {
+				return usagef("give --reason, for the record")
+			}
+			out, err := askAudit(cmd.Context(), c, audit.OpAccept, in)
+			if err != nil || c.json {
+				return err
+			}
+			fmt.Fprintf(c.out, "The log of %s is accepted as it is now.\n", in.Node)
+			if out.KeptAs != "" {
+				fmt.Fprintf(c.out, "To read what it was: tendril audit export '%s'\n", show.Line(out.KeptAs))
+			}
+			for _, s := range out.Unheard {
+				fmt.Fprintf(c.out, "%s may still hold an earlier checkpoint: %s.\n", show.Line(s.Node), show.Line(s.Problem))
+			}
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&in.Reason, "reason", "", "the `reason`, for the record")
+	return cmd
+}

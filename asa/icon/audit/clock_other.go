@@ -1,0 +1,5 @@
+//go:build !linux
+
+package audit
+
+func systemTimeSource() string { return "system clock" }

@@ -1,0 +1,260 @@
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+// The events of the parts above this one that it reads, and as much of their bodies as it needs.
+const (
+	kindTask      = "task." // a prefix
+	kindIntent    = "intent.received"
+	kindOutcome   = "agent.outcome"
+	kindDelegated = "delegation.sent"
+	kindForeign   = "linux.changed"
+)
+
+type (
+	notice struct {
+		State        a2u.TaskState    `json:"state"`
+		Tenant       string           `json:"tenant"`
+		Notification a2u.Notification `json:"notification"`
+		Question     a2u.Question     `json:"question"`
+	}
+	citation struct {
+		Name    string `json:"name"`
+		Version string `json:"version"`
+	}
+	reasoning struct {
+		Action      string     `json:"action"`
+		Target      string     `json:"target"`
+		Observation string     `json:"observation"`
+		Understood  string     `json:"understood"`
+		Summary     string     `json:"summary"`
+		Question    string     `json:"question"`
+		Cites       []citation `json:"cites"`
+	}
+	toolCall struct {
+		icon.Action
+		Why   string `json:"why"`
+		Error string `json:"error"`
+	}
+	delegation struct {
+		Node  string `json:"node"`
+		Task  string `json:"task-id"`
+		State string `json:"state"`
+		Text  string `json:"text"`
+	}
+	grant struct {
+		Review    icon.Review    `json:"review"`
+		Approvers []pki.Identity `json:"approver"`
+	}
+	undoing struct {
+		Reason string          `json:"reason"`
+		Left   []icon.Leftover `json:"left"`
+	}
+	order struct {
+		Signed struct {
+			Command icon.Command `json:"command"`
+		} `json:"signed"`
+		Order icon.Order `json:"order"`
+	}
+	// gist is what is read of an event of any other kind.
+	gist struct {
+		Summary string `json:"summary"`
+		Reason  string `json:"reason"`
+		Comment string `json:"comment"`
+		Answer  string `json:"answer"`
+		Text    string `json:"text"`
+	}
+)
+
+// bodyOf returns as much of an event's body as fits T. Another release may have written it.
+func bodyOf[T any](e eventlog.Event) (body T) {
+	_ = json.Unmarshal(e.Body, &body, jsonv1.ReportErrorsWithLegacySemantics(true))
+	return body
+}
+
+// maxText is the length in characters of the longest text of an entry.
+const maxText = 400
+
+func entryOf(e eventlog.Event) Entry {
+	text := strings.Join(strings.Fields(fmt.Sprintf("%.*s", 4*maxText, describe(e))), " ")
+	if short := fmt.Sprintf("%.*s", maxText, text); short != text {
+		text = short + "…"
+	}
+	return Entry{e, a2u.Clean(text)}
+}
+
+func describe(e eventlog.Event) string {
+	if text := cmp.Or(describeThought(e), describeChange(e), describeAct(e)); text != "" {
+		return text
+	}
+	if strings.HasPrefix(string(e.Kind), kindTask) {
+		n := bodyOf[notice](e)
+		text := "the task is " + string(n.State)
+		if done := n.Notification.Payload.TaskCompleted; done != nil {
+			return join(": ", text, done.Summary)
+		} else if failed := n.Notification.Payload.TaskFailed; failed != nil {
+			return join(": ", text, failed.Reason)
+		}
+		return join(": ", text, n.Question.Text)
+	}
+	g := bodyOf[gist](e)
+	return join(": ", join(" ", string(e.Kind), e.Object, after("by ", e.Actor)), cmp.Or(g.Summary, g.Reason, g.Comment, g.Answer, g.Text, bodyOf[string](e)))
+}
+
+func describeThought(e eventlog.Event) string {
+	switch e.Kind {
+	case kindIntent:
+		return e.Actor + " asks: " + intentText(e)
+	case "agent.finding":
+		r := bodyOf[reasoning](e)
+		return join(": ", join(" ", r.Action, r.Target), r.Observation) + r.sources()
+	case kindOutcome:
+		r := bodyOf[reasoning](e)
+		return join("; ", after("understood: ", r.Understood), after("concludes: ", r.Summary), after("asks: ", r.Question)) + r.sources()
+	case "agent.retrieved":
+		c := bodyOf[citation](e)
+		return join(" ", "retrieves", c.Name, c.Version)
+	case "agent.call":
+		c := bodyOf[toolCall](e)
+		return "calls " + c.Tool + after(" (why: ", c.Why, ")") + after(", which fails: ", c.Error)
+	case icon.KindRead:
+		c := bodyOf[toolCall](e)
+		return "reads " + actionText(c.Action) + after(", which fails: ", c.Error)
+	case kindDelegated:
+		d := bodyOf[delegation](e)
+		return "delegates " + d.Task + after(" to ", d.Node) + after(": ", d.Text)
+	case "delegation.received":
+		d := bodyOf[delegation](e)
+		return "takes on a part of " + d.Task + after(" from ", d.Node)
+	case "delegation.message":
+		d := bodyOf[delegation](e)
+		return join(": ", "message between this task and "+d.Task+after(" on ", d.Node), d.State, d.Text)
+	}
+	return ""
+}
+
+func describeChange(e eventlog.Event) string {
+	switch e.Kind {
+	case icon.KindReviewed:
+		r := bodyOf[icon.Review](e)
+		text := fmt.Sprintf("the gate reviews a plan of %s risk", r.Risk())
+		if r.Plan.Confidence > 0 {
+			text += fmt.Sprintf(" and confidence %.2f", r.Plan.Confidence)
+		}
+		return text + after(": ", r.Plan.Summary) + after(" (rule ", r.Verdict.Rule, ")")
+	case icon.KindRefused:
+		return "the gate refuses" + after(" step ", e.Step) + after(": ", bodyOf[rpc.Error](e).Message)
+	case icon.KindGranted:
+		return "the gate lets the plan start" + after(", approved by ", strings.Join(bodyOf[grant](e).approvers(), " and "))
+	case icon.KindStepApplied:
+		return "step " + e.Step + " applies " + actionText(bodyOf[icon.Action](e))
+	case icon.KindChanged:
+		return changeText(e.Object, bodyOf[icon.Change](e))
+	case icon.KindStepCommitted:
+		return "step " + e.Step + " is committed"
+	case icon.KindStepUndone:
+		u := bodyOf[undoing](e)
+		text := e.Actor + " undoes step " + e.Step + after(": ", u.Reason)
+		if len(u.Left) > 0 {
+			text += fmt.Sprintf(" (%d of its changes could not be taken back)", len(u.Left))
+		}
+		return text
+	case icon.KindRunCompleted:
+		return "the plan has passed its checks"
+	case icon.KindRunFailed:
+		return "the plan fails" + after(": ", cmp.Or(bodyOf[rpc.Error](e).Message, bodyOf[gist](e).Reason))
+	case icon.KindDrifted:
+		return e.Object + " is no longer as the task left it"
+	case icon.KindRestored:
+		return e.Object + " is put back as the task left it"
+	case kindForeign:
+		return e.Object + " is changed from outside Tendril"
+	}
+	return ""
+}
+
+func describeAct(e eventlog.Event) string {
+	switch e.Kind {
+	case "confirmation.opened":
+		return "waits for a decision" + after(" by ", e.Object) + after(": ", bodyOf[a2u.Confirmation](e).Summary)
+	case "confirmation.closed":
+		c := bodyOf[a2u.Confirmation](e)
+		if c.Resolution.Action == "" {
+			return "the request for a decision ends as " + string(c.Status)
+		}
+		return cmp.Or(e.Actor, c.Resolution.ResolvedBy) + " decides: " + string(c.Resolution.Action)
+	case icon.KindOrderAccepted:
+		o := bodyOf[order](e)
+		return join(" ", e.Actor, "orders", string(o.Signed.Command), "of", e.Object) + after(": ", o.Order.Reason)
+	case icon.KindOrderReported:
+		r := bodyOf[icon.Report](e)
+		return fmt.Sprintf("the %s of %s by %s is %s", r.Command, e.Object, e.Actor, r.Result)
+	}
+	return ""
+}
+
+func (r reasoning) sources() string {
+	var names []string
+	for _, c := range r.Cites {
+		names = append(names, join(" ", c.Name, c.Version))
+	}
+	return after(" [", strings.Join(names, ", "), "]")
+}
+
+func (g grant) approvers() (names []string) {
+	for _, id := range g.Approvers {
+		names = append(names, id.Name)
+	}
+	return names
+}
+
+func intentText(e eventlog.Event) string {
+	switch i := bodyOf[a2u.Intent](e); {
+	case i.NaturalLanguage != nil:
+		return i.NaturalLanguage.Text
+	case i.Structured != nil:
+		return join(" ", string(i.Structured.Type), i.Structured.Target, strings.TrimPrefix(string(i.Structured.Constraints), "{}"))
+	}
+	return ""
+}
+
+func actionText(a icon.Action) string { return join(" ", a.Tool, a.Op, string(a.Params)) }
+
+func changeText(object string, c icon.Change) string {
+	switch {
+	case c.Before == nil && c.After != nil:
+		return fmt.Sprintf("+ %s: %s", object, c.After.Text)
+	case c.Before != nil && c.After == nil:
+		return fmt.Sprintf("- %s: %s", object, c.Before.Text)
+	case c.Before != nil:
+		return fmt.Sprintf("~ %s: %s (was %s)", object, c.After.Text, c.Before.Text)
+	}
+	return "~ " + object
+}
+
+// join joins the parts that are not empty.
+func join(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}
+
+// after returns text between lead and trail, or nothing if there is no text.
+func after(lead, text string, trail ...string) string {
+	if text == "" {
+		return ""
+	}
+	return lead + text + strings.Join(trail, "")
+}
