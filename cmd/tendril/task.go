@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,7 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/asa/icon/audit"
 	"github.com/tendril/tendril/internal/show"
+	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 func (c *cli) taskCommands() []*cobra.Command {
@@ -30,7 +33,7 @@ func (c *cli) taskCommands() []*cobra.Command {
 	abort.Flags().StringVar(&reason, "reason", "", "the `reason`, for the record")
 	task.AddCommand(
 		c.taskListCommand(),
-		c.onTask("show ID", "Show a task, with any plan that waits for a decision", "", cobra.ExactArgs(1), c.showTask),
+		c.taskShowCommand(),
 		c.onTask("watch ID", "Show a task's steps as they advance, until it ends", "", cobra.ExactArgs(1), c.watchTask),
 		abort,
 		c.onTask("clarify ID ANSWER", "Answer a task's question, and follow it", `"from r1"`, cobra.MinimumNArgs(2), c.clarifyTask),
@@ -56,14 +59,52 @@ func (c *cli) onTask(use, short, example string, args cobra.PositionalArgs, run 
 	}
 }
 
-func (c *cli) showTask(ctx context.Context, agent *a2u.Client, id string, _ []string) error {
+func (c *cli) taskShowCommand() *cobra.Command {
+	var all bool
+	cmd := c.onTask("show ID", "Show a task, its history on every node, and any plan that waits for a decision", "", cobra.ExactArgs(1),
+		func(ctx context.Context, agent *a2u.Client, id string, _ []string) error {
+			return c.showTask(ctx, agent, id, all)
+		})
+	cmd.Flags().BoolVar(&all, "all", false, "show every event; with --json, print the history in place of the task")
+	return cmd
+}
+
+func (c *cli) showTask(ctx context.Context, agent *a2u.Client, id string, all bool) error {
 	task, err := agent.Task(ctx, id)
+	// A task that has run elsewhere, even on a node that is lost, still has a history.
+	elsewhere := rpc.Is(err, rpc.NotFound)
+	switch {
+	case err != nil && (!elsewhere || c.json && !all):
+		return err
+	case c.json && !all:
+		return c.printJSON(task)
+	}
+	client, err := c.client()
 	if err != nil {
 		return err
 	}
+	history, err := audit.ReadTrajectory(ctx, client, audit.TrajectoryInput{Task: id, Brief: !c.json})
+	switch {
+	case err != nil && (elsewhere || c.json):
+		return err
+	case c.json:
+		return c.printJSON(history)
+	case elsewhere:
+		fmt.Fprintf(c.out, "%s of %s\n", show.Line(id), show.Line(cmp.Or(history.Tasks[0].Node, "another node")))
+		show.Trajectory(c.out, history, all)
+		return nil
+	}
 	story := c.story()
 	story.Heading(task)
-	return c.tell(ctx, agent, story, task)
+	if err := c.tell(ctx, agent, story, task); err != nil {
+		return err
+	}
+	if err != nil {
+		fmt.Fprintf(c.err, "Its history cannot be shown: %s\n", show.Line(err.Error()))
+		return nil
+	}
+	show.Trajectory(c.out, history, all)
+	return nil
 }
 
 func (c *cli) watchTask(ctx context.Context, agent *a2u.Client, id string, _ []string) error {
