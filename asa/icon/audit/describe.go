@@ -94,6 +94,9 @@ func entryOf(e eventlog.Event) Entry {
 	if short := fmt.Sprintf("%.*s", maxText, text); short != text {
 		text = short + "…"
 	}
+	if len(e.Body) > 0 && e.Body.Kind() != '{' { // anydata is an object: RFC 7951 §5.5
+		e.Body = fmt.Appendf(nil, `{"value":%s}`, e.Body)
+	}
 	return Entry{e, a2u.Clean(text)}
 }
 

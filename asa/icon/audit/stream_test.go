@@ -1,0 +1,135 @@
+package audit_test
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/acp/media/memnet"
+	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/audit"
+	"github.com/tendril/tendril/asa/icon/eventlog"
+)
+
+func TestARC8ADeadNodesHistoryIsReadAndVerifiedElsewhere(t *testing.T) {
+	inLab(t, func(l *lab) {
+		run := l.change("r3", "its last task", route("r3", "192.0.2.1/32"))
+		time.Sleep(3 * time.Second)
+		l.check(l.Kill(l.Context(), "r3"))
+		l.restart("r1")
+
+		got := run.trajectory(l.alice, "r2")
+		l.inOrder(story(got), "r3: alice asks", "r3: + route 192.0.2.1/32", "r3: the task is COMPLETED")
+		if r3 := got.Sources[0]; r3.Problem == "" || r3.Clock != nil {
+			t.Errorf("r3 is not shown as lost: %+v", r3)
+		}
+		x := l.why("192.0.2.1/32")
+		if _, err := x.Causes[0].Proof.Verify(x.Causes[0].Change.Event, l.ca); err != nil || len(x.Unheard) != 1 {
+			t.Errorf("%v; unheard: %+v", err, x.Unheard)
+		}
+		if r := l.verify("r2", "r3")[0]; r.Lost == "" || r.Problems != nil || r.Checked < uint64(len(got.Entries)) {
+			t.Errorf("%+v", r)
+		}
+
+		l.check(l.Kill(l.Context(), "r1"))
+		l.edit(l.database("r1"), `UPDATE events SET actor = 'bob' WHERE kind = 'intent.received'`)
+		l.restart("r1")
+		l.inOrder(strings.Join(l.verify("r2", "r3")[0].Problems, ""), "in the copy on r1", "was altered")
+	})
+}
+
+func TestWithoutASupervisorANodeAnswersForItself(t *testing.T) {
+	inLab(t, func(l *lab) {
+		run := l.change("r2", "both", route("r2", "192.0.2.1/32"), route("r3", "192.0.2.1/32"))
+		l.check(l.Kill(l.Context(), "r1"))
+		got := run.trajectory(l.alice, "r2")
+		if l.inOrder(story(got), "alice asks", "r2: + route"); got.Alone == "" || got.Sources[1].Problem == "" {
+			t.Errorf("it does not say what it lacks: %+v, %+v", got.Scope, got.Sources)
+		}
+		if x := l.why("192.0.2.1/32"); x.Alone == "" || len(x.Causes) != 1 {
+			t.Errorf("%+v", x)
+		}
+		own := l.export(l.alice, audit.ExportInput{Selection: audit.Selection{Nodes: []string{"r3"}}})
+		if b := must(audit.VerifyBundle(strings.NewReader(own), l.ca)); b.By != "r3" {
+			t.Errorf("%+v", b)
+		}
+	})
+}
+
+func TestARC9AWatcherSeesATaskAsItRunsAndMissesNothing(t *testing.T) {
+	inLab(t, func(l *lab) {
+		var seen []eventlog.Event
+		cursor := eventlog.Cursor{}
+		watch := func(limit time.Duration, until eventlog.Kind) bool {
+			ctx, cancel := context.WithTimeout(l.Context(), limit)
+			defer cancel()
+			for e, err := range l.Node("r1").Log().FollowDomain(ctx, cursor, eventlog.Filter{}) {
+				if err != nil {
+					break
+				}
+				if cursor[e.Node] = e.Seq; e.Node == "r5" {
+					seen = append(seen, e)
+				}
+				if e.Kind == until {
+					return true
+				}
+			}
+			return false
+		}
+		time.Sleep(3 * time.Second)
+		run := l.submit(l.alice, "r5", "two steps", proposing("both", route("r5", "192.0.2.1/32"), route("r3", "192.0.2.2/32"))).ends(a2u.AwaitingConfirmation)
+		for wire := range 2 { // r3 is slow, which holds the task at its second step
+			l.Wire(1 + wire).Set(memnet.Conditions{Delay: 300 * time.Millisecond})
+		}
+		run.approve()
+		if !watch(time.Minute, icon.KindChanged) || len(l.events("r5", icon.KindRunCompleted)) > 0 {
+			t.Fatal("the first step was not seen while the task ran")
+		}
+		run.ends(a2u.Completed)
+
+		l.check(l.Kill(l.Context(), "r1"))
+		l.record("r5", 300, strings.Repeat("more than one batch ", 500))
+		l.restart("r5")
+		l.restart("r1")
+		watch(2*time.Minute, "")
+		own := l.events("r5", "")
+		if !slices.EqualFunc(seen, own, func(a, b eventlog.Event) bool { return a.Hash() == b.Hash() }) {
+			t.Errorf("the watcher saw %d events of r5, which has %d", len(seen), len(own))
+		}
+	})
+}
+
+func TestOBS9LogsStillVerifyAfterRetentionAndAGap(t *testing.T) {
+	inLab(t, func(l *lab) {
+		quiet := l.change("r2", "keep this", route("r2", "192.0.2.1/32"))
+		l.change("r4", "lose this", route("r4", "192.0.2.4/32"))
+		flood := func(node string) {
+			l.record(node, 300, strings.Repeat("a storm of thoughts ", 500))
+			time.Sleep(time.Minute)
+		}
+		l.record("r1", 3, "for its witnesses")
+		flood("r4")
+		flood("r1")
+		l.inOrder(story(quiet.trajectory(l.alice, "r3")), "alice asks", "COMPLETED")
+		if x := l.why("192.0.2.4"); len(x.Causes) > 0 || x.Since.IsZero() {
+			t.Errorf("%+v", x)
+		}
+
+		l.check(l.Kill(l.Context(), "r1"))
+		flood("r4")
+		l.restart("r1")
+		time.Sleep(time.Minute)
+		l.allIntact()
+		if r := l.verify("r2", "r4")[0]; r.Expired == 0 || r.Checked > 110 || r.Holder != "r1" || r.Newer != 0 || len(l.events("r1", audit.KindGap)) != 1 {
+			t.Errorf("%+v, gaps %v", r, l.events("r1", audit.KindGap))
+		}
+		for _, r := range must(audit.VerifyBundle(strings.NewReader(l.export(l.alice, audit.ExportInput{})), l.ca)).Logs {
+			if r.Problems != nil {
+				t.Errorf("%+v", r)
+			}
+		}
+	}, func(l *lab) { l.megabytes = 1 })
+}

@@ -1,0 +1,202 @@
+package audit_test
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/audit"
+	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/yang/yangtest"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+func TestModuleMatchesTheTypes(t *testing.T) { yangtest.Check(t, audit.Module()) }
+
+func TestOBS1OneQueryLinksThoughtStepDiffAndObservation(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.check(l.Configure(l.Context(), "r2", "ip route add 192.0.2.9/32 dev lo"))
+		run := l.change("r5", "move acme", route("r2", "198.51.100.0/24"), route("r2", "192.0.2.9/32"), route("r3", "198.51.100.0/24"))
+		l.restart("r5")
+		l.restart("r1")
+		l.check(l.Do(l.Context(), "r3", linux.Delete(linux.Route{Destination: netip.MustParsePrefix("198.51.100.0/24")})))
+		time.Sleep(time.Minute)
+
+		got := run.trajectory(l.alice, "r4")
+		l.inOrder(story(got), "r5: alice asks: script 0 move acme", "r5: think: perhaps inferred", "the gate reviews", "r5: bob decides: approve",
+			"r2: step s1 applies linux", "r2: + route 198.51.100.0/24", "r2: step s2 applies", "r3: step s3 applies", "r3: + route 198.51.100.0/24",
+			"r5: the task is COMPLETED", "r3: route 198.51.100.0/24 is ")
+		if slices.ContainsFunc(got.Entries, func(e audit.Entry) bool { return e.Step == "s2" && e.Kind == icon.KindChanged }) {
+			t.Error("the redundant step has a diff")
+		}
+		if got.Undone != nil || got.Standing != 2 || len(got.Sources) != 3 {
+			t.Errorf("undone %v, %d steps standing, sources %+v", got.Undone, got.Standing, got.Sources)
+		}
+
+		l.order(l.bob, icon.Undo, icon.Order{Target: icon.Target{Task: run.id}, Steps: []string{"s1"}})
+		if got = run.trajectory(l.alice, "r5"); got.Undone == nil || got.Undone.Actor != "bob" || got.Standing != 1 {
+			t.Errorf("after an undo of one step: undone %v, %d standing", got.Undone, got.Standing)
+		}
+		l.inOrder(story(got), "COMPLETED", "r2: bob undoes step s1", "r2: - route 198.51.100.0/24")
+	})
+}
+
+func TestOBS4EachHumanActIsShownInOrderWithItsAuthor(t *testing.T) {
+	inLab(t, func(l *lab) {
+		carol := l.issue("carol", "", operator...)
+		run := l.submit(l.alice, "r2", "connect", proposing("two routes", route("r4", "192.0.2.1/32"))).ends(a2u.AwaitingConfirmation)
+		all := icon.Order{Target: icon.Target{All: true}}
+		l.order(l.alice, icon.Pause, all)
+		l.order(l.alice, icon.Resume, all)
+		run.approve().ends(a2u.Completed)
+		l.order(carol, icon.Undo, icon.Order{Target: icon.Target{Task: run.id}, Reason: "wrong router"})
+
+		got := run.trajectory(l.alice, "r1")
+		l.inOrder(story(got), "the pause of the whole domain by alice", "the resume of the whole domain by alice", "bob decides: approve",
+			"r4: + route", "carol orders undo", "wrong router", "r4: carol undoes step s1")
+		if got.Undone == nil || got.Standing != 0 {
+			t.Errorf("undone %v, %d standing", got.Undone, got.Standing)
+		}
+	})
+}
+
+func (l *lab) wantStampsToRise(node string) {
+	l.Helper()
+	var last eventlog.Event
+	for e, err := range l.Node(node).Log().Read(l.Context(), eventlog.Filter{}) {
+		if must(e, err).Stamp <= last.Stamp {
+			l.Errorf("on %s, %s is stamped before %s", node, e.Kind, last.Kind)
+		}
+		last = e
+	}
+}
+
+func TestOBS8NoEffectPrecedesItsCauseWhateverTheClocksSay(t *testing.T) {
+	inLab(t, func(l *lab) {
+		there := l.change("r1", "there", route("r4", "192.0.2.1/32"), route("r1", "192.0.2.1/32"), route("r4", "192.0.2.2/32"))
+		l.setClock("r4", -2*time.Minute)
+		l.restart("r4")
+		back := l.change("r4", "and back", route("r1", "192.0.2.3/32"), route("r4", "192.0.2.3/32"))
+
+		l.inOrder(story(there.trajectory(l.alice, "r2")), "r1: bob decides", "r4: step s1 applies", "r1: step s2 applies", "r4: step s3 applies", "r1: the task is COMPLETED")
+		got := back.trajectory(l.alice, "r2")
+		l.inOrder(story(got), "r4: bob decides", "r1: step s1 applies", "r4: step s2 applies", "r4: the task is COMPLETED")
+		l.wantStampsToRise("r1")
+		l.wantStampsToRise("r4")
+		if r4 := got.Sources[1]; r4.Clock.Source == "" || time.Duration(r4.Clock.Offset).Round(time.Second) != -150*time.Second {
+			t.Errorf("%s has the clock %+v, want one 150 s behind that of r1", r4.Node, r4.Clock)
+		}
+		if alarms := l.events("r1", audit.KindSkewed); len(alarms) > 0 {
+			t.Errorf("alarms: %s", alarms[0].Body)
+		}
+	}, func(l *lab) { l.offsets["r1"], l.offsets["r4"] = 30*time.Second, -30*time.Second })
+}
+
+func TestOBS8APeerAYearAheadRaisesAnAlarmAndDragsNobody(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.setClock("r3", 365*24*time.Hour)
+		l.change("r3", "from the future", route("r2", "192.0.2.1/32"))
+		l.change("r2", "in the present", route("r4", "192.0.2.1/32"))
+		time.Sleep(time.Second)
+		for _, e := range l.events("r1", "") {
+			if e.Node != "r3" && e.Stamp.Time().After(time.Now()) {
+				t.Fatalf("%s was dragged to %v", e.Node, e.Stamp.Time())
+			}
+		}
+		alarms := slices.DeleteFunc(l.events("r1", audit.KindSkewed), func(e eventlog.Event) bool { return e.Node != "r1" })
+		if len(alarms) != 1 || alarms[0].Object != "r3" {
+			t.Errorf("the supervisor's alarms: %v", alarms)
+		}
+		for _, source := range must(audit.OpClocks.Call(l.Context(), l.client(l.alice, "r5"), struct{}{})).Sources {
+			if source.Clock.Far() != (source.Node == "r3") {
+				t.Errorf("%s: %+v", source.Node, source.Clock)
+			}
+		}
+
+		l.setClock("r3", 0)
+		l.record("r3", 1, "its answer shows r3 that its stamps are wrong")
+		time.Sleep(time.Second)
+		mended := l.change("r3", "mended", route("r2", "192.0.2.2/32"))
+		l.inOrder(story(mended.trajectory(l.alice, "r1")), "r3: bob decides", "r2: step s1 applies", "r3: the task is COMPLETED")
+		l.allIntact()
+	})
+}
+
+func TestALongTrajectoryComesWholeInSeveralAnswers(t *testing.T) {
+	inLab(t, func(l *lab) {
+		const thoughts = 50
+		run := l.submit(l.alice, "r1", "ponder", func(context.Context, nma.Job) (nma.Outcome, error) { return nma.Outcome{Summary: "done"}, nil }).ends(a2u.Completed)
+		for i := range thoughts {
+			e := eventlog.Event{Kind: "test.thought", Task: run.id, Step: fmt.Sprint(i)}
+			l.check(l.Node(fmt.Sprint("r", 1+i%2)).Log().Record(l.Context(), e, strings.Repeat("x ", 100_000)))
+			time.Sleep(time.Second)
+		}
+		first := must(audit.OpTrajectory.Call(l.Context(), l.client(l.alice, "r1"), audit.TrajectoryInput{Task: run.id}))
+		whole := slices.DeleteFunc(run.trajectory(l.alice, "r1").Entries, func(e audit.Entry) bool { return e.Kind != "test.thought" })
+		if !first.More || len(whole) != thoughts {
+			t.Fatalf("the first answer has %d entries, and all have %d thoughts", len(first.Entries), len(whole))
+		}
+		for i, e := range whole {
+			if e.Step != fmt.Sprint(i) {
+				t.Fatalf("thought %d is %s", i, e.Step)
+			}
+		}
+	})
+}
+
+func TestRolesAndTenantsBoundWhatIsTold(t *testing.T) {
+	inLab(t, func(l *lab) {
+		acme, blue := l.issue("ann", "acme", pki.Propose, pki.Admin), l.issue("ben", "blue", pki.Propose)
+		run := l.submit(acme, "r2", "for acme", proposing("a route", route("r4", "198.51.100.0/24"))).approve().ends(a2u.Completed)
+		l.inOrder(story(run.trajectory(acme, "r3")), "ann asks", "r4: + route")
+		why := audit.WhyInput{Thing: "198.51.100.0/24"}
+		if x := must(audit.OpWhy.Call(l.Context(), l.client(acme, "r3"), why)); len(x.Causes) != 1 {
+			t.Errorf("the tenant is told %+v", x)
+		}
+		if x := must(audit.OpWhy.Call(l.Context(), l.client(blue, "r3"), why)); len(x.Causes) != 0 {
+			t.Errorf("another tenant is told %+v", x)
+		}
+
+		node := must(l.authority.IssueNode("r9", false)).Node()
+		trajectory := func(c *rpc.Client) error {
+			_, err := audit.OpTrajectory.Call(l.Context(), c, audit.TrajectoryInput{Task: run.id})
+			return err
+		}
+		explain := func(c *rpc.Client) error { _, err := audit.OpWhy.Call(l.Context(), c, why); return err }
+		export := func(c *rpc.Client) error {
+			return audit.Export(l.Context(), c, audit.ExportInput{}, &strings.Builder{})
+		}
+		accept := func(c *rpc.Client) error {
+			_, err := audit.OpAccept.Call(l.Context(), c, audit.AcceptInput{Node: "r2", Reason: "none"})
+			return err
+		}
+		for name, c := range map[string]struct {
+			who  pki.Credential
+			ask  func(*rpc.Client) error
+			want rpc.Type
+		}{
+			"another tenant's task":   {blue, trajectory, rpc.NotFound},
+			"a node reading":          {node, trajectory, rpc.Forbidden},
+			"a node exporting":        {node, export, rpc.Forbidden},
+			"a tenant exporting":      {acme, export, rpc.Forbidden},
+			"a tenant accepting":      {acme, accept, rpc.Forbidden},
+			"a reader accepting":      {l.reader, accept, rpc.Forbidden},
+			"a reader asking for why": {l.reader, explain, rpc.Forbidden},
+		} {
+			for _, at := range []string{"r1", "r2"} {
+				if err := c.ask(l.client(c.who, at)); !rpc.Is(err, c.want) {
+					t.Errorf("%s at %s: %v", name, at, err)
+				}
+			}
+		}
+	})
+}
