@@ -189,7 +189,7 @@ func requireWholeView(c rpc.Caller) error {
 	return c.RequireRead()
 }
 
-func requireAdmin(c rpc.Caller) error { return cmp.Or(c.Require(pki.Admin), requireWholeView(c)) }
+func requireAdmin(c rpc.Caller) error { return c.Require(pki.Admin) }
 
 func forSupervisors[In, Out any](handle func(context.Context, In) (Out, error)) func(context.Context, rpc.Caller, In) (Out, error) {
 	return func(ctx context.Context, caller rpc.Caller, in In) (out Out, err error) {

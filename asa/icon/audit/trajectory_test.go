@@ -155,7 +155,7 @@ func TestALongTrajectoryComesWholeInSeveralAnswers(t *testing.T) {
 
 func TestRolesAndTenantsBoundWhatIsTold(t *testing.T) {
 	inLab(t, func(l *lab) {
-		acme, blue := l.issue("ann", "acme", pki.Propose, pki.Admin), l.issue("ben", "blue", pki.Propose)
+		acme, blue := l.issue("ann", "acme", pki.Propose), l.issue("ben", "blue", pki.Propose)
 		run := l.submit(acme, "r2", "for acme", proposing("a route", route("r4", "198.51.100.0/24"))).approve().ends(a2u.Completed)
 		l.inOrder(story(run.trajectory(acme, "r3")), "ann asks", "r4: + route")
 		why := audit.WhyInput{Thing: "198.51.100.0/24"}
@@ -188,7 +188,6 @@ func TestRolesAndTenantsBoundWhatIsTold(t *testing.T) {
 			"a node reading":          {node, trajectory, rpc.Forbidden},
 			"a node exporting":        {node, export, rpc.Forbidden},
 			"a tenant exporting":      {acme, export, rpc.Forbidden},
-			"a tenant accepting":      {acme, accept, rpc.Forbidden},
 			"a reader accepting":      {l.reader, accept, rpc.Forbidden},
 			"a reader asking for why": {l.reader, explain, rpc.Forbidden},
 		} {

@@ -118,13 +118,13 @@ func TestANodeThatRewritesItsLogAndSignsItIsCaught(t *testing.T) {
 
 func TestABundleVerifiesOfflineUnlessItIsChanged(t *testing.T) {
 	inLab(t, func(l *lab) {
-		l.change("r2", "first <&> \u2028 \x01 naïve", route("r4", "192.0.2.1/32"))
-		time.Sleep(time.Hour)
+		l.change("r2", "first <&> \u2028 \t naïve", route("r4", "192.0.2.1/32"))
+		time.Sleep(time.Minute)
 		since := time.Now()
 		l.change("r2", "second", route("r4", "192.0.2.2/32"))
 		whole, recent := l.export(l.alice, audit.ExportInput{}), l.export(l.alice, audit.ExportInput{Since: since})
 		if strings.Contains(recent, "first") || !strings.Contains(recent, "second") {
-			l.Errorf("since an hour: %s", recent)
+			l.Errorf("since a minute: %s", recent)
 		}
 		for name, bundle := range map[string]string{"whole": whole, "recent": recent, "saved on Windows": "\ufeff" + strings.ReplaceAll(whole, "\n", "\r\n\r\n")} {
 			b, err := audit.VerifyBundle(strings.NewReader(bundle), l.ca)

@@ -74,8 +74,7 @@ func TestOBS7ARouteOrAnAlarmLeadsBackToItsTask(t *testing.T) {
 
 func TestOBS7WhatWasDoneByHandIsNotTendrils(t *testing.T) {
 	inLab(t, func(l *lab) {
-		address := linux.Address{Link: "to-r3", Prefix: netip.MustParsePrefix("2001:db8::a/64")}
-		run := l.change("r1", "several", icon.Step{Node: "r2", Action: linux.AddAddress(address)},
+		run := l.change("r1", "several", icon.Step{Node: "r2", Action: linux.AddAddress("to-r3", netip.MustParsePrefix("2001:db8::a/64"))},
 			icon.Step{Node: "r2", Action: linux.SetLinkUp("to-r4", false)}, route("r2", "192.0.2.1/32"))
 		l.check(l.Configure(l.Context(), "r4", "ip route add 192.0.2.0/24 via 10.34.0.3"))
 		l.check(l.Configure(l.Context(), "r2", "ip link set to-r4 up"))
