@@ -215,10 +215,3 @@ func Logs(w io.Writer, logs []audit.Report, absent string) {
 		}
 	}
 }
-
-func count(n int, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	return fmt.Sprintf("%d %ss", n, thing)
-}

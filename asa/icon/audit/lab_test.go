@@ -154,6 +154,7 @@ type task struct {
 }
 
 func (l *lab) submit(who pki.Credential, node, words string, s script) task {
+	time.Sleep(time.Millisecond) // a gate tells one requester's requests apart by when they were signed
 	out := must(a2u.NewClient(l.client(who, node)).Submit(l.Context(), a2u.SubmitInput{Intent: l.intent(words, s)}))
 	return task{l, node, out.TaskID}
 }

@@ -84,7 +84,7 @@ func (t *tracer) trace(ctx context.Context, b Branch) (outline, error) {
 	for t.hear(ctx, b.Node); ; {
 		o, err := t.outline(ctx, b.ID)
 		nodes := slices.Collect(maps.Keys(o.nodes))
-		if !o.found && b.Parent == "" {
+		if o.origin == "" && b.Parent == "" { // any node may run it
 			nodes = t.nodes(ctx, t.q)
 		}
 		if err != nil || !t.hear(ctx, nodes...) {

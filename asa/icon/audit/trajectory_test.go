@@ -133,13 +133,14 @@ func TestOBS8APeerAYearAheadRaisesAnAlarmAndDragsNobody(t *testing.T) {
 
 func TestALongTrajectoryComesWholeInSeveralAnswers(t *testing.T) {
 	inLab(t, func(l *lab) {
-		const thoughts = 50
+		const thoughts = 26
 		run := l.submit(l.alice, "r1", "ponder", func(context.Context, nma.Job) (nma.Outcome, error) { return nma.Outcome{Summary: "done"}, nil }).ends(a2u.Completed)
 		for i := range thoughts {
 			e := eventlog.Event{Kind: "test.thought", Task: run.id, Step: fmt.Sprint(i)}
-			l.check(l.Node(fmt.Sprint("r", 1+i%2)).Log().Record(l.Context(), e, strings.Repeat("x ", 100_000)))
-			time.Sleep(time.Second)
+			l.check(l.Node(fmt.Sprint("r", 1+i%2)).Log().Record(l.Context(), e, strings.Repeat("x", 200_000)))
+			time.Sleep(time.Millisecond)
 		}
+		time.Sleep(3 * time.Second)
 		first := must(audit.OpTrajectory.Call(l.Context(), l.client(l.alice, "r1"), audit.TrajectoryInput{Task: run.id}))
 		whole := slices.DeleteFunc(run.trajectory(l.alice, "r1").Entries, func(e audit.Entry) bool { return e.Kind != "test.thought" })
 		if !first.More || len(whole) != thoughts {
