@@ -71,9 +71,16 @@ func (n *Node) wireStatus() {
 	})
 	ping.Handle(n.mux, func(context.Context, rpc.Caller, struct{}) (struct{}, error) { return struct{}{}, nil })
 	handleRead(n.mux, GetPeers, n.probePeers)
-	handleRead(n.mux, Diagnose, func(ctx context.Context) Diagnosis {
-		return Diagnosis{append(n.acp.Diagnose(), n.checkSupervisor(ctx))}
-	})
+	handleRead(n.mux, Diagnose, func(ctx context.Context) Diagnosis { return Diagnosis{n.checks(ctx)} })
+}
+
+// checks is what `tendril doctor` and /healthz say.
+func (n *Node) checks(ctx context.Context) []acp.Check {
+	checks := append(n.acp.Diagnose(), n.checkSupervisor(ctx), n.checkStore(ctx))
+	if n.exporter != nil {
+		checks = append(checks, n.exporter.Status().Check())
+	}
+	return checks
 }
 
 // supervisorName hardly waits, since status must answer on a node that is cut off.

@@ -2,8 +2,35 @@ package asa
 
 import (
 	"context"
+
+	"github.com/tendril/tendril/asa/icon/policy"
+	"github.com/tendril/tendril/asa/icon/trust"
 )
 
-type trustPart struct{}
+type trustPart struct {
+	rules *policy.Service
+	trust *trust.Service // nil on a node that never leads
+}
 
-func (n *Node) wireTrust(context.Context) error { return nil }
+func (n *Node) wireTrust(ctx context.Context) (err error) {
+	n.declare(trust.Module())
+	if n.election == nil {
+		trust.Decline(n.mux)
+		return nil
+	}
+	n.trust, err = trust.Open(ctx, trust.Config{
+		Node: n.Name(), DB: n.db, Log: n.log, Shared: n.election.Store(), Policy: n.rules, Mux: n.mux, Logger: n.logger,
+	})
+	if err == nil {
+		n.run("trust", n.trust.Run)
+	}
+	return err
+}
+
+// scores is for policy, which is wired before trust.
+func (n *Node) scores() []policy.Score {
+	if n.trust == nil {
+		return nil
+	}
+	return n.trust.Scores()
+}
