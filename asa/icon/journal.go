@@ -233,17 +233,28 @@ func (j journal) entriesAt(ctx context.Context, stamps []stamp) ([]entry, error)
 func (j journal) add(ctx context.Context, e entry) error {
 	return j.db.Write(ctx, func(tx *store.Tx) error {
 		for _, c := range e.diff.Changes {
-			var after *string
-			if c.After != nil {
-				after = &c.After.Text
+			// An uncommitted change that this step does not find in place never took, or was
+			// taken back unseen. Its claim would bar the undo of the changes before it.
+			const void = `DELETE FROM icon_objects AS o WHERE object = ? AND after IS NOT ? AND ` + newest + `
+				AND NOT (SELECT committed FROM icon_steps WHERE stamp = o.stamp)`
+			if _, err := tx.Exec(void, c.Object, c.Before.text()); err != nil {
+				return err
 			}
-			if _, err := tx.Exec(`REPLACE INTO icon_objects VALUES (?, ?, ?, ?)`, c.Object, e.stamp, after, after != nil); err != nil {
+			if _, err := tx.Exec(`REPLACE INTO icon_objects VALUES (?, ?, ?, ?)`, c.Object, e.stamp, c.After.text(), c.After != nil); err != nil {
 				return err
 			}
 		}
 		return execJSON(tx, `INSERT INTO icon_steps (diff, stamp, digest, step, state, deadline) VALUES (?, ?, ?, ?, ?, ?)`,
 			e.diff, e.stamp, e.plan.Review.Digest, e.step, e.state, e.deadline.UnixNano())
 	})
+}
+
+// text is a state as a column, which is null for an absent object.
+func (s *State) text() *string {
+	if s == nil {
+		return nil
+	}
+	return &s.Text
 }
 
 // drop forgets a step that never reached the device.
