@@ -19,14 +19,17 @@ type proofs struct {
 	// request is the submit-intent that began the task, or the outermost task
 	// that delegated it. It is nil if the coordinator showed none.
 	request   rpc.Envelope
+	nonce     []byte // of the request
 	approvals []rpc.Envelope
 }
 
 // sortProofs tells the request, which comes first if at all, from the approvals.
 // One that nobody believes is passed over later like any bad approval.
 func sortProofs(all []rpc.Envelope) proofs {
-	if len(all) > 0 && all[0].Operation() == string(a2u.OpSubmit) {
-		return proofs{all[0], all[1:]}
+	if len(all) > 0 {
+		if operation, nonce := all[0].Claims(); operation == string(a2u.OpSubmit) {
+			return proofs{all[0], nonce, all[1:]}
+		}
 	}
 	return proofs{approvals: all}
 }
@@ -46,7 +49,7 @@ func (g *Gate) verifyProofs(r Review, p proofs) (consent, error) {
 	case errors.Is(err, pki.ErrRevoked) && !c.byPerson():
 		return c, refuse(CodeDenied, "whoever asked for the task no longer may: %v", err)
 	case err == nil && caller.Name == t.Requester.Name && (caller.Target == t.Origin || len(t.Ancestors) > 0):
-		c.requester, c.request = caller.Identity, fmt.Sprint(caller.Name, " ", caller.Signed.UnixNano())
+		c.requester, c.request = caller.Identity, fmt.Sprintf("%s %x", caller.Name, p.nonce)
 	}
 	return c, nil
 }

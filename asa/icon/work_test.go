@@ -122,7 +122,6 @@ func (l *lab) sign(id pki.Identity, in a2u.ResolveInput) rpc.Envelope {
 
 // request returns the submit-intent of a task's requester.
 func (l *lab) request(t icon.Task) rpc.Envelope {
-	time.Sleep(time.Nanosecond) // no two are signed in the same instant
 	return signed(l, t.Origin, must(l.authority.Issue(t.Requester)), a2u.OpSubmit, a2u.SubmitInput{Intent: a2u.Words(t.ID)})
 }
 
