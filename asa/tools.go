@@ -1,11 +1,14 @@
 package asa
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/tools/frr"
 	"github.com/tendril/tendril/asa/tools/linux"
 )
 
@@ -14,6 +17,9 @@ type ToolsConfig struct {
 	// Kernel is the router that the node manages. Nil is the network namespace
 	// that the node runs in, or no router on a system other than Linux.
 	Kernel linux.Kernel `yaml:"-"`
+	// FRR is the directory of FRR's vty sockets, such as /var/run/frr. Empty
+	// means [FRRDir] in the state directory, which only a lab makes.
+	FRR string `yaml:"frr"`
 	// Extra are further tools. One with the name of a built-in tool replaces it.
 	Extra []icon.Tool `yaml:"-"`
 }
@@ -50,9 +56,16 @@ func (n *Node) wireLinux(ctx context.Context, kernel linux.Kernel) error {
 	if err != nil {
 		return err
 	}
+	daemons, err := frr.Open(ctx, cmp.Or(n.cfg.Tools.FRR, filepath.Join(n.cfg.StateDir, FRRDir)), n.db)
+	if err != nil {
+		return err
+	}
 	n.tools = append(n.tools, tool)
+	if !slices.ContainsFunc(n.tools, func(t icon.Tool) bool { return t.Name() == frr.Name }) {
+		n.tools = append(n.tools, daemons)
+	}
 	// What a person has accepted, the gate must stop putting back.
-	tool.Register(n.mux, func(ctx context.Context, keys ...string) error { return n.gate.Disown(ctx, keys...) })
+	tool.Register(n.mux, daemons, func(ctx context.Context, keys ...string) error { return n.gate.Disown(ctx, keys...) })
 	n.run("router watch", func(ctx context.Context) error {
 		tool.Run(ctx, n.logger)
 		return nil

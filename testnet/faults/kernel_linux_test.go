@@ -40,6 +40,20 @@ func TestAgentRepairsRandomFaultsOnRealKernels(t *testing.T) {
 	}
 }
 
+func TestAgentRepairsRoutingDaemons(t *testing.T) {
+	need.Program(t, "vtysh")
+	for seed := *first; seed < *first+max(*seeds/12, 1); seed++ {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel() // it mostly waits for the daemons' timers
+			s := faults.Routed(seed)
+			r, err := s.TryRouted(t.Context(), up(t, s.Topology))
+			if t.Logf("%s\n%s", s, r.Answer); err != nil || r.Miss != "" {
+				t.Errorf("%s (%v)", r.Miss, err)
+			}
+		})
+	}
+}
+
 func TestAgentSuspectsAFilterThatItCannotEvaluate(t *testing.T) {
 	need.Program(t, "nft")
 	ctx := t.Context()

@@ -36,15 +36,7 @@ func newNetwork(rng *rand.Rand) *network {
 	n := &network{rng: rng, ipv6: rng.IntN(3) == 0, plan: &topology.Topology{Name: "random"}}
 	ring := 5 + rng.IntN(5)
 	size := ring + rng.IntN(4)
-	style := rng.IntN(3)
-	cities := strings.Fields("oslo lima cairo delhi quito perth accra hanoi porto turin osaka dakar sofia")
-	rng.Shuffle(len(cities), func(i, j int) { cities[i], cities[j] = cities[j], cities[i] })
-	for i := range size {
-		n.names = append(n.names, []string{fmt.Sprintf("r%d", i+1), fmt.Sprintf("core-%c", 'a'+i), cities[i]}[style])
-		n.plan.Nodes = append(n.plan.Nodes, topology.Node{Name: n.names[i]})
-		n.run(i, "ip address add %s dev lo", host(n.loopback(i)))
-	}
-	n.ports = make([][]*port, size)
+	n.populate(size)
 	for i := range ring {
 		n.join(i, (i+1)%ring, true)
 	}
@@ -58,6 +50,19 @@ func newNetwork(rng *rand.Rand) *network {
 	}
 	n.route()
 	return n
+}
+
+// populate names the routers, and gives each its loopback address.
+func (n *network) populate(size int) {
+	style := n.rng.IntN(3)
+	cities := strings.Fields("oslo lima cairo delhi quito perth accra hanoi porto turin osaka dakar sofia")
+	n.rng.Shuffle(len(cities), func(i, j int) { cities[i], cities[j] = cities[j], cities[i] })
+	for i := range size {
+		n.names = append(n.names, []string{fmt.Sprintf("r%d", i+1), fmt.Sprintf("core-%c", 'a'+i), cities[i]}[style])
+		n.plan.Nodes = append(n.plan.Nodes, topology.Node{Name: n.names[i]})
+		n.run(i, "ip address add %s dev lo", host(n.loopback(i)))
+	}
+	n.ports = make([][]*port, size)
 }
 
 func (n *network) run(router int, format string, args ...any) {

@@ -27,6 +27,8 @@ type Scenario struct {
 type Fault struct {
 	Kind, Node string
 	Actions    []icon.Action
+	// FRR holds commands for vtysh, in configuration mode.
+	FRR []string
 	// Cut is the port, as NODE:INTERFACE, of a cable to pull, and its far end.
 	Cut [2]string
 	// Subtle is set if the fault does harm although a ping gets through.
@@ -47,8 +49,7 @@ func Random(seed uint64) Scenario {
 	rng := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // the point is to repeat
 	n := newNetwork(rng)
 	from, to := n.farApart()
-	s := Scenario{Topology: n.plan, From: n.names[from], To: n.loopback(to), Asked: pick(rng, n.names)}
-	s.Complaint = fmt.Sprintf(pick(rng, complaints), s.From, pick(rng, []string{n.names[to], s.To.String()}))
+	s := n.scenario(from, to)
 
 	// The reply to the first router's loopback comes back by its own path.
 	var sites []site
@@ -68,6 +69,13 @@ func Random(seed uint64) Scenario {
 			s.Faults, severed = append(s.Faults, f), severed || severs
 		}
 	}
+	return s
+}
+
+// scenario returns a complaint about the traffic between two routers, with no fault yet.
+func (n *network) scenario(from, to int) Scenario {
+	s := Scenario{Topology: n.plan, From: n.names[from], To: n.loopback(to), Asked: pick(n.rng, n.names)}
+	s.Complaint = fmt.Sprintf(pick(n.rng, complaints), s.From, pick(n.rng, []string{n.names[to], s.To.String()}))
 	return s
 }
 

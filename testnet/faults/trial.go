@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -29,10 +30,18 @@ type Result struct {
 // approves what the agent proposes. The agent succeeds if it blames only faulty
 // routers, pings then pass, and a second look finds nothing wrong. The error is
 // for a trial that could not be held.
-func (s Scenario) Try(ctx context.Context, lab *testnet.Lab) (r Result, err error) {
+func (s Scenario) Try(ctx context.Context, lab *testnet.Lab) (Result, error) {
+	return s.try(ctx, lab, func(context.Context) error { return nil })
+}
+
+// try calls more after it has put in the faults that any lab can have.
+func (s Scenario) try(ctx context.Context, lab *testnet.Lab, more func(context.Context) error) (r Result, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	defer cancel()
 	if err := s.inject(ctx, lab); err != nil {
+		return r, err
+	}
+	if err := more(ctx); err != nil {
 		return r, err
 	}
 	conn, err := lab.Client(s.Asked)
@@ -56,6 +65,8 @@ func (s Scenario) Try(ctx context.Context, lab *testnet.Lab) (r Result, err erro
 		r.Miss = "it proposed nothing"
 	case s.blameless(finding) != "":
 		r.Miss = "it blamed " + s.blameless(finding)
+	case s.Topology.Nodes[0].FRR != "" && slices.ContainsFunc(task.Plan, func(step a2u.Step) bool { return strings.HasSuffix(step.Action, "-route") }):
+		r.Miss = "it proposed a static route"
 	default:
 		r.Miss, err = s.approve(ctx, lab, client, task)
 	}

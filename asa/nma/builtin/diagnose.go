@@ -11,7 +11,6 @@ import (
 	"github.com/tendril/tendril/asa/nma/builtin/diagnosis"
 	"github.com/tendril/tendril/asa/nma/builtin/intent"
 	"github.com/tendril/tendril/asa/nma/builtin/survey"
-	"github.com/tendril/tendril/asa/tools/linux"
 )
 
 // Finding is the data of a diagnosis, a repair or a path.
@@ -28,6 +27,10 @@ type Finding struct {
 // diagnose examines some traffic. Unless that is all that was asked, it also
 // proposes what makes the traffic flow.
 func diagnose(s *survey.Survey, desk nma.Desk, request intent.Request, scope diagnosis.Scope) (nma.Outcome, error) {
+	steering := request.Kind == intent.Path || request.Kind == intent.Optimize
+	if steering {
+		scope = scope.Pinned()
+	}
 	r := diagnosis.Diagnose(s, scope)
 	shown := 0
 	if len(r.Broken) > 0 {
@@ -36,7 +39,6 @@ func diagnose(s *survey.Survey, desk nma.Desk, request intent.Request, scope dia
 	flow := r.Flows[shown]
 	desk.Note(nma.Finding{Action: "probe", Target: flow.From, Observation: fmt.Sprintf("%s: %s", flow.Destination(), r.Probes[shown])})
 
-	steering := request.Kind == intent.Path || request.Kind == intent.Optimize
 	if steering && len(r.Steps) > 0 {
 		r.Faults = nil // another way is wanted, which is no fault of the present one
 	}
@@ -45,7 +47,7 @@ func diagnose(s *survey.Survey, desk nma.Desk, request intent.Request, scope dia
 		lines[0] = fmt.Sprintf("With %s, %s reaches %s by %s.", count(len(r.Steps), "change"), flow.From, flow.Destination(), r.Repaired.There)
 	}
 	lines = append(lines, grounds(r)...)
-	unmet := len(r.Broken) > 0 && len(r.Steps) == 0
+	unmet := (len(r.Broken) > 0 || len(r.Faults) > 0 && request.Traffic.Routing != "") && len(r.Steps) == 0
 	switch {
 	case unmet && steering:
 		lines = append(lines, "I found no such path, and propose nothing.")
@@ -92,6 +94,10 @@ func verdict(r diagnosis.Report, t intent.Traffic, shown int) string {
 		subject = fmt.Sprintf("%s cannot reach %s", flow.From, flow.Destination())
 	}
 	switch {
+	case len(r.Faults) == 0 && len(r.Broken) == 0 && r.Sessions > 0:
+		return fmt.Sprintf("%s, I checked %s, and nothing is wrong.", subject, count(r.Sessions, "routing session"))
+	case len(r.Faults) == 0 && len(r.Broken) == 0 && t.Routing != "":
+		return subject + ", and nothing is wrong. I know of no such routing session."
 	case len(r.Faults) == 0 && len(r.Broken) == 0:
 		return subject + ", and nothing is wrong."
 	case len(r.Faults) == 0:
@@ -129,6 +135,9 @@ func goalText(request intent.Request, flow diagnosis.Flow) string {
 	if t.To.IsZero() {
 		text = "every node reaches what it did"
 	}
+	if t.Routing != "" {
+		text += ", with the routing sessions up"
+	}
 	if len(flow.Via) > 0 {
 		text += " via " + strings.Join(flow.Via, ", ")
 	}
@@ -149,7 +158,7 @@ func propose(o *nma.Outcome, s *survey.Survey, r diagnosis.Report, goal string) 
 	}
 	for i, c := range r.Checks {
 		o.Plan.Checks = append(o.Plan.Checks, icon.Step{
-			ID: "check-" + strconv.Itoa(i+1), Node: c.Node, Action: linux.ReadProbe(c.Probe).Action, Why: c.String(),
+			ID: "check-" + strconv.Itoa(i+1), Node: c.Node, Action: c.Action, Why: c.Why,
 		})
 	}
 	for _, f := range r.Mended {

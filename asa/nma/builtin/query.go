@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -11,6 +12,7 @@ import (
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/nma/builtin/intent"
 	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/tools/frr"
 	"github.com/tendril/tendril/asa/tools/linux"
 )
 
@@ -25,10 +27,13 @@ type NodeListing struct {
 	// Error is why the node could not be read.
 	Error string `json:"error,omitzero"`
 	linux.Snapshot
-	Adjacent  []survey.Adjacency `json:"adjacent,omitempty"`
-	Drift     []linux.Change     `json:"drift,omitempty"`
-	Changes   []linux.Change     `json:"change,omitempty"`
-	Truncated bool               `json:"truncated,omitzero"`
+	Adjacent []survey.Adjacency `json:"adjacent,omitempty"`
+	Sessions []frr.Session      `json:"session,omitempty"`
+	Drift    []linux.Change     `json:"drift,omitempty"`
+	Changes  []linux.Change     `json:"change,omitempty"`
+	// Routing is how FRR differs from its baseline.
+	Routing   []frr.Change `json:"routing-change,omitempty"`
+	Truncated bool         `json:"truncated,omitzero"`
 }
 
 // maxLines is the most lines of a query's answer in words. Its data holds the rest.
@@ -39,6 +44,9 @@ func query(s *survey.Survey, view intent.View) (nma.Outcome, error) {
 	var listing Listing
 	var lines []string
 	routers := routersOf(s, view)
+	if slices.ContainsFunc(view.Topics, func(t intent.Topic) bool { return t == intent.Sessions || t == intent.Changes || t == intent.Summary }) {
+		s.ReadRouting(namesOf(keep(routers, func(r *survey.Router) bool { return r.Err == nil }))...)
+	}
 	for _, r := range routers {
 		if r.Err != nil && len(routers) == 1 {
 			return nma.Outcome{}, fmt.Errorf("%s cannot be read: %w", r.Name, r.Err)
@@ -52,7 +60,7 @@ func query(s *survey.Survey, view intent.View) (nma.Outcome, error) {
 			lines = append(lines, r.Name+" does not answer")
 		} else {
 			for _, topic := range view.Topics {
-				if items := node.list(r, topic, view); len(items) > 0 || len(routers) == 1 || topic == intent.Topology {
+				if items := node.list(s, r, topic, view); len(items) > 0 || len(routers) == 1 || topic == intent.Topology {
 					lines = append(lines, section(r.Name, topic, items)...)
 				}
 			}
@@ -111,7 +119,7 @@ func section(node string, topic intent.Topic, items []string) []string {
 }
 
 // list adds one topic to the listing, and returns it in words.
-func (n *NodeListing) list(r *survey.Router, topic intent.Topic, view intent.View) (lines []string) {
+func (n *NodeListing) list(s *survey.Survey, r *survey.Router, topic intent.Topic, view intent.View) (lines []string) {
 	now := r.Now
 	on := func(link string) bool { return view.Interface == "" || view.Interface == link }
 	within := func(p netip.Prefix) bool {
@@ -148,6 +156,12 @@ func (n *NodeListing) list(r *survey.Router, topic intent.Topic, view intent.Vie
 	case intent.Filters:
 		n.Chains, n.Filters = now.Chains, now.Filters
 		return append(texts(n.Chains, linux.Chain.String), texts(n.Filters, linux.Filter.String)...)
+	case intent.Sessions:
+		routing := s.Routing(r.Name)
+		n.Sessions = keep(routing.Sessions, func(s frr.Session) bool {
+			return strings.HasPrefix(string(s.Protocol), view.Routing) && on(cmp.Or(s.Link, view.Interface))
+		})
+		return append(texts(n.Sessions, frr.Session.String), troubles(routing)...)
 	case intent.Topology:
 		n.Adjacent = keep(r.Adjacent, func(a survey.Adjacency) bool { return on(a.Link) })
 		return texts(n.Adjacent, adjacencyText)
@@ -155,10 +169,31 @@ func (n *NodeListing) list(r *survey.Router, topic intent.Topic, view intent.Vie
 		n.Changes = keep(r.History, func(c linux.Change) bool {
 			return (view.Since == 0 || time.Since(c.Time) <= view.Since) && (view.Interface == "" || slices.Contains(strings.Fields(c.String()), view.Interface))
 		})
-		return texts(n.Changes, changeText)
+		n.Routing = keep(s.Routing(r.Name).Drift, func(c frr.Change) bool {
+			return view.Interface == "" && (view.Since == 0 || time.Since(c.Time) <= view.Since)
+		})
+		return append(texts(n.Changes, changeText), texts(n.Routing, func(c frr.Change) string { return "by " + c.Time.Format(timeLayout) + "FRR " + c.String() })...)
 	}
 	n.Links, n.Adjacent, n.Drift = now.Links, r.Adjacent, r.Drift
-	return health(r)
+	return append(health(r), routingHealth(s.Routing(r.Name))...)
+}
+
+// troubles says what keeps FRR from answering in full.
+func troubles(r *survey.Routing) []string {
+	if r.Err != nil {
+		return []string{"FRR cannot be read: " + r.Err.Error()}
+	}
+	return texts(r.Stopped, func(d frr.Daemon) string { return string(d) + " is not running" })
+}
+
+func routingHealth(r *survey.Routing) (parts []string) {
+	if len(r.Sessions) > 0 {
+		parts = append(parts, fmt.Sprintf("%d of %s up", len(keep(r.Sessions, func(s frr.Session) bool { return s.Up })), count(len(r.Sessions), "routing session")))
+	}
+	if len(r.Drift) > 0 {
+		parts = append(parts, fmt.Sprintf("%s in FRR (%s)", count(len(r.Drift), "difference"), r.Drift[0]))
+	}
+	return append(parts, troubles(r)...)
 }
 
 func keep[T any](items []T, wanted func(T) bool) []T {
@@ -199,8 +234,10 @@ func adjacencyText(a survey.Adjacency) string {
 	return fmt.Sprintf("%s on %s", a.Node, a.Link)
 }
 
+const timeLayout = "2006-01-02 15:04:05 MST "
+
 func changeText(c linux.Change) string {
-	text := c.Time.UTC().Format("2006-01-02 15:04:05 MST ") + c.String()
+	text := c.Time.UTC().Format(timeLayout) + c.String()
 	if c.ByTask {
 		text += ", by a task"
 	}

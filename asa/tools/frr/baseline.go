@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/tools/linux"
 	"github.com/tendril/tendril/internal/store"
 )
 
@@ -130,15 +131,26 @@ func (t *Tool) move(ctx context.Context, d icon.Diff, each func(*store.Tx, Chang
 	})
 }
 
-// Drift returns the changes that lead from the baseline to the running configuration.
-func (t *Tool) Drift(ctx context.Context) ([]Change, error) {
+// Differences lists what is not as in the baseline, for `tendril drift`.
+func (t *Tool) Differences(ctx context.Context) (list []linux.Difference, err error) {
 	s, err := t.state(ctx)
-	return s.Drift, err
+	for _, c := range s.Drift {
+		list = append(list, linux.Difference{Time: c.Time, Object: c.Statement().Key(), Baseline: c.Before.Line, Now: c.After.Line})
+	}
+	return list, err
 }
 
-// Accept makes some of the changes that [Tool.Drift] returned part of the baseline.
-func (t *Tool) Accept(ctx context.Context, changes []Change) error {
+// Accept makes the differences with the given keys part of the baseline.
+func (t *Tool) Accept(ctx context.Context, keys ...string) error {
+	s, err := t.state(ctx)
+	if err != nil {
+		return err
+	}
+	keys = slices.Sorted(slices.Values(keys))
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.rebase(ctx, changes)
+	return t.rebase(ctx, slices.DeleteFunc(s.Drift, func(c Change) bool {
+		_, named := slices.BinarySearch(keys, c.Statement().Key())
+		return !named
+	}))
 }

@@ -55,11 +55,6 @@ func (c Config) allows(change Change) error {
 	if renumbers(change) && (change.Before.Line == "" || change.After.Line == "") {
 		return errors.New("the tool can change BGP's AS, but neither starts nor ends BGP")
 	}
-	if strings.Contains(s.Line, " remote-as ") && change.After.Line == "" {
-		if i := slices.IndexFunc(c, func(o Statement) bool { return o != s && o.Peer() == s.Peer() }); i >= 0 {
-			return fmt.Errorf("removing the neighbour %s would also remove %q", s.Peer(), hide(c[i].Line))
-		}
-	}
 	return nil
 }
 
@@ -139,6 +134,12 @@ func (t *Tool) apply(ctx context.Context, c Change) error {
 	}
 	if err := before.allows(c); err != nil {
 		return err
+	}
+	// Diff lets this pass, since earlier steps of a plan may remove the rest.
+	if s := c.Before; strings.Contains(s.Line, " remote-as ") && c.After.Line == "" {
+		if i := slices.IndexFunc(before, func(o Statement) bool { return o != s && o.Peer() == s.Peer() }); i >= 0 {
+			return fmt.Errorf("removing the neighbour %s would also remove %q", s.Peer(), hide(before[i].Line))
+		}
 	}
 	refusal := t.send(ctx, c, before, up)
 	after, _, err := t.running(ctx)

@@ -187,7 +187,7 @@ func (t *Tool) Check(ctx context.Context, a icon.Action) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", a.Op, err)
 	}
-	for deadline := time.Now().Add(checkPatience); ; pause(ctx, checkInterval) {
+	for deadline := time.Now().Add(max(checkPatience, time.Duration(p.Patience))); ; pause(ctx, checkInterval) {
 		result, err := t.probe(ctx, p)
 		if err = cmp.Or(err, ctx.Err()); err != nil || result.Received == pick(p.Blocked, 0, result.Sent) {
 			return err

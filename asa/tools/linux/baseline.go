@@ -39,7 +39,7 @@ const (
 	EventChanged eventlog.Kind = "linux.changed"
 	// EventBurst counts the changes of a burst that got no event of their own.
 	EventBurst eventlog.Kind = "linux.burst"
-	// EventAccepted is a [Change] that a person made part of the baseline.
+	// EventAccepted is a [Change], or a companion's [Difference], that a person made part of the baseline.
 	EventAccepted eventlog.Kind = "linux.accepted"
 )
 

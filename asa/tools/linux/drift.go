@@ -3,9 +3,12 @@ package linux
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -39,15 +42,23 @@ type Difference struct {
 	Now      string    `json:"now,omitzero"`
 }
 
-// Register serves [OpDrift] and [OpAccept]. It tells accepted the keys that a
-// person has accepted.
-func (t *Tool) Register(mux *rpc.Mux, accepted func(ctx context.Context, keys ...string) error) {
+// A Companion is another tool of the router, with a baseline of its own.
+type Companion interface {
+	Differences(ctx context.Context) ([]Difference, error)
+	// Accept makes the differences with the given keys part of the baseline.
+	Accept(ctx context.Context, keys ...string) error
+}
+
+// Register serves [OpDrift] and [OpAccept], for the companion too. It tells
+// accepted the keys that a person has accepted.
+func (t *Tool) Register(mux *rpc.Mux, companion Companion, accepted func(ctx context.Context, keys ...string) error) {
 	OpDrift.Handle(mux, func(ctx context.Context, caller rpc.Caller, _ struct{}) (DriftList, error) {
 		if err := caller.RequireRead(); err != nil {
 			return DriftList{}, err
 		}
 		drift, err := t.Drift(ctx)
-		return listDrift(drift), err
+		others, otherErr := companion.Differences(ctx)
+		return listDrift(drift, others), errors.Join(err, otherErr)
 	})
 	OpAccept.Handle(mux, func(ctx context.Context, caller rpc.Caller, in AcceptInput) (DriftList, error) {
 		if err := caller.Require(pki.Approve); err != nil {
@@ -59,23 +70,56 @@ func (t *Tool) Register(mux *rpc.Mux, accepted func(ctx context.Context, keys ..
 		if in.All == (len(in.Objects) > 0) {
 			return DriftList{}, rpc.Errorf(rpc.InvalidRequest, "name the objects to accept, or else ask for all")
 		}
-		changes, err := t.Accept(ctx, caller.Name, in.Objects...)
+		changes, others, err := t.acceptWith(ctx, companion, caller.Name, in)
 		if errors.Is(err, ErrNoDrift) {
 			return DriftList{}, rpc.Errorf(rpc.NotFound, "%w; `tendril drift` lists what does", err)
-		} else if err != nil || len(changes) == 0 {
+		} else if err != nil || len(changes)+len(others) == 0 {
 			return DriftList{}, err
 		}
-		keys := make([]string, len(changes))
-		for i, c := range changes {
-			keys[i] = c.Key()
+		keys := keysOf(others)
+		for _, c := range changes {
+			keys = append(keys, c.Key())
 		}
-		return listDrift(changes), accepted(ctx, keys...)
+		return listDrift(changes, others), accepted(ctx, keys...)
 	})
 }
 
-func listDrift(changes []Change) DriftList {
-	list := DriftList{More: max(len(changes)-MaxListed, 0)}
-	for _, c := range changes[list.More:] {
+func (t *Tool) acceptWith(ctx context.Context, companion Companion, person string, in AcceptInput) (own []Change, others []Difference, err error) {
+	if others, err = companion.Differences(ctx); err != nil {
+		return nil, nil, err
+	}
+	others = without(others, func(d Difference) bool { return !in.All && !slices.Contains(in.Objects, d.Object) })
+	keys := keysOf(others)
+	if rest := without(in.Objects, func(key string) bool { return slices.Contains(keys, key) }); in.All || len(rest) > 0 {
+		own, err = t.Accept(ctx, person, rest...)
+	}
+	if err != nil || len(others) == 0 {
+		return own, nil, err
+	}
+	if err := companion.Accept(ctx, keys...); err != nil {
+		return nil, nil, err
+	}
+	return own, others, t.db.Write(ctx, func(tx *store.Tx) error {
+		for _, d := range others[:min(len(others), maxLogged)] {
+			if err := t.events.Append(tx, eventlog.Event{Kind: EventAccepted, Actor: person, Object: d.Object}, d); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func keysOf(differences []Difference) (keys []string) {
+	for _, d := range differences {
+		keys = append(keys, d.Object)
+	}
+	return keys
+}
+
+func listDrift(changes []Change, others []Difference) DriftList {
+	list := DriftList{More: max(len(changes)+len(others)-MaxListed, 0)}
+	skipped := min(list.More, len(changes))
+	for _, c := range changes[skipped:] {
 		d := Difference{Time: c.Time, Object: c.Key()}
 		if c.Before != nil {
 			d.Baseline = c.Before.String()
@@ -85,5 +129,6 @@ func listDrift(changes []Change) DriftList {
 		}
 		list.Drift = append(list.Drift, d)
 	}
+	list.Drift = append(list.Drift, others[list.More-skipped:]...)
 	return list
 }

@@ -100,6 +100,8 @@ type Probe struct {
 	Count int `json:"count,omitzero"`
 	// Timeout is how long to wait for the answers: 500 ms unless set.
 	Timeout Duration `json:"timeout,omitzero"`
+	// Patience is how long a check goes on trying, if that is more than 4 s.
+	Patience Duration `json:"patience,omitzero"`
 	// Blocked turns a check round: it passes only if the probe gets no answer.
 	Blocked bool `json:"blocked,omitzero"`
 }

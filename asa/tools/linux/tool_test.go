@@ -120,7 +120,7 @@ func TestOnlyAPersonAcceptsDrift(t *testing.T) {
 	r.do(linux.Delete(via("10.0.0.3/32", "10.2.3.3")), linux.SetMTU("eth1", 9000))
 	mux := rpc.NewMux()
 	var told []string
-	r.Register(mux, func(_ context.Context, keys ...string) error {
+	r.Register(mux, alone{}, func(_ context.Context, keys ...string) error {
 		told = append(told, keys...)
 		return nil
 	})
@@ -265,3 +265,9 @@ func FuzzAction(f *testing.F) {
 		}
 	})
 }
+
+// alone is the companion of a router that has no other tool.
+type alone struct{}
+
+func (alone) Differences(context.Context) ([]linux.Difference, error) { return nil, nil }
+func (alone) Accept(context.Context, ...string) error                 { return nil }

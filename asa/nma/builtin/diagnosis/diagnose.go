@@ -3,8 +3,8 @@ package diagnosis
 import (
 	"fmt"
 	"slices"
-	"time"
 
+	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/nma/builtin/survey"
 	"github.com/tendril/tendril/asa/tools/linux"
 )
@@ -31,6 +31,10 @@ type Report struct {
 	Notes    []string
 	// Confidence, from 0 to 1, is how sure the finding is.
 	Confidence float64
+	// Sessions counts the routing sessions that were examined for their own sake.
+	Sessions int
+
+	daemons *daemons // if they play a part
 }
 
 // A Fault is one thing that is wrong.
@@ -40,24 +44,25 @@ type Fault struct {
 	Evidence []string `json:"evidence,omitempty"`
 }
 
-// A Check is a probe from a node.
+// A Check is something that a node must find true after the repair.
 type Check struct {
-	Node  string
-	Probe linux.Probe
+	Node   string
+	Action icon.Action
+	Why    string
 }
 
-func (c Check) String() string {
-	text := "ping " + c.Probe.To.String()
-	if c.Probe.Port != 0 {
-		text = fmt.Sprintf("connect to %s on port %d", c.Probe.To, c.Probe.Port)
+func probing(node string, p linux.Probe) Check {
+	text := "ping " + p.To.String()
+	if p.Port != 0 {
+		text = fmt.Sprintf("connect to %s on port %d", p.To, p.Port)
 	}
-	if c.Probe.From.IsValid() {
-		text += " from " + c.Probe.From.String()
+	if p.From.IsValid() {
+		text += " from " + p.From.String()
 	}
-	if c.Probe.Size != 0 {
-		text += fmt.Sprintf(" with %d bytes", c.Probe.Size)
+	if p.Size != 0 {
+		text += fmt.Sprintf(" with %d bytes", p.Size)
 	}
-	return text
+	return Check{node, linux.ReadProbe(p).Action, text}
 }
 
 // How sure a finding is, by what it rests on.
@@ -110,6 +115,12 @@ func Diagnose(s *survey.Survey, scope Scope) Report {
 		}
 	}
 	r.observe(v)
+	if scope.sessions != nil {
+		r.audit(v, scope)
+	}
+	if r.daemons != nil {
+		r.adopt(r.daemons)
+	}
 	return r
 }
 
@@ -163,18 +174,12 @@ func (r *Report) suspect(v survey.View, f Flow, trip Trip) bool {
 				r.addFault(Fault{h.Node, "probably " + causeOf(v, step), []string{
 					"I cannot evaluate that filter, but it is new and nothing else on the path loses packets", recordOf(v.Router(h.Node), step),
 				}})
-				r.Checks, r.Confidence = []Check{{f.From, f.Probe()}}, outOfSight
+				r.Checks, r.Confidence = []Check{probing(f.From, f.Probe())}, outOfSight
 			}
 		}
 	}
 	return len(r.Steps) > 0
 }
-
-// A link flaps if it has gone down flapCount times within flapWindow.
-const (
-	flapCount  = 3
-	flapWindow = 30 * time.Second
-)
 
 // observe notes what is amiss on the paths but needs no step.
 func (r *Report) observe(v survey.View) {
@@ -182,9 +187,8 @@ func (r *Report) observe(v survey.View) {
 	var nodes []string
 	for i, trip := range r.Trips {
 		for _, h := range trip.hops() {
-			if n := flaps(v.Router(h.Node), h.Link); n >= flapCount && !slices.ContainsFunc(r.Faults, func(f Fault) bool { return f.Node == h.Far.Node }) {
-				r.addFault(Fault{Node: h.Node, Cause: fmt.Sprintf("the link %s on %s is flapping", h.Link, h.Node),
-					Evidence: []string{fmt.Sprintf("it went down %d times in the last %s", n, flapWindow)}})
+			if stop := v.Carries(h.Out(), h.Far); stop != nil && stop.Unfit {
+				r.addFault(Fault{Node: stop.Node, Cause: stop.Text})
 			}
 		}
 		nodes = append(nodes, r.Flows[i].Trip(after).nodes()...)
@@ -193,7 +197,7 @@ func (r *Report) observe(v survey.View) {
 	for _, node := range slices.Compact(nodes) {
 		left := v.Baseline().Of(node).Compare(after.Of(node))
 		left = slices.DeleteFunc(left, func(c linux.Change) bool {
-			return slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Node == node && s.Change.Key() == c.Key() }) ||
+			return Step{Change: c}.byDaemon() || slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Node == node && s.Change.Key() == c.Key() }) ||
 				!slices.ContainsFunc(v.Router(node).Drift, func(d linux.Change) bool { return d.Key() == c.Key() })
 		})
 		switch {
@@ -203,15 +207,4 @@ func (r *Report) observe(v survey.View) {
 			r.note("Also on %s, and left as it is: %s, and %d more.", node, left[0], len(left)-1)
 		}
 	}
-}
-
-func flaps(r *survey.Router, link string) (n int) {
-	for _, c := range r.History {
-		before, _ := c.Before.(linux.Link)
-		after, _ := c.After.(linux.Link)
-		if before.Name == link && before.Carrier && !after.Carrier && !c.ByTask && time.Since(c.Time) < flapWindow {
-			n++
-		}
-	}
-	return n
 }

@@ -3,6 +3,7 @@ package diagnosis
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tendril/tendril/asa/nma/builtin/survey"
 	"github.com/tendril/tendril/asa/tools/linux"
@@ -11,8 +12,11 @@ import (
 // propose works out the repair, and the faults that it stands for.
 func (r *Report) propose(v survey.View, scope Scope) {
 	steps, mended, beyond := scope.repair(v)
+	if slices.ContainsFunc(steps, Step.byDaemon) {
+		steps, mended = r.relearn(v, steps, mended)
+	}
 	for i, step := range steps {
-		if slices.ContainsFunc(steps[:i], func(earlier Step) bool { return entails(earlier, step) }) {
+		if step.byDaemon() || slices.ContainsFunc(steps[:i], func(earlier Step) bool { return entails(earlier, step) }) {
 			continue
 		}
 		fault := step.fault
@@ -48,11 +52,8 @@ func (r *Report) propose(v survey.View, scope Scope) {
 		}
 	}
 	r.Steps = append(r.Steps, slices.DeleteFunc(slices.Clone(steps), Step.byDaemon)...)
-	if slices.ContainsFunc(steps, Step.byDaemon) {
-		r.note("Routes that a routing daemon learnt are left for the daemon to put back.")
-	}
 	after, _ := apply(v, steps)
-	r.Mended, r.Unmended, r.Repaired = mended, len(beyond), r.Flows[r.Broken[0]].Trip(after)
+	r.Mended, r.Unmended, r.Repaired = mended, len(scope.Flows)-len(mended), r.Flows[r.Broken[0]].Trip(after)
 	r.check(v, after)
 	met := r.Repaired.There.Nodes()
 	slices.SortStableFunc(r.Faults, func(a, b Fault) int { return slices.Index(met, a.Node) - slices.Index(met, b.Node) })
@@ -113,6 +114,9 @@ func recordOf(r *survey.Router, step Step) string {
 // maxChecks is the most probes that one plan ends with.
 const maxChecks = 8
 
+// convergence is how long a probe waits for routing daemons.
+const convergence = 20 * time.Second
+
 // check chooses the probes that show the repair to have worked.
 func (r *Report) check(before, after survey.View) {
 	widens := slices.ContainsFunc(r.Steps, func(s Step) bool {
@@ -130,7 +134,10 @@ func (r *Report) check(before, after survey.View) {
 		if widens && probe.Size == 0 && probe.Protocol == "" {
 			probe.Size = pathMTU(after, trip)
 		}
-		if c := (Check{f.From, probe}); !slices.Contains(r.Checks, c) {
+		if r.daemons != nil {
+			probe.Patience = linux.Duration(convergence)
+		}
+		if c := probing(f.From, probe); !slices.ContainsFunc(r.Checks, func(o Check) bool { return o.Node == c.Node && o.Why == c.Why }) {
 			r.Checks = append(r.Checks, c)
 		}
 	}

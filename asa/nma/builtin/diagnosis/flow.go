@@ -28,6 +28,10 @@ type Flow struct {
 
 	owner string // the router that should take it, if one is known
 	exit  exit   // where it should leave the known routers, if it did before
+	// pinned is set if host routes are what was asked for, even where daemons route.
+	pinned bool
+	// tolerant is set if it has no way but over a wire that flaps.
+	tolerant bool
 }
 
 // An exit is where a packet leaves the routers that can be read.
@@ -108,6 +112,9 @@ func (t Trip) String() string {
 
 // Trip follows the flow through a view.
 func (f Flow) Trip(v survey.View) (t Trip) {
+	if f.tolerant {
+		v = v.Tolerant()
+	}
 	t.There = v.Follow(f.From, f.Packet)
 	if f.judge(v, &t.There, f.owner); t.There.Stop != nil {
 		return t
@@ -171,7 +178,7 @@ func (f *Flow) expect(v survey.View) bool {
 	tried := *f
 	tried.exit, tried.owner = exitOf(there), there.Last().Node
 	// An address that has moved belongs where it is now.
-	if _, still := v.Now().Of(tried.owner).Owner(f.To); !still {
+	if _, still := v.Now().Of(tried.owner).Owner(f.To); !still || v.Assigned(f.To) != "" {
 		tried.owner = ownerOf(v.Survey, f.To)
 	}
 	if there.Last().Local && tried.owner != there.Last().Node {

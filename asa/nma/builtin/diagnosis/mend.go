@@ -1,6 +1,8 @@
 package diagnosis
 
 import (
+	"cmp"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -12,6 +14,11 @@ import (
 // state to go back to: it removes the obstacle or else routes around it.
 func mend(v survey.View, f Flow, trip Trip) []Step {
 	leg := trip.last()
+	if _, held := v.Of(cmp.Or(f.owner, f.From)).Owner(f.To); !held && f.owner != "" && v.Assigned(f.To) == f.owner {
+		step := stepOf(f.owner, nil, linux.Address{Link: linux.Loopback, Prefix: host(f.To)})
+		step.fault = Fault{Node: f.owner, Cause: fmt.Sprintf("%s lacks the address %s, which I was told is its own", f.owner, f.To)}
+		return []Step{step}
+	}
 	if step, ok := unblock(v, leg); ok {
 		step.fault = Fault{Node: step.Node, Cause: causeOf(v, step)}
 		return []Step{step}
@@ -25,7 +32,7 @@ func mend(v survey.View, f Flow, trip Trip) []Step {
 		return nil
 	}
 	way := cheapest(v, leg.Hops[0].Node, target, leg.Packet.To, f.Avoid, via, fewestChanges(v, leg))
-	steps := steer(v, way, leg.Packet)
+	steps := steer(v, way, leg.Packet, f.pinned)
 	for i := range steps {
 		steps[i].fault = Fault{Node: leg.Stop.Node, Cause: leg.Stop.Text}
 		if leg.Stop.Kind != survey.BadWire {
@@ -52,10 +59,10 @@ func unblock(v survey.View, leg survey.Path) (Step, bool) {
 	case survey.BadNeighbour, survey.Impaired:
 		return stepOf(stop.Node, stop.Object, nil), true
 	case survey.Duplicate:
-		// Only an address that came after the baseline is known to be the wrong one.
+		// Only an address that came after the baseline, or was said to be elsewhere, is known to be the wrong one.
 		for _, node := range []string{stop.Node, stop.Far.Node} {
 			_, meant := v.Baseline().Of(node).Owner(stop.Addr)
-			if a, ok := v.Of(node).Owner(stop.Addr); ok && !meant {
+			if a, ok := v.Of(node).Owner(stop.Addr); ok && (!meant && v.Assigned(stop.Addr) == "" || cmp.Or(v.Assigned(stop.Addr), node) != node) {
 				return stepOf(node, a, nil), true
 			}
 		}

@@ -1,12 +1,14 @@
 package diagnosis
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/tools/frr"
 	"github.com/tendril/tendril/asa/tools/linux"
 )
 
@@ -20,13 +22,23 @@ type Step struct {
 	// Restores is set if it puts back what was there when the traffic flowed.
 	Restores bool
 
-	fault Fault // what it mends, unless it restores
+	fault   Fault      // what it mends, unless it restores
+	routing frr.Change // takes the place of Change in a step for FRR
+	learnt  bool       // it stands for a route that a routing daemon is to learn
+}
+
+func (s Step) same(other Step) bool {
+	return s.Node == other.Node && s.Action.Op == other.Action.Op && bytes.Equal(s.Action.Params, other.Action.Params)
 }
 
 // Why says what the step is for.
 func (s Step) Why() string {
 	route, isRoute := s.Change.After.(linux.Route)
 	switch {
+	case s.Action.Tool == frr.Name && s.routing.After.Line == "":
+		return fmt.Sprintf("remove %q from FRR", s.routing.Before)
+	case s.Action.Tool == frr.Name:
+		return fmt.Sprintf("give FRR %q", s.routing.After)
 	case s.Change.After == nil:
 		return fmt.Sprintf("remove the %s that is in the way", s.Change.Kind())
 	case s.Restores:
@@ -41,10 +53,10 @@ func stepOf(node string, now, wanted linux.Object) Step {
 	return Step{Node: node, Change: linux.Change{Before: now, After: wanted}, Action: linux.Change{Before: wanted, After: now}.Revert()}
 }
 
-// byDaemon reports whether a routing daemon will make the change once it can.
+// byDaemon reports whether the change is a routing daemon's to make.
 func (s Step) byDaemon() bool {
 	r, ok := s.Change.Object().(linux.Route)
-	return ok && s.Restores && r.Origin.Daemon()
+	return ok && (s.learnt || r.Origin.Daemon())
 }
 
 // apply returns a view after some steps. It skips those that the kernel would
@@ -66,6 +78,11 @@ const maxRounds = 32
 func (sc Scope) repair(now survey.View) (steps []Step, mended []Flow, beyond []Trip) {
 	for _, f := range sc.Flows {
 		more, trip := sc.mendFlow(f, now, steps)
+		if stop := trip.stop(); stop != nil && stop.Unfit { // with no way round it, a flapping link is better than none
+			if tolerated, through := sc.mendFlow(f, now.Tolerant(), steps); through.stop() == nil {
+				f.tolerant, more, trip = true, tolerated, through
+			}
+		}
 		if after, _ := apply(now, more); trip.stop() != nil || !allWork(mended, after) && len(more) > len(steps) {
 			if trip.stop() == nil {
 				trip = f.Trip(now)

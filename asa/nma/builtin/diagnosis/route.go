@@ -155,7 +155,7 @@ func dijkstra(v survey.View, from, target string, to netip.Addr, closed []string
 
 // steer returns the steps that send a packet along a way. They start at its far
 // end, so that no router sends traffic to one that is not ready for it.
-func steer(v survey.View, way []edge, p linux.Packet) (steps []Step) {
+func steer(v survey.View, way []edge, p linux.Packet, pinned bool) (steps []Step) {
 	for _, e := range slices.Backward(way) {
 		for _, end := range []survey.Port{e.far, e.near} {
 			if link := v.Link(end); !link.Up {
@@ -173,12 +173,22 @@ func steer(v survey.View, way []edge, p linux.Packet) (steps []Step) {
 			route.Metric = defaultMetric6
 		}
 		var replaced linux.Object
-		if r := routed(v, e.near.Node, p).Route; r != nil {
-			if route.Table = r.Table; r.Destination == route.Destination {
-				route.Metric, route.Source, replaced = r.Metric, r.Source, *r
-			}
+		r := routed(v, e.near.Node, p).Route
+		if r != nil {
+			route.Table = r.Table
 		}
-		steps = append(steps, stepOf(e.near.Node, replaced, route))
+		switch {
+		case r == nil || r.Destination != route.Destination:
+		case pinned && r.Origin.Daemon():
+			route.Metric = max(r.Metric, 2) - 1 // in front of the daemon's, which stays
+		default:
+			route.Metric, route.Source, replaced = r.Metric, r.Source, *r
+		}
+		step := stepOf(e.near.Node, replaced, route)
+		// A route that a person added wins over whatever a daemon learns.
+		byHand := r != nil && !r.Origin.Daemon() && r.Destination.Bits() > 0 && v.Now().Of(e.near.Node).Find(r.Key()) != nil
+		step.learnt = !pinned && !byHand && learns(v, e.near.Node, p.To)
+		steps = append(steps, step)
 	}
 	return steps
 }

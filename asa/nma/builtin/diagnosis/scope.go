@@ -11,6 +11,7 @@ import (
 
 	"github.com/tendril/tendril/asa/nma/builtin/intent"
 	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/tools/frr"
 	"github.com/tendril/tendril/asa/tools/linux"
 )
 
@@ -33,6 +34,24 @@ type Scope struct {
 	notes []string
 	// silent names the nodes of a whole network that cannot be read.
 	silent []string
+	// sessions says which routing sessions to examine too, if any.
+	sessions *sessionScope
+}
+
+// A sessionScope is the sessions of a protocol, or of any, with all the named nodes as ends.
+type sessionScope struct {
+	protocol frr.Protocol
+	nodes    []string
+}
+
+// Pinned returns the scope with its traffic to be steered by host routes, even
+// where routing daemons choose the way.
+func (sc Scope) Pinned() Scope {
+	sc.Flows = slices.Clone(sc.Flows)
+	for i := range sc.Flows {
+		sc.Flows[i].pinned = true
+	}
+	return sc
 }
 
 // ScopeOf works out what is meant by traffic between nodes. A node has several
@@ -56,7 +75,7 @@ func ScopeOf(s *survey.Survey, t intent.Traffic) (Scope, error) {
 		}
 	}
 	switch {
-	case len(scope.Flows) == 0 && t.To.IsZero():
+	case len(scope.Flows) == 0 && t.To.IsZero() && len(s.Routing(candidates[0].From).Config) == 0:
 		return scope, errors.New("no two nodes have reached each other, so there is nothing to compare with; name a source and a destination")
 	case len(scope.Flows) == 0:
 		scope = Scope{Flows: candidates[:1]}
@@ -68,6 +87,12 @@ func ScopeOf(s *survey.Survey, t intent.Traffic) (Scope, error) {
 	}
 	if t.To.IsZero() {
 		scope.silent = s.Silent()
+	}
+	if t.To.IsZero() || t.Routing != "" {
+		scope.sessions = &sessionScope{nodes: slices.DeleteFunc([]string{t.From.Node, t.To.Node}, func(n string) bool { return n == "" })}
+		if t.Routing != intent.AnyRouting {
+			scope.sessions.protocol = frr.Protocol(t.Routing)
+		}
 	}
 	if t.Port == 0 && scope.good != nil {
 		scope.Flows = append(scope.Flows, working(filtered(s, scope.Flows), *scope.good)...)

@@ -48,6 +48,7 @@ const (
 	Counters   Topic = "counters"
 	Rules      Topic = "rules"
 	Filters    Topic = "filters"
+	Sessions   Topic = "sessions"
 	Topology   Topic = "topology"
 	Changes    Topic = "changes"
 	Summary    Topic = "summary"
@@ -61,6 +62,7 @@ type View struct {
 	Interface string        // only what concerns this interface
 	Prefix    netip.Prefix  // only what overlaps this prefix
 	Family    int           // 4 or 6; 0 is both
+	Routing   string        // only sessions of "bgp" or "ospf"
 	Since     time.Duration // only changes this recent
 }
 
@@ -88,11 +90,16 @@ type Traffic struct {
 	Protocol string // "tcp" or "udp"; empty is ping
 	Port     uint16
 	Size     int // bytes that must pass unfragmented
+	// Routing is "bgp", "ospf" or [AnyRouting] if the ends' routing sessions are in question too.
+	Routing  string
 	Avoid    []string
 	Via      []string
 	MaxLoss  float64       // percent
 	MaxDelay time.Duration // round trip; 0 is any
 }
+
+// AnyRouting stands for the sessions of every routing protocol.
+const AnyRouting = "sessions"
 
 // Object is the kind of thing that an edit changes.
 type Object string

@@ -60,6 +60,8 @@ type Stop struct {
 	Addr   netip.Addr
 	Object linux.Object
 	Size   int
+	// Unfit is set for a wire that may carry packets now, but is not to be relied on.
+	Unfit bool
 }
 
 // A StopKind is a way to lose a packet.
@@ -81,7 +83,7 @@ const (
 
 // Partial reports whether a small probe may get past the stop.
 func (s *Stop) Partial() bool {
-	return s.Kind == Duplicate || s.Kind == Impaired || s.Kind == Narrow || s.Kind == Astray
+	return s.Unfit || s.Kind == Duplicate || s.Kind == Impaired || s.Kind == Narrow || s.Kind == Astray
 }
 
 // Follow takes a packet from a node to wherever it ends. Where a route has

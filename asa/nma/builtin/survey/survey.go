@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -39,6 +40,8 @@ type Router struct {
 	Adjacent []Adjacency
 	// Err is why the node could not be read. Only Name is set then.
 	Err error
+
+	readAt time.Time
 }
 
 // parallel is the most nodes that one survey asks at a time.
@@ -55,6 +58,11 @@ type Survey struct {
 	readers sync.WaitGroup
 	arrived chan *Router
 	routers map[string]*Router // nil while a read is under way
+	routing map[string]*Routing
+
+	// What a supervisor has said.
+	distrusted [][2]Port
+	assigned   map[netip.Addr]string
 }
 
 // New starts a survey from the node self. The caller must close it.
@@ -62,7 +70,7 @@ func New(ctx context.Context, self string, read Reader) *Survey {
 	ctx, cancel := context.WithCancel(ctx)
 	return &Survey{
 		ctx: ctx, cancel: cancel, self: self, read: read,
-		slots: make(chan struct{}, parallel), arrived: make(chan *Router), routers: map[string]*Router{},
+		slots: make(chan struct{}, parallel), arrived: make(chan *Router), routers: map[string]*Router{}, routing: map[string]*Routing{},
 	}
 }
 
@@ -103,7 +111,7 @@ func (s *Survey) Request(names ...string) {
 			if r.Truncated && len(toward) > 0 {
 				r.State, r.Adjacent, r.Err = ask(s, name, linux.ReadState(toward...))
 			}
-			r.Baseline = r.State.Baseline()
+			r.Baseline, r.readAt = baselineOf(r.State), time.Now()
 			select {
 			case s.arrived <- r:
 			case <-s.ctx.Done():
@@ -190,6 +198,9 @@ func (s *Survey) Silent() []string {
 // Owner returns the router that has an address or, failing that, had it at its
 // baseline. It is nil if there is none.
 func (s *Survey) Owner(addr netip.Addr) *Router {
+	if node := s.assigned[addr]; node != "" && s.Router(node).Err == nil {
+		return s.Router(node)
+	}
 	if r := s.Find(func(r *Router) bool { return has(r.Baseline, addr) && has(r.Now, addr) }); r != nil {
 		return r
 	}

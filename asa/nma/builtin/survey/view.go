@@ -14,11 +14,12 @@ import (
 // methods that return one leave the receiver as it was.
 type View struct {
 	*Survey
-	past    bool
-	lenient bool
-	when    time.Time // zero is the baseline
-	patched map[string]linux.Snapshot
-	bad     map[Port]string // what probes found wrong with a port's wire
+	past     bool
+	lenient  bool
+	tolerant bool
+	when     time.Time // zero is the baseline
+	patched  map[string]linux.Snapshot
+	bad      map[Port]string // what probes found wrong with a port's wire
 }
 
 // Now returns the network as it is.
@@ -68,6 +69,12 @@ func (v View) After(node string, a icon.Action) (View, error) {
 // Lenient returns the view in which a link that has become slower or narrower stops nothing.
 func (v View) Lenient() View {
 	v.lenient = true
+	return v
+}
+
+// Tolerant returns the view in which a wire that flaps will do.
+func (v View) Tolerant() View {
+	v.tolerant = true
 	return v
 }
 

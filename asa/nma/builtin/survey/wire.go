@@ -84,6 +84,9 @@ func (v View) Carries(near, far Port) *Stop {
 	// The carrier of a link tells nothing while either end is set down.
 	actual := v.Now()
 	unplugged := !actual.Link(near).Carrier && actual.Link(near).Up && (!known || actual.Link(far).Up)
+	if reason := v.unfit(near, far); reason != "" && !v.past {
+		return &Stop{Kind: BadWire, Port: near, Far: far, Text: wire + " " + reason, Unfit: true}
+	}
 	switch {
 	case !v.Link(near).Up:
 		return &Stop{Kind: LinkDown, Port: near, Far: far, Text: near.String() + " is set down"}
