@@ -12,6 +12,7 @@ func operations() map[string]toolOps {
 				"add-filter", "delete-filter", "set-qdisc", "delete-qdisc",
 			},
 		},
+		"frr":     {reads: []string{"state", "hurry", "session"}, writes: []string{"set", "delete"}},
 		"netconf": {reads: []string{"get", "get-config", "equals", "absent"}, writes: []string{"set", "delete"}},
 	}
 }

@@ -211,3 +211,12 @@ func (c Config) commands(change Change) (commands []string) {
 	}
 	return commands
 }
+
+// Restore implements [icon.Restorer].
+func (*Tool) Restore(c icon.Change) (icon.Action, error) {
+	changes, err := changesOf(icon.Diff{Changes: []icon.Change{c}})
+	if err != nil {
+		return icon.Action{}, err
+	}
+	return changes[0].Action(), nil
+}

@@ -2,6 +2,7 @@ package intent_test
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -10,6 +11,8 @@ import (
 
 	"github.com/tendril/tendril/asa/nma/builtin/intent"
 )
+
+var wordingsFile = flag.String("wordings", "testdata/wordings.txt", "the wordings to test, for scoring a new batch")
 
 var nodes = []string{"r1", "r2", "r3", "r4", "r5", "blue", "Core-1", "a"}
 
@@ -30,7 +33,7 @@ func describe(r intent.Request, err error) string {
 	if !t.From.IsZero() || !t.To.IsZero() {
 		out = append(out, t.From.String()+">"+t.To.String())
 	}
-	add("", t.Protocol, t.Port, t.Size, t.MaxLoss, t.MaxDelay, v.Topics, v.Nodes, v.Interface, v.Prefix, v.Since)
+	add("", t.Routing, v.Routing, t.Protocol, t.Port, t.Size, t.MaxLoss, t.MaxDelay, v.Topics, v.Nodes, v.Interface, v.Prefix, v.Since)
 	add("v", t.Family, v.Family)
 	add("avoid", t.Avoid)
 	add("via", t.Via)
@@ -46,7 +49,7 @@ func describe(r intent.Request, err error) string {
 func TestWordings(t *testing.T) {
 	for want, wordings := range readWordings(t) {
 		for _, wording := range wordings {
-			turns := strings.Split(wording, " // ")
+			turns := strings.Split(strings.ReplaceAll(wording, `\n`, "\n"), " // ")
 			r, err := intent.FromWords(turns[0], turns[1:], nodes)
 			if got := describe(r, err); got != want {
 				t.Errorf("%s\n\tgot  %s (%v)\n\twant %s", wording, got, err, want)
@@ -97,7 +100,7 @@ func ExampleFromWords() {
 
 // readWordings returns the wordings in testdata by what they must mean.
 func readWordings(t testing.TB) map[string][]string {
-	data, err := os.ReadFile("testdata/wordings.txt")
+	data, err := os.ReadFile(*wordingsFile)
 	if err != nil {
 		t.Fatal(err)
 	}
