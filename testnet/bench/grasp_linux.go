@@ -26,6 +26,7 @@ func benchGRASP(ctx context.Context, b *Bench) error {
 	pair.oneClient()
 	pair.sixteenClients()
 	pair.commandLine()
+	pair.footprint()
 	if err := pair.close(); err != nil {
 		return err
 	}
