@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"github.com/tendril/tendril/a2u"
 )
@@ -90,7 +91,15 @@ func (s *Story) Result(task a2u.Task) {
 	case a2u.Failed, a2u.Aborted:
 		paint = s.colour.Red
 	}
-	s.paragraph(paint(Line(string(task.State))))
+	state := paint(Line(string(task.State)))
+	if u := task.Undone; u != nil {
+		how := ", and undone by "
+		if u.Partly {
+			how = ", and partly undone by "
+		}
+		state += s.colour.Yellow(how + Line(u.By) + " at " + u.At.Local().Format(time.DateTime))
+	}
+	s.paragraph(state)
 	if task.Result.Summary != "" {
 		s.print(strings.TrimRight(Safe(task.Result.Summary), "\n"))
 	}
