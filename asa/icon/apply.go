@@ -183,7 +183,7 @@ func (g *Gate) commit(ctx context.Context, from string, r stepRequest) (nothing,
 		switch {
 		case err != nil:
 			return err
-		case e == nil || e.state == intended || e.plan.Review.Task.Origin != from:
+		case e == nil || e.state == intended || !g.runs(from, e.plan.Review.Task):
 			return refuse(codeUnprepared, "%s has not applied this step", g.self)
 		case e.state == reverted:
 			return cmp.Or(g.orders.killed(e.plan.Review.Task), errLapsed(g.self))

@@ -49,7 +49,7 @@ func (g *Gate) hearNews(ctx context.Context, force bool) {
 func (c *contact) unanswered() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.failing && !c.supervises
+	return c.failing && !c.supervises()
 }
 
 func (g *Gate) neighbours() (names []string) {

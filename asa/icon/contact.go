@@ -3,13 +3,14 @@ package icon
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/internal/wait"
 )
@@ -28,15 +29,18 @@ type heartbeat struct{ Orders []string }
 type heartbeatReply struct {
 	PolicyVersion uint64
 	Members       int32
-	Missed        []signedOrder
-	Wanted        []string // what the node that answers has missed
+	// Several is set by one of several supervisors, and Standby by any node that does not lead.
+	Several, Standby bool
+	Missed           []signedOrder
+	Wanted           []string // what the node that answers has missed
 }
 
 // contact is how a node stands with its supervisor (ICON CTL-14).
 type contact struct {
-	supervises bool
-	calling    mutex
-	members    atomic.Int32 // of the domain, as the supervisor counts them
+	election *shared.Election
+	several  atomic.Bool // another supervisor may take over, as the last to answer said
+	calling  mutex
+	members  atomic.Int32 // of the domain, as the supervisor counts them
 
 	mu       sync.Mutex
 	answered time.Time // or when the node started
@@ -50,10 +54,14 @@ func (g *Gate) loadContact(ctx context.Context) error {
 	var lost int64
 	err := g.config.DB.QueryRow(ctx, `SELECT lost FROM icon_contact`).Scan(&lost)
 	c := &g.contact
-	c.supervises, c.calling = g.config.Peers.Keyring().Node().Has(pki.Supervisor), newMutex()
+	c.election, c.calling = g.config.Election, newMutex()
+	c.several.Store(c.election.Contested())
 	c.answered, c.lost = time.Now(), fromNanoseconds(lost)
 	return err
 }
+
+// supervises reports whether this node leads the domain now.
+func (c *contact) supervises() bool { return c.election.Term() != nil }
 
 // lostAt returns when the supervisor was lost, or zero.
 func (c *contact) lostAt(s Settings) time.Time {
@@ -65,7 +73,7 @@ func (c *contact) lostAt(s Settings) time.Time {
 func (c *contact) lostAtLocked(s Settings) time.Time {
 	deadline := c.answered.Add(s.SupervisorTimeout)
 	switch {
-	case c.supervises:
+	case c.supervises():
 		return time.Time{}
 	case c.lost.IsZero() && c.failing && time.Now().After(deadline):
 		return deadline
@@ -77,7 +85,7 @@ func (c *contact) lostAtLocked(s Settings) time.Time {
 func (c *contact) isLost(s Settings) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return !c.lostAtLocked(s).IsZero() || !c.current && !c.supervises
+	return !c.lostAtLocked(s).IsZero() || !c.current && !c.supervises()
 }
 
 // permits applies the fallback mode to a write.
@@ -93,7 +101,7 @@ func (c *contact) permits(s Settings, byPerson, underWay bool) error {
 }
 
 func (g *Gate) keepContact(ctx context.Context) {
-	if g.contact.supervises {
+	if g.contact.supervises() && !g.config.Election.Contested() {
 		return
 	}
 	// The first beat falls anywhere in the period, so that the nodes of a domain
@@ -124,7 +132,7 @@ func (g *Gate) beatPeriod() time.Duration {
 func (g *Gate) catchUp(ctx context.Context, force bool) {
 	c := &g.contact
 	exchange := g.askSupervisor
-	if c.supervises {
+	if c.supervises() {
 		exchange = g.askNeighbours
 	}
 	asked := time.Now()
@@ -154,7 +162,11 @@ func (g *Gate) askSupervisor(ctx context.Context, behind bool) (answered bool, e
 	if err != nil {
 		return false, err
 	}
+	if reply.Standby {
+		return false, fmt.Errorf("%s no longer leads, and no other supervisor has taken over", name)
+	}
 	g.contact.members.Store(reply.Members)
+	g.contact.several.Store(reply.Several)
 	if g.config.CatchUp != nil && (behind || reply.PolicyVersion != g.settings().Version) {
 		err = g.config.CatchUp(ctx, supervisor)
 	}
@@ -196,6 +208,7 @@ func (g *Gate) noteContact(answered bool, err error) {
 
 func (g *Gate) heartbeat(ctx context.Context, from string, beat heartbeat) (reply heartbeatReply, err error) {
 	reply.PolicyVersion, reply.Members = g.settings().Version, int32(len(g.config.Peers.Known()))
+	reply.Several, reply.Standby = g.config.Election.Contested(), !g.contact.supervises()
 	reply.Missed, reply.Wanted, err = g.compareOrders(ctx, from, beat.Orders)
 	return reply, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/budget"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/icon/lock"
+	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -34,9 +35,11 @@ type Config struct {
 	Log   *eventlog.Log
 	Peers Peers
 	// Mux is where the gate's operations are registered.
-	Mux    *rpc.Mux
-	Policy Policy
-	Tools  []Tool
+	Mux *rpc.Mux
+	// Election is a supervisor's, and says when it leads.
+	Election *shared.Election
+	Policy   Policy
+	Tools    []Tool
 	// CheckGoal refuses a plan that does not do what its goal says, or does
 	// more (ICON CTL-13). If nil, goals are not checked.
 	CheckGoal func(context.Context, Proposal) error
@@ -64,7 +67,8 @@ type Gate struct {
 	drift      atomic.Pointer[[]Drift] // as last found
 	repairs    map[string]repair       // by the task that they put right; only reconcile touches it
 	engine     atomic.Pointer[Engine]
-	budget     budget.Book // this device's limits and, on the supervisor, the domain's
+	budget     budget.Book // this device's limits and, while no supervisor answers, the domain's
+	booking    sync.Mutex  // held by the leader through a change of the domain's
 
 	// turn is held through a whole change: the decision, the journal and the
 	// device. It guards the fields below.
@@ -107,6 +111,9 @@ func NewGate(ctx context.Context, c Config) (*Gate, error) {
 	}
 	g.life, g.end = context.WithCancel(context.WithoutCancel(ctx))
 	g.serve(c.Mux)
+	if c.Election.Contested() {
+		c.Election.Assign(shared.Duty{TakeOver: g.inheritOrders, Serve: g.shareOrders})
+	}
 	return g, nil
 }
 

@@ -38,8 +38,8 @@ func (g *Gate) prepare(ctx context.Context, from string, r prepareRequest) (t ti
 	switch {
 	case err != nil || digest != review.Digest:
 		err = refuse(CodeInvalidPlan, "the plan does not match its digest")
-	case from != review.Task.Origin:
-		err = refuse(CodeDenied, "%s cannot run a task of %s", from, review.Task.Origin)
+	case !g.runs(from, review.Task):
+		err = g.notRunBy(from, review.Task)
 	case time.Since(review.Time).Abs() > MaxReviewAge:
 		err = refuse(CodeStale, "the plan was reviewed at %s, more than %s ago; ask again", review.Time.Format(time.RFC3339), MaxReviewAge)
 	default:
@@ -226,7 +226,7 @@ func (g *Gate) lockFor(gr *grant, c consent) lock.Lock {
 // granted returns the grant that a ticket stands for, and renews its lock.
 func (g *Gate) granted(from string, t ticket) (*grant, error) {
 	gr := g.grants[t.Digest]
-	if gr == nil || gr.review.Task.Origin != from {
+	if gr == nil || !g.runs(from, gr.review.Task) {
 		return nil, refuse(codeUnprepared, "%s has not prepared this plan", g.self)
 	}
 	gr.expires = time.Now().Add(time.Hour)
@@ -238,7 +238,7 @@ func (g *Gate) granted(from string, t ticket) (*grant, error) {
 func (g *Gate) release(ctx context.Context, from string, r releaseRequest) (nothing, error) {
 	return nothing{}, g.turn.do(ctx, func() error {
 		plan, err := g.journal.plan(ctx, r.Digest)
-		if plan == nil || plan.Review.Task.Origin != from {
+		if plan == nil || !g.runs(from, plan.Review.Task) {
 			return err
 		}
 		if r.Final {

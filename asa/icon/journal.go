@@ -317,10 +317,13 @@ func (j journal) owners(ctx context.Context, s stamp) (map[string]stamp, error) 
 }
 
 func (journal) involve(tx *store.Tx, t Task, nodes ...string) error {
+	if !t.Shared { // or it may have moved on
+		nodes = append([]string{t.Origin}, nodes...)
+	}
 	for _, task := range append([]string{t.ID}, t.Ancestors...) {
-		for _, node := range append([]string{t.Origin}, nodes...) {
+		for _, node := range nodes {
 			const upsert = `INSERT INTO icon_involved VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET origin = max(origin, excluded.origin), time = excluded.time`
-			if _, err := tx.Exec(upsert, task, node, task == t.ID && node == t.Origin, t.Tenant, time.Now().UnixNano()); err != nil {
+			if _, err := tx.Exec(upsert, task, node, task == t.ID && node == t.Origin && !t.Shared, t.Tenant, time.Now().UnixNano()); err != nil {
 				return err
 			}
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"os"
@@ -20,6 +21,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet/memkernel"
@@ -128,8 +130,13 @@ func (r *router) start() {
 	if r.wrap != nil {
 		tool = r.wrap(tool)
 	}
+	var election *shared.Election
+	if r.keyring.Node().Has(pki.Supervisor) {
+		election = shared.Alone(must(shared.OpenSQLite(p.db)), slog.New(slog.DiscardHandler))
+	}
 	p.gate = must(icon.NewGate(ctx, icon.Config{
-		DB: p.db, Log: p.log, Peers: peers{p}, Mux: mux, Tools: []icon.Tool{tool}, Policy: r.policy, Links: r.links,
+		Election: election,
+		DB:       p.db, Log: p.log, Peers: peers{p}, Mux: mux, Tools: []icon.Tool{tool}, Policy: r.policy, Links: r.links,
 		CheckGoal: func(_ context.Context, p icon.Proposal) error {
 			if p.Plan.Goal != nil {
 				return errors.New("it misses " + p.Plan.Goal.Text)

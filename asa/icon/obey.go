@@ -187,7 +187,8 @@ func (g *Gate) trailOf(ctx context.Context, o *order, tasks []Activity) (trail, 
 		return trail{}, nil
 	}
 	t, err := g.journal.trail(ctx, o.Order.Task, o.By.Tenant)
-	own := !t.Rooted && (slices.ContainsFunc(tasks, func(a Activity) bool { return a.Task.ID == o.Order.Task }) || g.ran(ctx, o))
+	own := !t.Rooted && (slices.ContainsFunc(tasks, func(a Activity) bool { return a.Task.ID == o.Order.Task }) ||
+		!g.config.Election.Contested() && g.ran(ctx, o)) // another supervisor may have taken it over
 	if own || len(tasks) > 0 {
 		t.Nodes, t.Rooted = append(t.Nodes, g.self), t.Rooted || own
 	}

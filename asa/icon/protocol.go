@@ -148,18 +148,3 @@ func fromNode[In, Out any](handle func(context.Context, string, In) (Out, error)
 		return handle(ctx, caller.Name, in)
 	}
 }
-
-func (g *Gate) seat(_ context.Context, from string, r seatRequest) (nothing, error) {
-	run, now := from+" "+r.Run, time.Now()
-	if len(r.Limits) == 0 {
-		g.budget.Leave(run)
-	} else if full, ok := g.budget.Enter(run, r.Limits, now, now.Add(g.settings().Lease)); !ok {
-		return nothing{}, refuse(CodeLimited, "the limit %q allows %d tasks at once", full.Name, full.Tasks)
-	}
-	return nothing{}, nil
-}
-
-func (g *Gate) spend(_ context.Context, _ string, r spendRequest) (h holdBack, _ error) {
-	h.Limit, h.Wait = g.budget.Spend(r.Limits, time.Now())
-	return h, nil
-}

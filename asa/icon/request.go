@@ -26,10 +26,8 @@ type proofs struct {
 // sortProofs tells the request, which comes first if at all, from the approvals.
 // One that nobody believes is passed over later like any bad approval.
 func sortProofs(all []rpc.Envelope) proofs {
-	if len(all) > 0 {
-		if operation, nonce := all[0].Claims(); operation == string(a2u.OpSubmit) {
-			return proofs{all[0], nonce, all[1:]}
-		}
+	if len(all) > 0 && all[0].Operation() == string(a2u.OpSubmit) {
+		return proofs{all[0], all[0].Nonce(), all[1:]}
 	}
 	return proofs{approvals: all}
 }

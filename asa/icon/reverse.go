@@ -279,7 +279,10 @@ func (g *Gate) revert(ctx context.Context, from string, r revertRequest) (out re
 		if err := barred(entry{}); err != nil {
 			return err
 		}
-		if task.Origin != from || !plan.ended.IsZero() {
+		if !g.runs(from, task) {
+			return g.notRunBy(from, task)
+		}
+		if !plan.ended.IsZero() {
 			return refuse(CodeDenied, "the plan has ended on %s", g.self)
 		}
 		delete(g.grants, r.Digest) // a step still on its way must not land after this

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tendril/tendril/asa/icon/budget"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -36,6 +37,9 @@ func (c *Coordinator) Run(ctx context.Context, review Review, proofs []rpc.Envel
 	}
 	if len(stored) > 0 {
 		r.record, r.tried = stored[0], len(review.Steps)
+	}
+	if err := r.inherit(ctx); err != nil {
+		return err
 	}
 	if !r.record.Ended && r.record.Failure == nil {
 		err := r.forward(ctx)
@@ -70,6 +74,7 @@ type run struct {
 	progress  func(StepResult)
 	record    runRecord
 	began     time.Time
+	term      *shared.Term // of a shared task
 
 	done    int   // steps committed
 	tried   int   // steps that may have reached their node
@@ -110,7 +115,10 @@ func (cancelled) Is(target error) bool { return target == ErrCancelled }
 
 // save stores the record, and logs an event if kind is set.
 func (r *run) save(ctx context.Context, kind eventlog.Kind) error {
-	g, task := r.gate, r.review.Task
+	if err := r.share(); err != nil {
+		return err
+	}
+	g, task := r.gate, r.trailed()
 	return g.config.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 		err := errors.Join(
 			execJSON(tx, `REPLACE INTO icon_runs (body, digest, time) VALUES (?, ?, ?)`, r.record, r.review.Digest, time.Now().UnixNano()),

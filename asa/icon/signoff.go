@@ -58,6 +58,9 @@ func (c *Coordinator) signOff(ctx context.Context, caller rpc.Caller, in SignOff
 	if err == nil {
 		err = in.check(caller, task)
 	}
+	if err == nil {
+		err = g.shareSignOff(task, in.Duty, proof)
+	}
 	if err != nil {
 		return struct{}{}, err
 	}

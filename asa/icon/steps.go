@@ -51,6 +51,9 @@ func (r *run) apply(ctx context.Context, s ReviewedStep, request stepRequest) (r
 			reply.HoldBack, err = atSupervisor(ctx, r.gate, opSpend, spendRequest{r.limits})
 		}
 		if err == nil && reply.HoldBack.Wait == 0 {
+			if err := r.confirm(); err != nil {
+				return reply, err
+			}
 			if r.tried = max(r.tried, r.done+1); r.told != CodeLimited {
 				r.progress(StepResult{Step: s.ID, State: StepRunning})
 			}

@@ -16,6 +16,9 @@ type Task struct {
 	ID string `json:"id"`
 	// Origin is the node that runs the task.
 	Origin string `json:"origin"`
+	// Shared is set if Origin was the leader of several supervisors. The task is
+	// then run by whichever of them leads.
+	Shared bool `json:"shared,omitzero"`
 	// Context ties related tasks together, to be undone as one (ICON INT-2).
 	// It is A2U's correlation-id.
 	Context string `json:"context,omitzero"`

@@ -2,17 +2,19 @@ package icon
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 // end undoes the plan if it failed, records the result and frees its locks.
 // Its error is a shutdown, after which the run goes on from here.
 func (r *run) end(ctx context.Context) error {
-	ctx, cancel := r.gate.detach(ctx)
+	ctx, cancel := r.detach(ctx)
 	defer cancel()
 	kind := KindRunCompleted
 	if r.record.Failure != nil {
@@ -22,7 +24,9 @@ func (r *run) end(ctx context.Context) error {
 		}
 	}
 	r.record.Ended = true
-	if err := r.save(ctx, kind); err != nil {
+	if err := r.save(ctx, kind); errors.Is(err, shared.ErrDeposed) {
+		return err
+	} else if err != nil {
 		r.gate.config.Logger.Error("cannot record the end of a plan", "task", r.review.Task.ID, "error", err)
 	}
 	r.release(ctx, true)
@@ -72,6 +76,9 @@ func (r *run) unwind(ctx context.Context) error {
 func (r *run) revert(ctx context.Context, node string, request revertRequest) (reversals, error) {
 	for {
 		changed := r.gate.orders.changes()
+		if err := r.confirm(); err != nil {
+			return reversals{}, err
+		}
 		reply, err := insist(ctx, opRevert, r.client(node), request, r.gate.settings().Lease+2*callTimeout)
 		if Code(err) != CodePaused && Code(err) != CodeIsolated {
 			return reply, err

@@ -18,18 +18,21 @@ type Limit struct {
 	Tasks int `json:"tasks,omitzero"`
 }
 
+func (l Limit) period() time.Duration { return time.Duration(float64(time.Second) / l.Rate) }
+
 // A Book records what has been spent. Its zero value is empty, and it is safe
-// for concurrent use. It forgets what no longer holds anything back.
+// for concurrent use. It forgets what no longer holds anything back. Its fields
+// are exported only so that it can be stored.
 type Book struct {
 	mu    sync.Mutex
-	next  map[string]time.Time // when each rate allows its next write
-	seats map[string]seat      // by run
+	Next  map[string]time.Time `json:"next,omitempty"`  // when each rate allows its next write
+	Seats map[string]seat      `json:"seats,omitempty"` // by run
 }
 
 // A seat lapses unless it is renewed, so that a dead run frees it.
 type seat struct {
-	limits map[string]bool
-	until  time.Time
+	Limits map[string]bool `json:"limits"`
+	Until  time.Time       `json:"until"`
 }
 
 // Spend counts one write against every limit, or against none: then it returns
@@ -37,21 +40,22 @@ type seat struct {
 func (b *Book) Spend(limits []Limit, now time.Time) (full Limit, wait time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	maps.DeleteFunc(b.next, func(_ string, next time.Time) bool { return !next.After(now) })
+	maps.DeleteFunc(b.Next, func(_ string, next time.Time) bool { return !next.After(now) })
 	for _, l := range limits {
-		if next, ok := b.next[l.Name]; ok && l.Rate > 0 && next.Sub(now) > wait {
-			full, wait = l, next.Sub(now)
+		// More than a whole period is left only if the clock was set back, or the rate raised.
+		if left := b.Next[l.Name].Sub(now); l.Rate > 0 && left > wait && left <= l.period() {
+			full, wait = l, left
 		}
 	}
 	if wait > 0 {
 		return full, wait
 	}
-	if b.next == nil {
-		b.next = map[string]time.Time{}
+	if b.Next == nil {
+		b.Next = map[string]time.Time{}
 	}
 	for _, l := range limits {
 		if l.Rate > 0 {
-			b.next[l.Name] = now.Add(time.Duration(float64(time.Second) / l.Rate))
+			b.Next[l.Name] = now.Add(l.period())
 		}
 	}
 	return Limit{}, 0
@@ -62,27 +66,27 @@ func (b *Book) Spend(limits []Limit, now time.Time) (full Limit, wait time.Durat
 func (b *Book) Enter(run string, limits []Limit, now, until time.Time) (full Limit, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	maps.DeleteFunc(b.seats, func(_ string, s seat) bool { return !s.until.After(now) })
-	taken := seat{limits: map[string]bool{}, until: until}
+	maps.DeleteFunc(b.Seats, func(_ string, s seat) bool { return !s.Until.After(now) })
+	taken := seat{Limits: map[string]bool{}, Until: until}
 	for _, l := range limits {
 		if l.Tasks == 0 {
 			continue
 		}
-		if !b.seats[run].limits[l.Name] && b.seated(l.Name) >= l.Tasks {
+		if !b.Seats[run].Limits[l.Name] && b.seated(l.Name) >= l.Tasks {
 			return l, false
 		}
-		taken.limits[l.Name] = true
+		taken.Limits[l.Name] = true
 	}
-	if b.seats == nil {
-		b.seats = map[string]seat{}
+	if b.Seats == nil {
+		b.Seats = map[string]seat{}
 	}
-	b.seats[run] = taken
+	b.Seats[run] = taken
 	return Limit{}, true
 }
 
 func (b *Book) seated(limit string) (n int) {
-	for _, s := range b.seats {
-		if s.limits[limit] {
+	for _, s := range b.Seats {
+		if s.Limits[limit] {
 			n++
 		}
 	}
@@ -93,5 +97,5 @@ func (b *Book) seated(limit string) (n int) {
 func (b *Book) Leave(run string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	delete(b.seats, run)
+	delete(b.Seats, run)
 }

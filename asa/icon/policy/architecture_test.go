@@ -110,9 +110,9 @@ rules:
 		reading(linux.ReadInterfaces().Action).ends(a2u.Completed, "seen")
 
 		blurting := must(l.submit("r2", "", func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
-			job.Desk.Note(nma.Finding{Action: "look", Observation: "the key is hunter2"})
+			job.Desk.Note(nma.Finding{Action: "look", Observation: "the mascot is hunter2"})
 			outcome, err := proposing(icon.Plan{Steps: []icon.Step{route("r2", 1)}, Risk: icon.Low})(ctx, job)
-			outcome.Summary = "the key is hunter2"
+			outcome.Summary = "the mascot is hunter2"
 			return outcome, err
 		}))
 		var told strings.Builder
