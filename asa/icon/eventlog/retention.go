@@ -123,6 +123,7 @@ func (l *Log) expire(tx *store.Tx, h *History, bytes, before int64) (more bool, 
 	}
 	edge, err := h.tree(tx, through)
 	if err == nil && h == l.own {
+		tx.OnCommit(func() { l.tail.forget(through) })
 		err = l.noteExpiry(tx, through)
 	}
 	if err != nil {

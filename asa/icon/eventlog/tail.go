@@ -26,6 +26,15 @@ func (t *tail) add(events []Event) {
 	t.grown.raise()
 }
 
+// forget drops the events up to a Seq, which have expired.
+func (t *tail) forget(seq uint64) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for ; len(t.events) > 0 && t.events[0].Seq <= seq; t.events = t.events[1:] {
+		t.bytes -= t.events[0].size()
+	}
+}
+
 // view is the end of a history at one moment.
 type view struct {
 	events []Event

@@ -50,7 +50,7 @@ func hintOf(name string) hint {
 	}
 	switch {
 	case among(last, " cak pwd passcode passwords secrets keystring apikey authkey privkey privatekey presharedkey secretkey authpass privpass authtoken rocommunity rwcommunity "),
-		among(last, " pass pw ") && before != "":
+		among(last, " pass pw ") && before != "", last == "word" && before == "pass":
 		return secret
 	case among(last, " key token pass credential credentials "):
 		switch {
