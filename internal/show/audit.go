@@ -157,6 +157,7 @@ func Explanation(w io.Writer, x audit.Explanation, proved func(audit.Cause) stri
 		field("change", e.Text)
 		field("when", e.Time.Local().Format(dateAndTime))
 		field("intent", c.Intent)
+		field("part of", e.Root)
 		field("asked by", c.Requester)
 		field("planned by", c.Agent)
 		field("understood", c.Understood)

@@ -128,6 +128,8 @@ func describeThought(e eventlog.Event) string {
 	case kindOutcome:
 		r := bodyOf[reasoning](e)
 		return join("; ", after("understood: ", r.Understood), after("concludes: ", r.Summary), after("asks: ", r.Question)) + r.sources()
+	case "agent.escalated":
+		return "the agent calls for a person" + after(": ", bodyOf[gist](e).Reason)
 	case "agent.retrieved":
 		c := bodyOf[citation](e)
 		return join(" ", "retrieves", c.Name, c.Version)
@@ -139,13 +141,13 @@ func describeThought(e eventlog.Event) string {
 		return "reads " + actionText(c.Action) + after(", which fails: ", c.Error)
 	case kindDelegated:
 		d := bodyOf[delegation](e)
-		return "delegates " + d.Task + after(" to ", d.Node) + after(": ", d.Text)
+		return "hears that " + d.Node + " has taken on its request as " + d.Task
 	case "delegation.received":
 		d := bodyOf[delegation](e)
 		return "takes on a part of " + d.Task + after(" from ", d.Node)
 	case "delegation.message":
 		d := bodyOf[delegation](e)
-		return join(": ", "message between this task and "+d.Task+after(" on ", d.Node), d.State, d.Text)
+		return join(": ", "message about "+d.Task+after(" on ", d.Node), d.State, d.Text)
 	}
 	return ""
 }

@@ -69,6 +69,34 @@ func TestOBS4EachHumanActIsShownInOrderWithItsAuthor(t *testing.T) {
 	})
 }
 
+func TestOBS4AQueryReturnsTheTreeOfDelegations(t *testing.T) {
+	inLab(t, func(l *lab) {
+		delegating := func(node, words string, next script) script {
+			intent := l.intent(words, next)
+			return func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
+				reply, err := job.Desk.Delegate(ctx, nma.Request{Node: node, Intent: intent})
+				return nma.Outcome{Summary: node + " says " + reply.Summary}, err
+			}
+		}
+		last := func(context.Context, nma.Job) (nma.Outcome, error) { return nma.Outcome{Summary: "all is well"}, nil }
+		run := l.submit(l.alice, "r1", "look", delegating("r4", "look east", delegating("r5", "look closer", delegating("r1", "look back", last)))).ends(a2u.Completed)
+
+		got := run.trajectory(l.alice, "r1")
+		path, parent := "", ""
+		for _, b := range got.Tasks {
+			if b.Parent != parent {
+				t.Errorf("%+v is not under %s", b, parent)
+			}
+			path, parent = path+b.Node+" ", b.ID
+		}
+		if path != "r1 r4 r5 r1 " {
+			t.Errorf("the work went by %s", path)
+		}
+		l.inOrder(story(got), "r1: alice asks", "r4: takes on a part", "r5: takes on a part", "r1: takes on a part", "r1: the task is COMPLETED: all is well",
+			"r5: message about", "r5: the task is COMPLETED", "r4: message about", "r1: message about", "r1: the task is COMPLETED: r4 says r5 says r1 says all is well")
+	}, func(l *lab) { l.offsets["r1"], l.offsets["r4"] = 30*time.Second, -30*time.Second })
+}
+
 func (l *lab) wantStampsToRise(node string) {
 	l.Helper()
 	var last eventlog.Event

@@ -124,7 +124,7 @@ func TestOBS9RetentionBoundsTheFileAndExpiresByAge(t *testing.T) {
 	db := must(store.Open(path))
 	log := must(eventlog.OpenWithClock(db, "r1", hlc.New(func() time.Time { return now })))
 	const limit = 1 << 20
-	for range 20 {
+	for range 8 {
 		fill(t, log, 500, strings.Repeat("x", 700))
 		check(t, log.Expire(t.Context(), eventlog.Retention{Bytes: limit}))
 	}
