@@ -56,6 +56,9 @@ func (s *session) call(ctx context.Context, request *yang.Element) (_ result, er
 }
 
 func (s *session) invoke(ctx context.Context, op *northbound.Operation, e *yang.Element) (result, error) {
+	if err := op.Permit(s.Caller); err != nil {
+		return result{}, err
+	}
 	input, err := op.Input.ParseXML(e)
 	if err != nil {
 		return result{}, err

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/internal/yang"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -30,6 +31,11 @@ type Config struct {
 
 	// Modules are served beside A2U's own.
 	Modules []a2u.Module
+
+	// Needs maps an RPC of Modules, as "module:name", to the roles of which a
+	// caller must hold one. Its handler still decides; this only lets the
+	// refusal come before any complaint about the input.
+	Needs map[string][]pki.Role
 
 	// YANGDir holds the IETF's modules, as NAME@REVISION.yang or NAME.yang.
 	// Without it they are listed but cannot be downloaded.
@@ -105,6 +111,30 @@ type Operation struct {
 
 	// Invoke runs the RPC on an input that has passed its schema.
 	Invoke func(ctx context.Context, session Session, input *yang.Node) (Reply, error)
+
+	needs []pki.Role
+}
+
+// Permit refuses a caller whom no input would help. Call it before reading the input.
+func (op *Operation) Permit(caller rpc.Caller) error {
+	if op.needs == nil {
+		return nil
+	}
+	return caller.Require(op.needs...)
+}
+
+func (s *Server) needs(operation string) []pki.Role {
+	switch operation {
+	case string(a2u.OpSubmit):
+		return []pki.Role{pki.Propose}
+	case string(a2u.OpResolve):
+		return []pki.Role{pki.Approve}
+	case string(a2u.OpAbort):
+		return []pki.Role{pki.Approve, pki.Intervene, pki.Propose}
+	case string(a2u.OpClarify):
+		return []pki.Role{pki.Intervene, pki.Propose}
+	}
+	return s.config.Needs[operation]
 }
 
 // A Reply is the result of an RPC.
@@ -135,7 +165,7 @@ func (s *Server) muxOperation(op a2u.Operation) *Operation {
 	output := yang.Of(module, "output", op.Output)
 	verbatim := &yang.Schema{Module: module, Name: "output", Kind: yang.Anydata}
 	return &Operation{
-		Module: module, Name: name, Urgent: op.Urgent, Input: yang.Of(module, "input", op.Input),
+		Module: module, Name: name, Urgent: op.Urgent, Input: yang.Of(module, "input", op.Input), needs: s.needs(op.Name),
 		Invoke: func(ctx context.Context, session Session, input *yang.Node) (reply Reply, err error) {
 			data, err := s.config.Mux.InvokeJSON(context.WithValue(ctx, admitted{}, true), session.Caller, op.Name, input.AppendContent(nil))
 			switch {

@@ -21,6 +21,9 @@ func (x *exchange) operation(escaped string) (resource, error) {
 }
 
 func (x *exchange) invoke(op *northbound.Operation) error {
+	if err := op.Permit(x.session.Caller); err != nil {
+		return err
+	}
 	body, err := x.body()
 	if err != nil {
 		return err

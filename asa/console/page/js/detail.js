@@ -28,10 +28,14 @@ function draw() {
   if (waits(task) && !waits(before)) return update({ pickedTask: null, pickedCard: id }); // it is the person's turn
   if (!shown.reading && (shown.updated !== task["updated-at"] || Date.now() - shown.read > REREAD)) read(shown, task);
   const hold = state.domain.hold.find((o) => o["task-id"] === id);
-  sync($("detail-head"), [{ key: id, task, full: shown.full, undone: shown.record?.undone, held: Boolean(hold) }], drawHead);
-  drawTimeline(shown.record);
+  // Undo is offered unless a whole record shows that nothing is left to take back.
   const gaps = (shown.record?.node ?? []).filter((n) => n.problem).map((n) => `${n.name}: ${n.problem}`);
-  setText($("timeline-gaps"), [...shown.problems, ...gaps, shown.record?.more && "There is more: see “tendril task show”."].filter(Boolean).join(" · "));
+  const changed = Boolean(shown.record?.["standing-steps"] || gaps.length || shown.problems.length);
+  sync($("detail-head"), [{ key: id, task, full: shown.full, undone: shown.record?.undone, changed, held: Boolean(hold) }], drawHead);
+  drawTimeline(shown.record);
+  const more = shown.record?.more && "There is more: see “tendril task show”";
+  const veiled = shown.record?.pseudonymous && "Your roles allow only pseudonyms here, and no prompts";
+  setText($("timeline-gaps"), [...shown.problems, ...gaps, more, veiled].filter(Boolean).join(" · "));
 }
 
 function swap(id) {
@@ -50,12 +54,12 @@ async function read(view, task) {
   draw();
 }
 
-function drawHead({ key: id, task, full, undone, held }) {
+function drawHead({ key: id, task, full, undone, changed, held }) {
   const target = { "task-id": id };
   const summary = full?.result?.summary ?? task.summary;
   return h("div",
     h("strong", task.title),
-    h("div.actions", stateBadge(task), undone && badge(`Undone by ${undone.actor} at ${clock(undone.time)}`, "held"),
+    h("div.actions", stateBadge(task), undone && badge(`${changed ? "Partly undone" : "Undone"} by ${undone.actor} at ${clock(undone.time)}`, "held"),
       h("span.muted", `on ${task.node}`), h("code.muted", id)),
     summary && h("p.prose.result", summary),
     h("ol.steps", (full?.plan ?? []).map((step) => h("li.actions", badge(step.status, stepTone(step.status)), `${step.action} ${step.target ?? ""}`))),
@@ -63,5 +67,5 @@ function drawHead({ key: id, task, full, undone, held }) {
       waits(task) && h("button.primary", { onclick: () => update({ pickedTask: null, pickedCard: id }) }, "Decide"),
       !ended(task) && (held ? orderButton("Resume", "resume", target, "Resumed") : orderButton("Pause", "pause", target, "Paused")),
       !ended(task) && orderButton("Kill", "kill", target, "Killed", { style: "danger", sure: "End it for good?" }),
-      task.step?.some((s) => s.status !== "pending") && orderButton("Undo", "undo", target, "Undone", { style: "danger", sure: "Take its changes back?" })));
+      changed && orderButton("Undo", "undo", target, "Undone", { style: "danger", sure: "Take its changes back?" })));
 }

@@ -8,7 +8,7 @@ export function layout(n, edges) {
   const hops = distances(n, edges);
   const points = firstGuess(hops);
   for (let round = 0; round < ROUNDS && n > 1; round++) relax(points, hops);
-  return level(points, edges);
+  return straighten(level(points, edges), edges);
 }
 
 function distances(n, edges) {
@@ -92,6 +92,22 @@ function level(points, edges) {
   return turned.map((p) => p.map((v, k) => (v - middle[k]) * (turned[0][k] > middle[k] ? -1 : 1)));
 }
 
+// straighten lines up the rows and columns of a network whose links are all nearly level or upright.
+function straighten(points, edges) {
+  const along = ([a, b], k) => Math.abs(points[a][k] - points[b][k]);
+  const across = (edge, k) => along(edge, k) < 0.4 * along(edge, 1 - k);
+  if (!edges.every((edge) => across(edge, 0) || across(edge, 1))) return points;
+  const [xs, ys] = [0, 1].map((k) => {
+    const line = points.map((_, i) => [i]);
+    for (const [a, b] of edges.filter((edge) => across(edge, k))) {
+      const joined = [...new Set([...line[a], ...line[b]])];
+      for (const i of joined) line[i] = joined;
+    }
+    return line.map((members) => members.reduce((sum, i) => sum + points[i][k], 0) / members.length);
+  });
+  return xs.map((x, i) => [x, ys[i]]);
+}
+
 function extent(points, axis) {
   const values = points.map((p) => p[axis]);
   const [low, high] = [Math.min(...values), Math.max(...values)];
@@ -103,7 +119,8 @@ export function fit(points, width, height, margin) {
   const room = [Math.max(1, width - 2 * margin), Math.max(1, height - 2 * margin)];
   const most = room.map((pixels, k) => Math.min(pixels / extent(points, k).size, width / 4));
   const scale = most.map((s, k) => Math.min(s, 2.5 * most[1 - k]));
-  const placed = points.map(([x, y]) => [Math.round(width / 2 + x * scale[0]), Math.round(height / 2 + y * scale[1])]);
+  const centre = [width / 2, height / 2 - margin / 3]; // the labels hang below
+  const placed = points.map((p) => p.map((v, k) => Math.round(centre[k] + v * scale[k])));
   const nearest = placed.map((p) => Math.min(width, ...placed.filter((q) => q !== p).map((q) => Math.hypot(p[0] - q[0], p[1] - q[1]))));
   return { placed, gap: nearest.sort((a, b) => a - b)[nearest.length >> 2] };
 }

@@ -37,13 +37,14 @@ function warnings({ impact = {}, "cuts-off": cutsOff }) {
   ].filter(Boolean);
 }
 
-function facts(card, { context: { verdict, task, plan }, fingerprint }) {
+function facts(card, { context: { verdict, task, plan }, fingerprint, "tendril-a2u:escalation": escalation }) {
   const blast = verdict["blast-radius"] ?? {};
   const need = verdict.need ?? {};
   const list = (...parts) => parts.filter(Boolean).join(", ");
   return h("dl.facts", Object.entries({
     "Asked": `“${card.title}” by ${task.requester.name}`,
     "Agent": list(task.agent.name, plan.confidence && `${Math.round(plan.confidence * 100)}% confident`),
+    "Calls for help": escalation && `${escalation.kind}: ${escalation.reason}`,
     "Blast radius": list(
       count(blast.devices ?? task.node.length, "device"), count(blast.links ?? 0, "link"),
       blast.service && `services ${some(blast.service)}`, blast.customer && `customers ${some(blast.customer)}`,
@@ -53,7 +54,7 @@ function facts(card, { context: { verdict, task, plan }, fingerprint }) {
       count(need.approvals ?? 1, "approval"), need["not-requester"] && "not the requester’s", need.override && "overrides policy",
       need.chain && `from ${some(need.chain.map((stage) => stage.approver))}`, need.duty && `then sign-off to ${some(need.duty)}`),
     "Fingerprint": h("code", fingerprint),
-  }).map(([name, value]) => [h("dt", name), h("dd", value)]));
+  }).filter(([, value]) => value).map(([name, value]) => [h("dt", name), h("dd", value)]));
 }
 
 function decision(card, plan, timeline) {

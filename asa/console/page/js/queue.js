@@ -43,9 +43,8 @@ function drawQuestion({ key, node, summary }, timeline) {
     if (await act("clarify", { "task-id": key, answer: answer.value }, { node })) notify("Answered.", "good");
   };
   const abort = async () => (await act("abort", { "task-id": key }, { node })) && notify("Aborted.", "good");
-  const roles = ["propose", "approve", "intervene"];
   return h("div.inside", h("p.prose", summary), h("form", { onsubmit: send }, answer, h("div.actions",
-    restrict(h("button.primary", "Answer"), ...roles),
-    restrict(button("Abort", abort, { style: "danger" }), ...roles),
+    restrict(h("button.primary", "Answer"), "propose", "intervene"),
+    restrict(button("Abort", abort, { style: "danger" }), "propose", "approve", "intervene"),
     timeline)));
 }

@@ -18,10 +18,12 @@ const KINDS = [
   ["confirmation.", "Decision", "wait"],
   ["object.", "Change", "good"],
   ["step.undone", "Undone", "held"],
+  ["step.failed", "Step", "bad"],
   ["step.", "Step", "good"],
   ["run.failed", "Outcome", "bad"],
   ["run.", "Outcome", "good"],
   ["order.", "Order", "held"],
+  ["delegation.", "Delegation", "busy"],
   ["task.", "Task", "plain"],
 ];
 
@@ -29,7 +31,7 @@ export async function readTimeline(id) {
   const entry = [];
   let page;
   do {
-    page = await call("timeline", { "task-id": id, skip: entry.length });
+    page = await call("timeline", { "task-id": id, after: entry.at(-1)?.stamp });
     entry.push(...(page.entry ?? []));
   } while (page.more && page.entry && entry.length < MAX_ENTRIES);
   return { ...page, entry };

@@ -60,6 +60,6 @@ function refresh(element) {
   else if (seconds < 0) setText(element, "expired");
   else if (seconds >= 3600) setText(element, `${span(ahead)} left`);
   else setText(element, `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, "0")} left`);
-  element.classList.toggle("soon", seconds < 60);
+  element.classList.toggle("soon", element.classList.contains("left") && seconds < 60);
   return element;
 }
