@@ -185,9 +185,10 @@ func (e *Election) put(ctx context.Context, unchanged Revisions, c claim) error 
 
 // A ballot is what a candidate has seen and done in one campaign.
 type ballot struct {
-	latest  int64     // the revision of the leader's last sign of life,
-	since   time.Time // and when it was first seen
-	claimed uint64
+	latest   int64     // the revision of the leader's last sign of life,
+	since    time.Time // and when it was first seen
+	namesake int       // signs in a row from another process of this name
+	claimed  uint64
 }
 
 // campaign returns the next term that this supervisor wins, or nil when ctx ends.
@@ -237,12 +238,15 @@ func (e *Election) poll(life context.Context, b *ballot) (*Term, error) {
 		return t, nil
 	}
 	if latest := max(seen[leaderKey], seen[pulseKey]); latest != b.latest {
-		if leader.Name == e.self.Name && !mine && b.latest != 0 {
-			e.note(ErrCloned)
-		} else {
-			e.note(nil)
+		if b.namesake++; leader.Name != e.self.Name || mine {
+			b.namesake = 0
 		}
 		b.latest, b.since = latest, time.Now()
+	}
+	if b.namesake > 3 { // one or two may be this node's own, from before a restart
+		e.note(ErrCloned)
+	} else {
+		e.note(nil)
 	}
 	if leader.Name != "" && !mine && time.Since(b.since) < patience {
 		return nil, nil

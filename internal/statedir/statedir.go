@@ -63,22 +63,30 @@ func Open(path string) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := d.checkFormat(d.path); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+// checkFormat calls the directory what.
+func (d *Dir) checkFormat(what string) error {
 	text, err := textfile.ReadFile(d.File(formatFile), 64)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("there is %w in %s: run `tendril init` for a new domain or `tendril join TOKEN` for an existing one, or name another --state-dir", ErrNoNode, d.path)
+		return fmt.Errorf("there is %w in %s: run `tendril init` for a new domain or `tendril join TOKEN` for an existing one, or name another --state-dir", ErrNoNode, d.path)
 	case errors.Is(err, fs.ErrPermission):
-		return nil, fmt.Errorf("%w: run as the owner of %s, or use --server with a credential of your own", err, d.path)
+		return fmt.Errorf("%w: run as the owner of %s, or use --server with a credential of your own", err, d.path)
 	case err != nil:
-		return nil, err
+		return err
 	}
 	switch version, err := strconv.Atoi(strings.TrimSpace(string(text))); {
 	case err != nil || version < 1:
-		return nil, fmt.Errorf("%s does not hold a version number: restore the directory from a backup", d.File(formatFile))
+		return fmt.Errorf("%s does not hold a version number: restore the directory from a backup", d.File(formatFile))
 	case version > format:
-		return nil, fmt.Errorf("%s has format %d and this Tendril reads up to %d: upgrade Tendril", d.path, version, format)
+		return fmt.Errorf("%s has format %d and this Tendril reads up to %d: upgrade Tendril", what, version, format)
 	}
-	return d, nil
+	return nil
 }
 
 func at(path string) (*Dir, error) {
