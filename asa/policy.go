@@ -11,7 +11,7 @@ import (
 func (n *Node) openPolicy(ctx context.Context) (*policy.Service, error) {
 	service, err := policy.Open(ctx, policy.Config{
 		DB: n.db, Log: n.log, Peers: n.peers, Mux: n.mux, Links: n.controlLinks, Logger: n.logger,
-		Scores:      n.scores,
+		Election: n.election, Scores: n.scores,
 		Coordinator: func() *icon.Coordinator { return n.coordinator }, // made from the gate
 	})
 	if err == nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -62,12 +63,14 @@ type inForce struct {
 	replaced chan struct{}
 }
 
-// Config is what a [Service] is made from. Only Logger may be nil.
+// Config is what a [Service] is made from. Election and Logger may be nil.
 type Config struct {
 	DB    *store.DB
 	Log   *eventlog.Log
 	Peers icon.Peers
 	Mux   *rpc.Mux
+	// Election is a supervisor's, and says when it leads.
+	Election *shared.Election
 	// Coordinator returns the node's coordinator, which is made after the service.
 	Coordinator func() *icon.Coordinator
 	// Scores, if set, returns the trust scores of agents. Only a supervisor asks.
@@ -112,20 +115,12 @@ func Open(ctx context.Context, c Config) (*Service, error) {
 	}
 	s.enforce(e, p.doc)
 	s.serve(c.Mux)
+	c.Election.Assign(shared.Duty{TakeOver: s.inherit, Serve: func(t *shared.Term) { s.watchHealth(t.Context()) }})
 	return s, nil
 }
 
-// Run measures health, calls webhooks and reacts to agents until ctx ends.
-func (s *Service) Run(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	var health sync.WaitGroup
-	defer health.Wait()
-	defer cancel()
-	if s.supervises() {
-		health.Go(func() { s.watchHealth(ctx) })
-	}
-	return s.watchLog(ctx)
-}
+// Run calls webhooks and reacts to agents until ctx ends.
+func (s *Service) Run(ctx context.Context) error { return s.watchLog(ctx) }
 
 // Decide implements [icon.Policy].
 func (s *Service) Decide(q icon.Question) icon.Verdict { return s.current.Load().Decide(q) }
@@ -133,7 +128,25 @@ func (s *Service) Decide(q icon.Question) icon.Verdict { return s.current.Load()
 // Settings implements [icon.Policy].
 func (s *Service) Settings() icon.Settings { return s.current.Load().Settings() }
 
-func (s *Service) supervises() bool { return s.config.Peers.Keyring().Node().Has(pki.Supervisor) }
+func (s *Service) supervises() bool { return s.config.Election.Term() != nil }
+
+// editionKey holds the domain's latest edition. Each node has a copy in its own table.
+const editionKey = "policy"
+
+// inherit puts in force what earlier leaders published. A store that is behind
+// this node's copy is new or has been restored, and is given the copy.
+func (s *Service) inherit(ctx context.Context, term *shared.Term) error {
+	s.changing.Lock()
+	defer s.changing.Unlock()
+	stored, _, err := shared.Load[edition](term, editionKey)
+	switch own := s.current.Load().edition; {
+	case err != nil || stored.Version == own.Version:
+		return err
+	case stored.Version < own.Version:
+		return term.Put(editionKey, own)
+	}
+	return s.install(ctx, stored, s.self)
+}
 
 func (s *Service) enforce(e edition, d *document) {
 	p := &Policy{doc: d, now: e.Situation, version: e.Version}
@@ -209,13 +222,21 @@ func (s *Service) fetch(_ context.Context, caller rpc.Caller, held holding) (rpc
 	if e.Version == held.Version {
 		return nil, nil
 	}
+	// The caller takes this even in place of a later edition, so only the leader may give it.
+	if term := s.config.Election.Term(); term == nil || term.Confirm() != nil {
+		return nil, rpc.Errorf(rpc.Conflict, "%s does not lead", s.self)
+	}
 	return opInstall.Prove(s.config.Peers, rpc.Caller{Identity: s.config.Peers.Keyring().Node().Identity}, e)
 }
 
 // amend makes the next edition, on the supervisor, unless edit leaves all as it is.
 func (s *Service) amend(ctx context.Context, actor string, edit func(next *edition, now *Policy) error) (changed bool, err error) {
-	if !s.supervises() {
+	term := s.config.Election.Term()
+	if term == nil {
 		name, _ := s.config.Peers.Supervisor(ctx) // only for the message
+		if name == s.self {
+			return false, rpc.Errorf(rpc.Conflict, "no supervisor leads now: `tendril supervisor list` may say why")
+		}
 		return false, rpc.Errorf(rpc.Conflict, "policy is changed on the supervisor: send this to %s", cmp.Or(name, "it"))
 	}
 	s.changing.Lock()
@@ -228,6 +249,9 @@ func (s *Service) amend(ctx context.Context, actor string, edit func(next *editi
 	next.Version++
 	if s.config.Scores != nil {
 		next.Situation.Trust = s.config.Scores()
+	}
+	if err := term.Put(editionKey, next); err != nil {
+		return false, err
 	}
 	return true, s.install(ctx, next, actor)
 }
