@@ -12,7 +12,6 @@ import (
 
 	"github.com/tendril/tendril/acp"
 	"github.com/tendril/tendril/asa/icon/telemetry"
-	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -32,6 +31,7 @@ const (
 
 type telemetryPart struct {
 	exporter    *telemetry.Exporter // nil unless configured
+	probe       *telemetry.Probe
 	metricsAddr string
 }
 
@@ -39,6 +39,9 @@ type telemetryPart struct {
 func (n *Node) MetricsAddr() string { return n.metricsAddr }
 
 func (n *Node) wireTelemetry(ctx context.Context) (err error) {
+	if n.probe, err = telemetry.NewProbe(n.db); err != nil {
+		return err
+	}
 	cfg, sources := n.cfg.Telemetry, telemetry.Sources{GRASP: n.grasp.Stats, ACP: n.acp.Status}
 	if cfg.OTLP.Endpoint != "" {
 		n.exporter, err = telemetry.NewExporter(ctx, telemetry.ExportConfig{
@@ -59,7 +62,7 @@ func (n *Node) wireTelemetry(ctx context.Context) (err error) {
 	metrics := telemetry.NewMetrics(n.log, sources)
 	n.run("metrics", metrics.Run)
 
-	open := telemetry.Endpoints{Metrics: metrics, Checks: n.checks, Ready: n.ready}
+	open := telemetry.Endpoints{Metrics: metrics, Checks: n.checks, Ready: n.probe.Ready}
 	guarded := open
 	guarded.Admit = n.admitMonitor
 	for _, path := range []string{telemetry.MetricsPath, telemetry.HealthPath, telemetry.ReadyPath} {
@@ -107,16 +110,8 @@ func (n *Node) serveMetrics(handler http.Handler) error {
 	return nil
 }
 
-// ready returns an error unless the node can store a task. It asks nothing of
-// other nodes, since one that is cut off still takes what a person approves.
-func (n *Node) ready(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-	return n.db.Write(ctx, func(*store.Tx) error { return nil })
-}
-
 func (n *Node) checkStore(ctx context.Context) acp.Check {
-	if err := n.ready(ctx); err != nil {
+	if err := n.probe.Ready(ctx); err != nil {
 		return acp.Check{Subject: "storage", Verdict: acp.Fail, Detail: err.Error(), Advice: "look at the disk of the state directory"}
 	}
 	return acp.Check{Subject: "storage", Verdict: acp.Pass, Detail: "the database takes writes"}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/icon/trust"
+	"github.com/tendril/tendril/internal/shared"
 )
 
 type trustPart struct {
@@ -21,10 +22,12 @@ func (n *Node) wireTrust(ctx context.Context) (err error) {
 	n.trust, err = trust.Open(ctx, trust.Config{
 		Node: n.Name(), DB: n.db, Log: n.log, Shared: n.election.Store(), Policy: n.rules, Mux: n.mux, Logger: n.logger,
 	})
-	if err == nil {
-		n.run("trust", n.trust.Run)
+	if err != nil {
+		return err
 	}
-	return err
+	n.run("trust", n.trust.Run)
+	n.election.Assign(shared.Duty{Serve: func(*shared.Term) { n.trust.Republish() }})
+	return nil
 }
 
 // scores is for policy, which is wired before trust.

@@ -225,7 +225,10 @@ func (x *Exporter) deliver(ctx context.Context, spans []*tracepb.Span) (rejected
 		}
 		answer, _ := errors.AsType[statusError](err)
 		if answer.code == http.StatusBadRequest || answer.code == http.StatusRequestEntityTooLarge {
-			return x.deliverHalves(ctx, spans, err)
+			// An endpoint that refuses even no spans, as a TLS port does plain HTTP, has nothing against these.
+			if _, refused := x.collector.send(ctx, nil); refused == nil {
+				return x.deliverHalves(ctx, spans, err)
+			}
 		}
 		if x.note(err); err == nil {
 			break

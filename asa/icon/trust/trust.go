@@ -135,6 +135,13 @@ func (s *Service) Agents() []Agent {
 	return agents
 }
 
+// Republish has policy look at the scores again. It is for a supervisor that
+// begins to lead, since the last one may have died before it acted on them.
+func (s *Service) Republish() {
+	signal(s.news)
+	signal(s.dirty)
+}
+
 // Run judges agents until ctx ends.
 func (s *Service) Run(ctx context.Context) error {
 	loops, ctx := errgroup.WithContext(ctx)
