@@ -21,7 +21,7 @@ type OutsideConfig struct {
 // wireOutside puts the other thinkers around the node's own agent.
 func (n *Node) wireOutside(context.Context) (err error) {
 	cfg := n.cfg.Outside
-	box := &toolbox.Box{Domain: n.domain, Gate: n.gate, Coordinator: n.coordinator, Log: n.log, Vault: n.vault, GoalOf: n.goalOf}
+	box := &toolbox.Box{Domain: n.domain, Gate: n.gate, Coordinator: n.coordinator, Log: n.log, Vault: n.vault, GoalOf: n.goalOf, Guidance: n.rules.Guidance}
 	if cfg.Model != (model.Config{}) {
 		if n.agent, err = model.New(cfg.Model, n.agent, box); err != nil {
 			return fmt.Errorf("outside.model: %w", err)
