@@ -93,7 +93,8 @@ func (e *Engine) Accept(ctx context.Context, caller rpc.Caller, d Delegation) (a
 	if !speaksFor(caller, d.Parent.Origin) || d.ID == "" {
 		return a2u.Task{}, rpc.Errorf(rpc.Forbidden, "only a node's own agent may delegate that node's tasks; submit an intent instead")
 	}
-	call, err := recognise(ctx, e, "delegate", caller, d.ID, d.Intent)
+	// The ID names the parent, which another supervisor may have taken over.
+	call, err := recognise(ctx, e, "delegate", rpc.Caller{}, d.ID, d.Intent)
 	if err != nil {
 		return a2u.Task{}, err
 	}

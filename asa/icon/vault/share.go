@@ -2,6 +2,7 @@ package vault
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -31,14 +32,20 @@ func (v *Vault) Join(mux *rpc.Mux, peers Peers) {
 	})
 }
 
-// Share gives a node the secrets that text refers to.
+// Share gives a node the secrets that text refers to. One that is not kept here
+// may be that node's own, so that is for it to miss.
 func (v *Vault) Share(ctx context.Context, node, text string) error {
 	if v.peers == nil || node == v.peers.Self() {
 		return nil
 	}
 	known := secrets{}
-	if err := v.lookUp(ctx, text, known); err != nil || len(known) == 0 {
-		return err
+	for _, reference := range references().FindAllString(text, -1) {
+		if err := v.lookUp(ctx, reference, known); err != nil && !errors.Is(err, errUnknown) {
+			return err
+		}
+	}
+	if len(known) == 0 {
+		return nil
 	}
 	if _, err := opDeposit.Call(ctx, v.peers.Client(node), known); err != nil {
 		return fmt.Errorf("give %s the secrets that it needs: %w", node, err)

@@ -53,6 +53,8 @@ const keyBytes = 32
 
 var references = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[REDACTED:[a-z2-7]{16}\]`) })
 
+var errUnknown = errors.New("this node keeps no secret")
+
 // A Dir is where the key lives. WriteFile is durable, and lets only the owner read.
 type Dir interface {
 	File(name string) string
@@ -196,7 +198,7 @@ func (v *Vault) lookUp(ctx context.Context, text string, known secrets) error {
 		var used int64
 		err := v.db.QueryRow(ctx, `SELECT sealed, used FROM secrets WHERE reference = ?`, reference).Scan(&sealed, &used)
 		if errors.Is(err, sql.ErrNoRows) {
-			return fmt.Errorf("this node keeps no secret for %s: give the secret again", reference)
+			return fmt.Errorf("%w for %s: give the secret again", errUnknown, reference)
 		} else if err != nil {
 			return err
 		}
