@@ -29,7 +29,7 @@ def request(method, **params):
     return reply["result"]
 
 
-def call(tool, **arguments):
+def call(tool, /, **arguments):
     result = request("tools/call", name=tool, arguments=arguments)
     if result.get("isError"):
         raise SystemExit(result["content"][0]["text"])

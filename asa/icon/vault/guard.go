@@ -16,6 +16,7 @@ import (
 // A Tool is a tool whose device holds secrets.
 type Tool interface {
 	icon.Tool
+	icon.Previewer
 	icon.Committer
 	icon.Pruner
 	icon.Restorer
@@ -55,17 +56,32 @@ func (g guard) Check(ctx context.Context, a icon.Action) error {
 	return g.withAction(ctx, a, func(a icon.Action) error { return g.inner.Check(ctx, a) })
 }
 
-func (g guard) Diff(ctx context.Context, a icon.Action) (d icon.Diff, err error) {
-	if err := g.withAction(ctx, a, func(a icon.Action) (err error) {
-		d, err = g.inner.Diff(ctx, a)
-		return err
-	}); err != nil {
+func (g guard) Diff(ctx context.Context, a icon.Action) (icon.Diff, error) {
+	diffs, err := g.Preview(ctx, []icon.Action{a})
+	if err != nil {
 		return icon.Diff{}, err
+	}
+	return diffs[0], nil
+}
+
+func (g guard) Preview(ctx context.Context, actions []icon.Action) (diffs []icon.Diff, err error) {
+	known, opened := secrets{}, make([]icon.Action, len(actions))
+	for i, a := range actions {
+		if opened[i], err = g.open(ctx, a, known); err != nil {
+			return nil, err
+		}
+	}
+	if diffs, err = g.inner.Preview(ctx, opened); err != nil {
+		return nil, known.scrub(err)
 	}
 	found := secrets{}
 	swap := g.vault.into(found)
-	d = rewrite(d, func(text string) string { return redact.Swap(text, swap) }, func(data jsontext.Value) jsontext.Value { return redact.SwapJSON(data, swap) })
-	return d, g.vault.keep(ctx, found)
+	inText := func(text string) string { return redact.Swap(text, swap) }
+	inData := func(data jsontext.Value) jsontext.Value { return redact.SwapJSON(data, swap) }
+	for i, d := range diffs {
+		diffs[i] = rewrite(d, inText, inData)
+	}
+	return diffs, g.vault.keep(ctx, found)
 }
 
 func (g guard) Verify(ctx context.Context, d icon.Diff) (standings []icon.Standing, err error) {
@@ -92,16 +108,32 @@ func (g guard) Retract(ctx context.Context, d icon.Diff) error {
 
 var errMisplaced = errors.New("a secret may stand only where it is known for one, such as in a leaf named password: anywhere else it could be read back")
 
+// open returns an action with its real secrets, which it adds to known.
+func (g guard) open(ctx context.Context, a icon.Action, known secrets) (icon.Action, error) {
+	if !references().Match(a.Params) {
+		return a, nil
+	}
+	if err := g.vault.lookUp(ctx, string(a.Params), known); err != nil {
+		return a, err
+	}
+	masked := references().ReplaceAll(redact.JSON(a.Params), []byte(redact.Mask))
+	if a.Params = known.revealJSON(a.Params); !sameJSON(redact.JSON(a.Params), masked) {
+		return icon.Action{}, errMisplaced
+	}
+	return a, nil
+}
+
+func sameJSON(a, b jsontext.Value) bool {
+	a, b = a.Clone(), b.Clone()
+	return a.Canonicalize() == nil && b.Canonicalize() == nil && bytes.Equal(a, b)
+}
+
 func (g guard) withAction(ctx context.Context, a icon.Action, use func(icon.Action) error) error {
 	known := secrets{}
-	if err := g.vault.lookUp(ctx, string(a.Params), known); err != nil {
+	a, err := g.open(ctx, a, known)
+	if err != nil {
 		return err
 	}
-	opened := known.revealJSON(a.Params)
-	if len(known) > 0 && !bytes.Equal(redact.JSON(opened), references().ReplaceAll(redact.JSON(a.Params), []byte(redact.Mask))) {
-		return errMisplaced
-	}
-	a.Params = opened
 	return known.scrub(use(a))
 }
 

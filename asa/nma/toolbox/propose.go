@@ -94,7 +94,8 @@ func (s *Session) propose(ctx context.Context, in proposeInput) (_ any, err erro
 		plan.Steps, plan.Checks, plan.Goal = plan.Steps[:in.First], nil, nil
 	}
 	for i, step := range plan.Steps {
-		if o.StepCites[step.ID] = s.cite(in.Steps[i].Cites); !slices.Contains(o.Affected, step.Node) {
+		o.StepCites[step.ID] = s.cite(in.Steps[i].Cites)
+		if plan.Steps[i].Why = strings.TrimSpace(step.Why + inWords(o.StepCites[step.ID])); !slices.Contains(o.Affected, step.Node) {
 			o.Affected = append(o.Affected, step.Node)
 		}
 	}

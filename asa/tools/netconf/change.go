@@ -67,6 +67,23 @@ func (s *session) standing(ctx context.Context, c icon.Change) (icon.Standing, e
 	return c.Standing(shown(c.Object, now)), err
 }
 
+// diff takes every change to be disruptive, having no model to say what a node means.
+func (s *session) diff(ctx context.Context, op string, in Params) (d icon.Diff, err error) {
+	p, err := s.resolve(in.Path)
+	var wanted *element
+	if err == nil && op == OpSet {
+		wanted, err = in.node(p)
+	}
+	if err != nil {
+		return d, err
+	}
+	c, err := s.change(ctx, in.Device, p, wanted)
+	if err == nil && !c.Before.Equal(c.After) {
+		d.Changes, d.Impact.Disruptive = []icon.Change{c}, true
+	}
+	return d, err
+}
+
 // change compares running with the node that is wanted at p, nil to delete it.
 func (s *session) change(ctx context.Context, device string, p path, wanted *element) (c icon.Change, err error) {
 	data, err := s.read(ctx, running, p[:1])

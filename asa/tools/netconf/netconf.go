@@ -95,19 +95,24 @@ func (t *Tool) device(name string) (*device, error) {
 	return nil, fmt.Errorf("no device is named %.60q; this node has %s", name, strings.Join(slices.Sorted(maps.Keys(t.devices)), ", "))
 }
 
-// visit runs f for an action whose op is one of ops, on a session with its device.
-func (t *Tool) visit(ctx context.Context, a icon.Action, ops []string, f func(*session, Params, path) error) error {
+// parse reads an action whose op is one of ops.
+func (t *Tool) parse(a icon.Action, ops ...string) (in Params, d *device, err error) {
 	if !slices.Contains(ops, a.Op) {
-		return fmt.Errorf("the op here must be %s, not %.40q", strings.Join(ops, " or "), a.Op)
+		return in, nil, fmt.Errorf("the op here must be %s, not %.40q", strings.Join(ops, " or "), a.Op)
 	}
-	var in Params
 	if err := json.Unmarshal(a.Params, &in, json.RejectUnknownMembers(true)); err != nil {
-		return fmt.Errorf("the params of %s: %w", a.Op, err)
+		return in, nil, fmt.Errorf("the params of %s: %w", a.Op, err)
 	}
 	if a.Op != OpSet && a.Op != OpEquals && (in.Value != nil || in.XML != "") {
-		return fmt.Errorf("%s takes no value or xml", a.Op)
+		return in, nil, fmt.Errorf("%s takes no value or xml", a.Op)
 	}
-	d, err := t.device(in.Device)
+	d, err = t.device(in.Device)
+	return in, d, err
+}
+
+// visit runs f for an action whose op is one of ops, on a session with its device.
+func (t *Tool) visit(ctx context.Context, a icon.Action, ops []string, f func(*session, Params, path) error) error {
+	in, d, err := t.parse(a, ops...)
 	if err != nil {
 		return err
 	}
@@ -148,23 +153,40 @@ func (t *Tool) Check(ctx context.Context, a icon.Action) error {
 	})
 }
 
-// Diff implements [icon.Tool]. It only reads running. With no model to say what
-// a node means, it takes every change to be disruptive.
-func (t *Tool) Diff(ctx context.Context, a icon.Action) (d icon.Diff, err error) {
-	err = t.visit(ctx, a, []string{OpSet, OpDelete}, func(s *session, in Params, p path) (err error) {
-		var wanted *element
-		if a.Op == OpSet {
-			if wanted, err = in.node(p); err != nil {
-				return err
+// Diff implements [icon.Tool]. It only reads running.
+func (t *Tool) Diff(ctx context.Context, a icon.Action) (icon.Diff, error) {
+	diffs, err := t.Preview(ctx, []icon.Action{a})
+	if err != nil {
+		return icon.Diff{}, err
+	}
+	return diffs[0], nil
+}
+
+// Preview implements [icon.Previewer], with one login to each device. It
+// compares every action with running, so none can build on another.
+func (t *Tool) Preview(ctx context.Context, actions []icon.Action) ([]icon.Diff, error) {
+	params, byDevice := make([]Params, len(actions)), map[*device][]int{}
+	for i, a := range actions {
+		in, d, err := t.parse(a, OpSet, OpDelete)
+		if err != nil {
+			return nil, err
+		}
+		params[i], byDevice[d] = in, append(byDevice[d], i)
+	}
+	diffs := make([]icon.Diff, len(actions))
+	for d, its := range byDevice {
+		if err := d.look(ctx, func(s *session) (err error) {
+			for _, i := range its {
+				if diffs[i], err = s.diff(ctx, actions[i].Op, params[i]); err != nil {
+					break
+				}
 			}
+			return err
+		}); err != nil {
+			return nil, err
 		}
-		c, err := s.change(ctx, in.Device, p, wanted)
-		if err == nil && !c.Before.Equal(c.After) {
-			d.Changes, d.Impact.Disruptive = []icon.Change{c}, true
-		}
-		return err
-	})
-	return d, err
+	}
+	return diffs, nil
 }
 
 // Verify implements [icon.Tool].
