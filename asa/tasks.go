@@ -17,7 +17,7 @@ type tasksPart struct {
 func (n *Node) wireTasks(context.Context) (err error) {
 	n.tasks, err = nma.Open(nma.Config{
 		Node: n.server, Version: version.String(), DB: n.db, Log: n.log, Vault: n.vault,
-		Gate: n.coordinator, Agent: n.agent, Logger: n.logger, Settings: n.cfg.Tasks, Hooks: n.hooks,
+		Gate: n.coordinator, Agent: n.agent, Logger: n.logger, Settings: n.cfg.Tasks, Hooks: n.hooks, Election: n.election,
 	})
 	if err != nil {
 		return err

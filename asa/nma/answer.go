@@ -44,6 +44,9 @@ func (e *Engine) Resolve(ctx context.Context, caller rpc.Caller, in a2u.ResolveI
 func (e *Engine) resolve(ctx context.Context, caller rpc.Caller, in a2u.ResolveInput, request *request) (*record, error) {
 	t := e.unfinished(taskOf(in.ConfirmationID))
 	r, _, err := e.findConfirmation(ctx, caller, in.ConfirmationID)
+	if err == nil {
+		err = e.runsHere(r, t)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +96,7 @@ func (e *Engine) Abort(ctx context.Context, caller rpc.Caller, in a2u.AbortInput
 	})
 	if errors.Is(err, errEnded) {
 		var r *record
-		if r, err = e.find(ctx, caller, in.TaskID); err == nil && r.Task.State != a2u.Aborted {
+		if r, err = e.findOwn(ctx, caller, in.Metadata, in.TaskID, pki.Approve, pki.Intervene); err == nil && r.Task.State != a2u.Aborted {
 			err = rpc.Errorf(rpc.Conflict, "task %s is already %s", in.TaskID, r.Task.State)
 		}
 	}
@@ -152,6 +155,9 @@ func (e *Engine) findOwn(ctx context.Context, caller rpc.Caller, meta a2u.Metada
 	r, err := e.find(ctx, caller, id)
 	if err == nil && r.Requester.Name != caller.Name && !r.delegatedBy(caller) && caller.Require(overriding...) != nil {
 		return nil, rpc.Errorf(rpc.Forbidden, "task %s is not %s's own; that needs a role of %s", id, caller.Name, pki.List(overriding))
+	}
+	if err == nil {
+		err = e.runsHere(r, e.unfinished(id))
 	}
 	return r, err
 }

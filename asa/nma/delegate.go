@@ -279,14 +279,14 @@ func describeReply(node string, r Reply) string {
 // callOff cancels a delegate that nobody waits for any more. A restart leaves it
 // to be found again, and a kill reaches it by itself and decides what stays.
 func (d *desk) callOff(node, task string) {
-	e := d.task.engine
-	ended, cancel := context.WithCancel(e.ctx)
+	e, life := d.task.engine, d.task.life()
+	ended, cancel := context.WithCancel(life)
 	cancel()
-	if e.ctx.Err() != nil || icon.Code(e.cfg.Gate.Wait(ended, d.task.supervised())) == icon.CodeKilled {
+	if life.Err() != nil || icon.Code(e.cfg.Gate.Wait(ended, d.task.supervised())) == icon.CodeKilled {
 		return
 	}
 	message := DelegationRecord{Node: node, Task: task, Text: "cancelled"}
-	if _, err := persist(e.ctx, func() (Reply, error) { return Reply{}, e.cfg.Peers.Cancel(e.ctx, node, task) }); err != nil {
+	if _, err := persist(life, func() (Reply, error) { return Reply{}, e.cfg.Peers.Cancel(life, node, task) }); err != nil {
 		message.Text = "could not be cancelled: " + err.Error()
 	}
 	d.post(delegationMessage, message)

@@ -75,7 +75,7 @@ func (d *desk) Spawn(ctx context.Context, intent a2u.Intent) (a2u.Task, error) {
 	d.post(delegationSent, DelegationRecord{Node: e.node, Task: child.id, Intent: &intent})
 	// The child outlives a restart, but not the end of its parent.
 	keep := context.AfterFunc(d.ctx, func() {
-		if e.ctx.Err() == nil {
+		if d.task.life().Err() == nil {
 			e.Stop(child.id, "its parent "+parent.ID+" ended")
 		}
 	})

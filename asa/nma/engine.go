@@ -24,6 +24,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/icon/vault"
+	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -55,6 +56,8 @@ type Config struct {
 	Gate    Gate
 	Agent   Agent
 	Logger  *slog.Logger
+	// Election is a supervisor's, and nil on any other node.
+	Election *shared.Election
 	Settings
 	Hooks
 }
@@ -156,7 +159,13 @@ func Open(cfg Config) (*Engine, error) {
 	if err != nil {
 		return nil, fmt.Errorf("load the unfinished tasks: %w", err)
 	}
+	if cfg.Election.Contested() {
+		cfg.Election.Assign(e.succession())
+	}
 	for _, r := range records {
+		if r.Shared && cfg.Election.Term() == nil { // a copy, unless this is the last supervisor left
+			continue
+		}
 		t := newTask(e, r)
 		t.publish(r, nil)
 		e.track(t)
@@ -169,6 +178,9 @@ func Open(cfg Config) (*Engine, error) {
 func (e *Engine) Run(ctx context.Context) error {
 	e.mu.Lock()
 	e.started = true
+	if e.cfg.Election.Contested() {
+		e.workers.Go(func() { e.followShared(ctx) })
+	}
 	for _, t := range e.live {
 		e.workers.Go(t.work)
 	}
@@ -215,6 +227,11 @@ func (e *Engine) forget(t *task) {
 	if e.byRequester[t.requester]--; e.byRequester[t.requester] == 0 {
 		delete(e.byRequester, t.requester)
 	}
+	close(t.gone)
+	e.sweepSoon()
+}
+
+func (e *Engine) sweepSoon() {
 	select {
 	case e.finished <- struct{}{}:
 	default:

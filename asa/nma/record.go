@@ -26,6 +26,12 @@ type record struct {
 	ParentNode string       `json:"parent-node,omitzero"`
 	ReadOnly   bool         `json:"read-only,omitzero"` // as its delegator was
 
+	// Shared is set on a task that passes from supervisor to supervisor. Its record
+	// then also holds the term that wrote it, and the requests that it has answered.
+	Shared   bool            `json:"shared,omitzero"`
+	Term     uint64          `json:"term,omitzero"`
+	Requests []sharedRequest `json:"requests,omitempty"`
+
 	// What people have told the agent since the intent.
 	Goal        string   `json:"goal,omitzero"` // replaces the intent
 	Answers     []string `json:"answers,omitempty"`
@@ -86,7 +92,7 @@ func (r *record) clone() record {
 // supervised returns the task as gates know it.
 func (r *record) supervised(node string) icon.Task {
 	t := icon.Task{
-		ID: r.Task.ID, Origin: node, Context: r.Task.CorrelationID, Tenant: r.Task.TenantID, Created: r.Task.CreatedAt,
+		ID: r.Task.ID, Origin: node, Shared: r.Shared, Context: r.Task.CorrelationID, Tenant: r.Task.TenantID, Created: r.Task.CreatedAt,
 		Ancestors: r.Ancestors, Delegators: r.Delegators, Requester: r.Requester, Agent: pki.AgentOf(node),
 	}
 	if r.Agent != "" {

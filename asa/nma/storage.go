@@ -155,6 +155,7 @@ func (e *Engine) sweep(ctx context.Context) error {
 		if err := e.cfg.DB.Write(ctx, func(tx *store.Tx) error { return drop(tx, ids) }); err != nil {
 			return err
 		}
+		e.dropShared(ctx, ids)
 	}
 }
 

@@ -122,6 +122,7 @@ func (e *Engine) start(r *record, request *request, entries ...entry) (*task, er
 		return nil, err
 	}
 	t := newTask(e, r)
+	t.bind(r)
 	t.request, t.unsaved = request, entries
 	t.mu.Lock() // the task does nothing until its intent is in the log
 	defer t.mu.Unlock()

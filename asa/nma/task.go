@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tendril/tendril/internal/shared"
 )
 
 // draftDelay is how long progress may stay in memory. A task that ends sooner
@@ -20,6 +22,8 @@ type task struct {
 	latest        atomic.Pointer[record]
 	stored        atomic.Pointer[version] // all that callers ever see
 	orders        orders
+	term          *shared.Term  // of a shared task
+	gone          chan struct{} // closed when the engine has let go of it
 
 	mu      sync.Mutex // held for a whole change, its write included
 	unsaved []entry
@@ -35,7 +39,7 @@ type version struct {
 }
 
 func newTask(e *Engine, r *record) *task {
-	t := &task{engine: e, id: r.Task.ID, requester: r.Requester.Name}
+	t := &task{engine: e, id: r.Task.ID, requester: r.Requester.Name, gone: make(chan struct{})}
 	t.latest.Store(r)
 	t.stored.Store(&version{superseded: make(chan struct{})})
 	return t
@@ -56,7 +60,10 @@ func (t *task) await(ctx context.Context, ready func(*record) bool) (*record, er
 		case <-v.superseded:
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
-		case <-t.engine.ctx.Done():
+		case <-t.life().Done():
+			if t.term != nil {
+				return nil, t.engine.handedOver(t.id)
+			}
 			return nil, busy("%s is shutting down", t.engine.node)
 		}
 	}
@@ -133,10 +140,13 @@ func (t *task) save(c *change) error {
 	if !slices.ContainsFunc(c.entries, c.announcesState) {
 		c.announce(notice{})
 	}
-	err := t.engine.write(c, func() {
-		t.latest.Store(&c.record)
-		t.publish(&c.record, nil)
-	})
+	err := t.share(c)
+	if err == nil {
+		err = t.engine.write(c, func() {
+			t.latest.Store(&c.record)
+			t.publish(&c.record, nil)
+		})
+	}
 	if err != nil {
 		if was.record == nil { // never acknowledged, so it never was
 			t.publish(nil, err)

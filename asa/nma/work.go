@@ -16,24 +16,28 @@ import (
 // record alone, so it does the same after a restart. A stage returns an error
 // only if its result could not be stored, and is then tried again.
 func (t *task) work() {
-	e := t.engine
+	e, life := t.engine, t.life()
 	defer t.orders.close()
-	for e.ctx.Err() == nil {
+	for life.Err() == nil {
 		r := t.latest.Load()
 		if r.Task.State.Final() || t.stored.Load().err != nil {
 			e.forget(t)
 			return
 		}
-		ctx, cancel := t.orders.watch(e.ctx)
+		ctx, cancel := t.orders.watch(life)
 		err := t.stage(ctx, r)
 		cancel(nil)
-		if err == nil && e.ctx.Err() == nil {
+		if err == nil && life.Err() == nil {
 			err = t.obey()
 		}
-		if err != nil {
+		if err != nil && life.Err() == nil {
 			e.cfg.Logger.Error("cannot store a task", "task", t.id, "error", err)
-			_ = wait.For(e.ctx, time.Second) // the loop sees the context end
+			_ = wait.For(life, time.Second) // the loop sees the context end
 		}
+	}
+	if t.term != nil { // the next leader goes on from what is stored
+		e.forget(t)
+		return
 	}
 	t.flush()
 }
@@ -111,13 +115,13 @@ func (t *task) apply(ctx context.Context, r *record) error {
 		proofs = r.Consent.Proofs
 	}
 	// An undo reports its progress after ctx has ended.
-	progress := func(result icon.StepResult) { t.draft(e.ctx, func(c *change) { c.advance(result) }) }
+	progress := func(result icon.StepResult) { t.draft(t.life(), func(c *change) { c.advance(result) }) }
 	switch err := e.cfg.Gate.Run(ctx, *r.Review, proofs, progress); {
 	case err == nil:
 		return t.set(func(c *change) { c.planRan(applied(r.Review, c.Task.Result.Summary)) })
 	case errors.Is(context.Cause(ctx), icon.ErrCancelled):
 		if err.Error() != icon.ErrCancelled.Error() {
-			t.draft(e.ctx, func(c *change) { c.Leftover = err.Error() })
+			t.draft(t.life(), func(c *change) { c.Leftover = err.Error() })
 		}
 		return nil
 	case ctx.Err() == nil && icon.Code(err) == icon.CodeNeedsApproval:

@@ -211,6 +211,9 @@ func (s *Session) Call(ctx context.Context, name string, arguments jsontext.Valu
 	if len(arguments) <= MaxArguments {
 		record.Arguments = redact.JSON(arguments)
 	}
+	if err := s.screen(record); err != nil {
+		record.Arguments, _ = json.Marshal("[" + err.Error() + "]") // a string always encodes
+	}
 	var given reason
 	_ = json.Unmarshal(record.Arguments, &given) // broken arguments give no reason
 	record.Why = cmp.Or(given.Why, "not given")
@@ -226,6 +229,14 @@ func (s *Session) Call(ctx context.Context, name string, arguments jsontext.Valu
 		return nil, err
 	}
 	return record.Output, nil
+}
+
+// screen keeps from the record what policy would keep from the requester, who can read both (ICON ARC-6).
+func (s *Session) screen(call CallRecord) error {
+	if slices.ContainsFunc(s.tools, func(t Tool) bool { return t.Name == call.Tool && t.Kind == Reads }) {
+		return nil
+	}
+	return s.box.Coordinator.Screen(s.job.Task, string(call.Arguments))
 }
 
 // Record adds an event to the task's history.

@@ -1,0 +1,208 @@
+package nma
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/internal/shared"
+	"github.com/tendril/tendril/internal/store"
+)
+
+// This file passes tasks from one supervisor to the next (ICON CTL-15).
+//
+// A task that the leader of several supervisors accepts is shared. Each version
+// of its record goes to their store before it goes to this node's disk, and so
+// before anyone hears of it. Every supervisor keeps a copy, and a new leader
+// goes on from the record, as it would after a restart.
+
+const (
+	tasksPrefix = "tasks/"
+	openPrefix  = tasksPrefix + "open/"
+	endedPrefix = tasksPrefix + "ended/"
+)
+
+// A sharedRequest is a [request] that travels in its task's record.
+type sharedRequest struct {
+	Key    string `json:"key"`
+	Digest []byte `json:"digest"`
+}
+
+// bind makes a new task a shared one, if this node leads several supervisors. A
+// delegated task stays where its parent looks for it.
+func (t *task) bind(r *record) {
+	election := t.engine.cfg.Election
+	if term := election.Term(); term != nil && election.Contested() && r.ParentNode == "" {
+		r.Shared, t.term = true, term
+	}
+}
+
+// life ends when this node must let go of the task.
+func (t *task) life() context.Context {
+	if t.term != nil {
+		return t.term.Context()
+	}
+	return t.engine.ctx
+}
+
+// share stores a change for the next leader.
+func (t *task) share(c *change) error {
+	if t.term == nil {
+		return nil
+	}
+	if c.Term = t.term.Number; c.request != nil {
+		c.Requests = append(slices.Clip(c.Requests), sharedRequest{c.request.key, c.request.digest})
+	}
+	encoded, err := json.Marshal(&c.record, checkedBefore)
+	if err != nil {
+		return err
+	}
+	writes := []shared.Write{{Key: openPrefix + t.id, Value: encoded}}
+	if c.Task.State.Final() {
+		writes = append(deletions("", icon.SharedKeys(t.id)), shared.Write{Key: openPrefix + t.id}, shared.Write{Key: endedPrefix + t.id, Value: encoded})
+	}
+	if err = t.term.Write(writes...); errors.Is(err, shared.ErrDeposed) {
+		return t.engine.handedOver(t.id)
+	}
+	return err
+}
+
+func deletions(prefix string, keys []string) (writes []shared.Write) {
+	for _, key := range keys {
+		writes = append(writes, shared.Write{Key: prefix + key})
+	}
+	return writes
+}
+
+func (e *Engine) handedOver(task string) error {
+	return busy("task %s is run by the supervisor that leads, and %s does not: `tendril supervisor list` names it, for --node", task, e.node)
+}
+
+// runsHere returns an error for an unfinished task of which this node has only a copy.
+func (e *Engine) runsHere(r *record, live *task) error {
+	if live == nil && r.Shared && !r.Task.State.Final() {
+		return e.handedOver(r.Task.ID)
+	}
+	return nil
+}
+
+// succession is the duty to go on with the tasks that earlier terms left open.
+func (e *Engine) succession() shared.Duty {
+	var open []*record
+	return shared.Duty{
+		TakeOver: func(ctx context.Context, term *shared.Term) error {
+			if err := e.awaitLetGo(ctx); err != nil {
+				return err
+			}
+			entries, err := term.Store.List(ctx, openPrefix)
+			open = nil
+			for _, entry := range entries {
+				if r, err := decodeRecord(entry.Value); err != nil {
+					e.cfg.Logger.Error("cannot take over a task", "key", entry.Key, "error", err)
+				} else {
+					open = append(open, r)
+				}
+			}
+			return errors.Join(err, e.keepCopies(ctx, open...))
+		},
+		Serve: func(term *shared.Term) {
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			for _, r := range open {
+				t := newTask(e, r)
+				t.term = term
+				t.publish(r, nil)
+				if e.track(t); e.started && e.ctx.Err() == nil {
+					e.workers.Go(t.work)
+				}
+			}
+			open = nil
+		},
+	}
+}
+
+// awaitLetGo returns when the work of this node's earlier terms has stopped.
+func (e *Engine) awaitLetGo(ctx context.Context) error {
+	var left []*task
+	e.mu.Lock()
+	for _, t := range e.live {
+		if t.term != nil {
+			left = append(left, t)
+		}
+	}
+	e.mu.Unlock()
+	for _, t := range left {
+		select {
+		case <-t.gone:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	return nil
+}
+
+// followShared keeps a copy of each shared task, so that any supervisor can show
+// it and knows a request that is repeated.
+func (e *Engine) followShared(ctx context.Context) {
+	e.cfg.Election.Follow(ctx, tasksPrefix, func(entry shared.Entry) error {
+		r, err := decodeRecord(entry.Value)
+		if err != nil {
+			return err
+		}
+		// This node's own writes need no copy, unless it has been deposed without knowing it yet.
+		if t := e.unfinished(r.Task.ID); t != nil && t.term != nil && r.Term <= t.term.Number && t.life().Err() == nil {
+			return nil
+		}
+		var ended bool
+		if e.cfg.DB.QueryRow(ctx, `SELECT ended IS NOT NULL FROM tasks WHERE id = ?`, r.Task.ID).Scan(&ended) == nil && ended {
+			return nil
+		}
+		defer e.sweepSoon()
+		return e.keepCopies(ctx, r)
+	})
+}
+
+func (e *Engine) keepCopies(ctx context.Context, records ...*record) error {
+	if len(records) == 0 {
+		return nil
+	}
+	return e.cfg.DB.Write(ctx, func(tx *store.Tx) (err error) {
+		for _, r := range records {
+			err = errors.Join(err, keepCopy(tx, r))
+		}
+		return err
+	})
+}
+
+func keepCopy(tx *store.Tx, r *record) error {
+	encoded, err := json.Marshal(r, checkedBefore)
+	if err != nil {
+		return err
+	}
+	// A task of this node's own may hold the same intent-id.
+	const upsert = `INSERT INTO tasks VALUES (NULL, ?1, iif(EXISTS (SELECT 1 FROM tasks WHERE intent = ?2), ?1, ?2), ?3, ?4, ?5, ?6, ?7, ?8)
+		ON CONFLICT (id) DO UPDATE SET state = ?5, confirmations = ?6, ended = ?7, record = ?8 WHERE ended IS NULL`
+	ended := sql.NullInt64{Int64: r.Task.UpdatedAt.Unix(), Valid: r.Task.State.Final()}
+	_, err = tx.Exec(upsert, r.Task.ID, r.Intent.ID, r.Task.TenantID, r.Task.CorrelationID, string(r.Task.State), len(r.Confirmations), ended, encoded)
+	for _, request := range r.Requests {
+		_, failed := tx.Exec(`INSERT OR IGNORE INTO task_requests VALUES (?, ?, ?)`, r.Task.ID, request.Key, request.Digest)
+		err = errors.Join(err, failed)
+	}
+	return err
+}
+
+// dropShared applies retention to the store. What it fails to drop is copied here again, and swept again.
+func (e *Engine) dropShared(ctx context.Context, ids []string) {
+	if !e.cfg.Election.Contested() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, shared.Timeout)
+	defer cancel()
+	for some := range slices.Chunk(ids, shared.MaxWrites) {
+		_ = e.cfg.Election.Store().Commit(ctx, nil, deletions(endedPrefix, some)...)
+	}
+}
