@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
 	"slices"
 	"time"
 
@@ -17,34 +18,51 @@ import (
 
 func init() {
 	suite("agent", func(ctx context.Context, b *Bench) error {
-		return errors.Join(agentRepairs(ctx, b), agentEightHops(ctx, b))
+		return errors.Join(agentRepairs(ctx, b, staticTrials), agentRepairs(ctx, b, routedTrials), agentEightHops(ctx, b))
 	})
 }
 
 // The seeds lie apart from those of the tests.
-const (
-	agentFirstSeed = 1_000_000
-	agentSeeds     = 100
+const agentFirstSeed = 1_000_000
+
+// agentTrials is one kind of random scenario.
+type agentTrials struct {
+	name, those string
+	seeds       uint64
+	scenario    func(seed uint64) faults.Scenario
+	try         func(faults.Scenario, context.Context, *testnet.Namespaces) (faults.Result, error)
+}
+
+var (
+	staticTrials = agentTrials{"random networks with 1 to 3 faults repaired", "those", 100, faults.Random,
+		func(s faults.Scenario, ctx context.Context, lab *testnet.Namespaces) (faults.Result, error) {
+			return s.Try(ctx, lab.Lab)
+		}}
+	routedTrials = agentTrials{"random BGP and OSPF networks (FRR) with a fault repaired", "those with FRR", 28, faults.Routed, faults.Scenario.TryRouted}
 )
 
-func agentRepairs(ctx context.Context, b *Bench) error {
+func agentRepairs(ctx context.Context, b *Bench, trials agentTrials) error {
 	rows := []Row{
-		{Name: "random networks with 1 to 3 faults repaired", Unit: "%", Target: 90},
-		{Name: "complaint to plan on those, median", Unit: "ms", LowerIsBetter: true},
-		{Name: "complaint to plan on those, slowest", Unit: "ms", LowerIsBetter: true},
+		{Name: trials.name, Unit: "%", Target: 90},
+		{Name: "complaint to plan on " + trials.those + ", median", Unit: "ms", LowerIsBetter: true},
+		{Name: "complaint to plan on " + trials.those + ", slowest", Unit: "ms", LowerIsBetter: true},
 	}
 	if !b.Wants(rows[0].Name, rows[1].Name, rows[2].Name) {
 		return nil
 	}
+	if _, err := exec.LookPath("vtysh"); err != nil && trials.scenario(0).Topology.Nodes[0].FRR != "" {
+		b.Notef("skipped %s: install frr", trials.name)
+		return nil
+	}
 	var times []float64
 	repaired := 0
-	for seed := uint64(agentFirstSeed); seed < agentFirstSeed+agentSeeds; seed++ {
-		s := faults.Random(seed)
+	for seed := uint64(agentFirstSeed); seed < agentFirstSeed+trials.seeds; seed++ {
+		s := trials.scenario(seed)
 		lab, err := testnet.Up(ctx, s.Topology, testnet.Options{Binary: b.Tendril()})
 		if err != nil {
 			return fmt.Errorf("seed %d: %w", seed, err)
 		}
-		r, err := s.Try(ctx, lab.Lab)
+		r, err := trials.try(s, ctx, lab)
 		if err := errors.Join(err, lab.Close()); err != nil {
 			return fmt.Errorf("seed %d: %w", seed, err)
 		}
@@ -57,7 +75,7 @@ func agentRepairs(ctx context.Context, b *Bench) error {
 			times = append(times, r.Took.Seconds()*1000)
 		}
 	}
-	b.Notef("%d of %d repaired; in %d more the traffic found another way, and the agent changed nothing", repaired, len(times), agentSeeds-len(times))
+	b.Notef("%d of %d repaired; in %d more the traffic found another way, and the agent changed nothing", repaired, len(times), int(trials.seeds)-len(times))
 	rows[0].Tendril, rows[1].Tendril, rows[2].Tendril = 100*float64(repaired)/float64(len(times)), median(times), slices.Max(times)
 	for _, row := range rows {
 		b.Report(row)

@@ -3,7 +3,6 @@ package faults_test
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"strings"
 	"testing"
 
@@ -54,31 +53,36 @@ func TestAgentRepairsRoutingDaemons(t *testing.T) {
 	}
 }
 
-func TestAgentSuspectsAFilterThatItCannotEvaluate(t *testing.T) {
+func TestAgentRepairsFaultsThatTheModelSeesOnlyInPart(t *testing.T) {
 	need.Program(t, "nft")
 	ctx := t.Context()
 	plan, _ := topology.Generate("line:3")
 	lab := up(t, plan)
-	const rules = "add table inet t; add chain inet t c { type filter hook forward priority 0; }; add rule inet t c numgen inc mod 1 == 0 drop"
-	if out, err := lab.Output(ctx, "r2", "nft", rules); err != nil {
-		t.Fatal(out, err)
-	}
 	conn, err := lab.Client("r1")
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer conn.Close()
 	client := a2u.NewClient(conn)
-	out, err := client.Submit(ctx, a2u.SubmitInput{Intent: a2u.Words("fix r1 to r3"), WaitSeconds: 60})
-	if err != nil || !strings.Contains(out.Task.Result.Summary, "probably the filter") {
-		t.Fatal(out.Task.Result.Summary, err)
-	}
-	if _, err := client.Resolve(ctx, a2u.ResolveInput{ConfirmationID: out.Task.ConfirmationID, Action: a2u.Approve}); err != nil {
-		t.Fatal(err)
-	}
-	task, err := client.Wait(ctx, out.TaskID)
-	ping, _ := lab.Ping(ctx, "r1", netip.MustParseAddr("10.0.0.3"))
-	if err != nil || task.State != a2u.Completed || ping.Received == 0 {
-		t.Errorf("%s: %s (%v); ping: %s", task.State, task.Result.Summary, err, ping)
+	const forward = "add table inet t; add chain inet t c { type filter hook forward priority 0; }; add rule inet t c "
+	for _, c := range []struct{ rules, says string }{
+		{forward + "numgen inc mod 1 == 0 drop", "probably the filter"},
+		{forward + "meta length > 1000 drop", "with 9500 bytes"},
+		{"add table arp t; add chain arp t c { type filter hook input priority 0; }; add rule arp t c drop", "arp t c"},
+	} {
+		if out, err := lab.Output(ctx, "r2", "nft", c.rules); err != nil {
+			t.Fatal(out, err)
+		}
+		out, err := client.Submit(ctx, a2u.SubmitInput{Intent: a2u.Words("fix r1 to r3"), WaitSeconds: 60})
+		if err != nil || !strings.Contains(out.Task.Result.Summary, c.says) {
+			t.Fatal(out.Task.Result.Summary, err)
+		}
+		if _, err := client.Resolve(ctx, a2u.ResolveInput{ConfirmationID: out.Task.ConfirmationID, Action: a2u.Approve}); err != nil {
+			t.Fatal(err)
+		}
+		task, err := client.Wait(ctx, out.TaskID)
+		if left, _ := lab.Output(ctx, "r2", "nft", "list ruleset"); err != nil || task.State != a2u.Completed || strings.Contains(left, "drop") {
+			t.Fatalf("%s: %s (%v)\n%s", task.State, task.Result.Summary, err, left)
+		}
 	}
 }

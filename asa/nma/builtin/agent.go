@@ -57,10 +57,15 @@ func (a *Agent) Think(ctx context.Context, job nma.Job) (nma.Outcome, error) {
 	} else if err != nil {
 		return nma.Outcome{}, err
 	}
-	outcome, err := a.perform(ctx, job, s, request)
+	var heeded []string
 	if len(job.Knowledge) > 0 {
-		outcome.Summary += fmt.Sprintf("\nI was told %q. I cannot reason from words, so I have read the network afresh.", strings.Join(job.Knowledge, " "))
+		heeded = heed(s, &request, job.Knowledge, append(namesOf(s.All()), s.Silent()...))
 	}
+	outcome, err := a.perform(ctx, job, s, request)
+	if q, ok := errors.AsType[*intent.Question](err); ok && job.Intent.Structured == nil {
+		return nma.Outcome{Question: q.Text}, nil
+	}
+	outcome.Understood, outcome.Summary = request.String(), strings.Join(append([]string{outcome.Summary}, heeded...), "\n")
 	return outcome, err
 }
 

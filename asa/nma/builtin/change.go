@@ -31,6 +31,10 @@ func change(s *survey.Survey, edits []intent.Edit) (nma.Outcome, error) {
 	s.Focus(focus...)
 	s.Request(nodes...)
 	v := s.Now()
+	edits, err := findLinks(s, edits)
+	if err != nil {
+		return o, err
+	}
 	var lines []string
 	for _, e := range edits {
 		if err := s.Router(e.Node).Err; err != nil {
@@ -64,9 +68,49 @@ func change(s *survey.Survey, edits []intent.Edit) (nma.Outcome, error) {
 		}
 		return nma.Outcome{Summary: "That is already so, and there is nothing to change."}, nil
 	}
-	o.Plan.Summary = strings.Join(slices.Compact(lines), "; ")
+	if lines = slices.Compact(lines); len(lines) > maxTold {
+		lines = []string{fmt.Sprintf("make %s on %s, the first to %s", count(len(lines), "change"), count(len(o.Affected), "node"), lines[0])}
+	}
+	o.Plan.Summary = strings.Join(lines, "; ")
 	o.Summary = "The plan is to " + o.Plan.Summary + "."
 	return o, nil
+}
+
+// findLinks gives an interface to each edit that names a link by its ends. A
+// link goes down at the end named first; it comes up, or changes MTU, at both.
+func findLinks(s *survey.Survey, edits []intent.Edit) (found []intent.Edit, err error) {
+	for _, e := range edits {
+		if e.Peer == "" || s.Router(e.Node).Err != nil {
+			found = append(found, e)
+			continue
+		}
+		var names []string
+		far := e
+		for _, l := range s.Router(e.Node).Now.Links {
+			for _, end := range s.Wired(survey.Port{Node: e.Node, Link: l.Name}) {
+				if end.Node == e.Peer && cmp.Or(e.Interface, l.Name) == l.Name {
+					names, far.Node, far.Interface = append(names, l.Name), end.Node, end.Link
+				}
+			}
+		}
+		switch names = slices.Compact(names); len(names) {
+		case 0:
+			return nil, fmt.Errorf("I know of no such link between %s and %s", e.Node, e.Peer)
+		case 1:
+			e.Interface = names[0]
+		default:
+			return nil, whichLink(e.Node, e.Peer, names)
+		}
+		if found = append(found, e); e.State != "down" && far.Interface != "" {
+			found = append(found, far)
+		}
+	}
+	return found, nil
+}
+
+// whichLink is the question for an intent that fits several links (ICON ARC-3).
+func whichLink(node, peer string, links []string) error {
+	return &intent.Question{Text: fmt.Sprintf("%s has %s to %s. Which do you mean: %s?", node, count(len(links), "link"), peer, strings.Join(links, " or "))}
 }
 
 func nameOf(e intent.Edit) string {
@@ -137,10 +181,13 @@ func routeActions(v survey.View, e intent.Edit) ([]icon.Action, error) {
 		route.Type = linux.Blackhole
 	}
 	if e.Via.Node != "" {
-		var ok bool
-		if route.Link, route.Via, ok = diagnosis.NextHop(v, survey.Port{Node: e.Node, Link: e.Interface}, e.Via.Node, e.Prefix.Addr()); !ok {
-			return nil, fmt.Errorf("%s shares no subnet of that family with %s, so it cannot be the next hop; ask for a path via %[2]s instead", e.Node, e.Via.Node)
+		hops := diagnosis.NextHops(v, survey.Port{Node: e.Node, Link: e.Interface}, e.Via.Node, e.Prefix.Addr())
+		if len(hops) == 0 {
+			return nil, fmt.Errorf("%s has no usable link to %s with a subnet of that family, so it cannot be the next hop; ask for a path via %[2]s instead", e.Node, e.Via.Node)
+		} else if len(hops) > 1 {
+			return nil, whichLink(e.Node, e.Via.Node, texts(hops, func(h linux.NextHop) string { return h.Link }))
 		}
+		route.Link, route.Via = hops[0].Link, hops[0].Via
 	}
 	present := slices.DeleteFunc(slices.Clone(v.Of(e.Node).Routes), func(r linux.Route) bool {
 		return r.Destination != e.Prefix || r.Table != linux.MainTable || e.Metric != 0 && r.Metric != route.Metric

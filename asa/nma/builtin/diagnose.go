@@ -110,9 +110,16 @@ func verdict(r diagnosis.Report, t intent.Traffic, shown int) string {
 	return fmt.Sprintf("%s. There are %d faults.", subject, len(r.Faults))
 }
 
+// maxTold is the most faults or changes that a summary spells out.
+const maxTold = 5
+
 // grounds returns the lines that support a verdict.
 func grounds(r diagnosis.Report) (lines []string) {
 	for i, f := range r.Faults {
+		if i == maxTold {
+			lines = append(lines, fmt.Sprintf("… and %d more, which are in the task's data.", len(r.Faults)-i))
+			break
+		}
 		if len(r.Faults) > 1 {
 			lines = append(lines, fmt.Sprintf("%d. %s.", i+1, f.Cause))
 		}
@@ -165,8 +172,8 @@ func propose(o *nma.Outcome, s *survey.Survey, r diagnosis.Report, goal string) 
 		o.Plan.Goal.Reach = append(o.Plan.Goal.Reach, f.Reach())
 	}
 	// A goal speaks of configuration alone. It cannot justify a step that rests
-	// on measured loss or on a routing daemon; there the checks stand alone.
-	if diagnosis.CheckGoal(s, *o.Plan) != nil {
+	// on measurement, a routing daemon or a supervisor's word; there the checks stand alone.
+	if s.Told() || diagnosis.CheckGoal(s, *o.Plan) != nil {
 		o.Plan.Goal.Reach = nil
 	}
 }

@@ -198,14 +198,37 @@ func TestRepairsALinkThatHidesTheRestOfTheNetwork(t *testing.T) {
 func TestFaultsBeyondRepair(t *testing.T) {
 	inLab(t, ring(), nil, func(t *testing.T, l *lab) {
 		l.want(l.ask("fix r1 to 192.0.2.1"), a2u.Failed, "r1 has no route to 192.0.2.1", "has or had the address 192.0.2.1")
+	})
+}
 
-		for range 3 {
-			l.check(l.Cut(t.Context(), "r2", "r3"))
-			time.Sleep(time.Second)
-			l.check(l.Heal(t.Context(), "r2", "r3"))
-			time.Sleep(time.Second)
+func (l *lab) flap(a, b string) {
+	for range 3 {
+		l.check(l.Cut(l.t.Context(), a, b))
+		time.Sleep(time.Second)
+		l.check(l.Heal(l.t.Context(), a, b))
+		time.Sleep(time.Second)
+	}
+}
+
+func TestFlappingLinkIsRoutedAround(t *testing.T) {
+	inLab(t, ring(), nil, func(t *testing.T, l *lab) {
+		l.flap("r2", "r3")
+		l.approve(l.want(l.ask("fix r1 to r4"), a2u.AwaitingConfirmation, "the link between r2:eth1 and r3:eth2 is flapping"))
+		l.check(l.Cut(t.Context(), "r2", "r3"))
+		if !l.pings("10.0.0.4") {
+			t.Error("the traffic still needs the link")
 		}
-		l.want(l.ask("fix r1 to r4"), a2u.Completed, "is flapping")
+	})
+}
+
+func TestFlappingLinkWithNoWayRoundHidesNoOtherFault(t *testing.T) {
+	line, _ := topology.Generate("line:4")
+	inLab(t, line, nil, func(t *testing.T, l *lab) {
+		l.flap("r2", "r3")
+		time.Sleep(5 * time.Second)
+		l.want(l.ask("fix r1 to r4"), a2u.Failed, "is flapping", "no change that would repair it")
+		l.run("r3: ip route del 10.0.0.4/32")
+		l.approve(l.want(l.ask("fix r1 to r4"), a2u.AwaitingConfirmation, "is flapping", "r3 is missing the route"))
 	})
 }
 

@@ -95,7 +95,7 @@ func TestChangeThatOneKernelWouldRefuseIsRefusedWhole(t *testing.T) {
 	inLab(t, ring(), nil, func(_ *testing.T, l *lab) {
 		l.want(l.ask("add 10.9.9.1/24 to eth1 on r2 and add a route to 10.8.0.0/16 via 10.77.0.1 on r3"), a2u.Failed, "on r3", "10.77.0.1")
 		l.want(l.ask("add a route to 10.0.0.4/32 via r5"), a2u.Failed, "in the way")
-		l.want(l.ask("add a route to 10.8.0.0/16 via r4"), a2u.Failed, "no subnet")
+		l.want(l.ask("add a route to 10.8.0.0/16 via r4"), a2u.Failed, "no usable link to r4")
 		l.want(l.ask("delete the route to 10.8.0.0/16"), a2u.Completed, "nothing to delete")
 	})
 }

@@ -228,14 +228,14 @@ func (s Snapshot) checkChain(c Chain, deletes bool) error {
 	have, exists := s.Find(c.Key()).(Chain)
 	have.Drop = c.Drop
 	switch {
-	case !slices.Contains([]string{"ip", "ip6", "inet"}, c.Family) || c.Table == "" || c.Chain == "":
+	case !slices.Contains([]string{"ip", "ip6", "inet", ARP}, c.Family) || c.Table == "" || c.Chain == "":
 		return errors.New("a chain needs a family (ip, ip6 or inet), a table and a name")
 	case c.Table == OwnTable:
 		return fmt.Errorf("the chains of the table %s come and go with their filters", OwnTable)
 	case deletes:
 		return nil
-	case c.Hook != "" && !slices.Contains(hooks[:], c.Hook), c.Hook == "" && c.Drop:
-		return fmt.Errorf("%q is not a hook; use one of %v", c.Hook, hooks)
+	case c.Hook != "" && !slices.Contains(hooksOf(c.Family), c.Hook), c.Hook == "" && c.Drop:
+		return fmt.Errorf("%q is not a hook; use one of %v", c.Hook, hooksOf(c.Family))
 	case exists && have != c:
 		return fmt.Errorf("only the policy of %s can be changed", c.Key())
 	}

@@ -28,9 +28,12 @@ const (
 
 var hooks = [...]Hook{Prerouting, Input, Forward, Output, Postrouting} // by the kernel's numbers
 
+// hooksOf returns the hooks of a family, by number.
+func hooksOf(family string) []Hook { return pick(family == ARP, []Hook{Input, Output}, hooks[:]) }
+
 // A ChainName names an nftables chain.
 type ChainName struct {
-	Family string `json:"family"` // "ip", "ip6" or "inet"
+	Family string `json:"family"` // "ip", "ip6", "inet" or "arp"
 	Table  string `json:"table"`
 	Chain  string `json:"chain"`
 }
@@ -161,6 +164,9 @@ func prefixText(p netip.Prefix) string {
 	return p.Masked().String()
 }
 
+// ARP is the family of the chains that filter ARP. No IP packet passes them.
+const ARP = "arp"
+
 // maxJumps is the kernel's own limit on the depth of jumps.
 const maxJumps = 16
 
@@ -176,7 +182,7 @@ type screening struct {
 func (s screening) drops(hook Hook) bool {
 	var chains []Chain
 	for _, c := range s.Chains {
-		if c.Hook == hook && (c.Family == "inet" || (c.Family == "ip6") == s.packet.To.Is6()) {
+		if c.Hook == hook && c.Family != ARP && (c.Family == "inet" || (c.Family == "ip6") == s.packet.To.Is6()) {
 			chains = append(chains, c)
 		}
 	}

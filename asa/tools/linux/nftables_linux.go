@@ -31,7 +31,7 @@ const (
 	rawElements
 )
 
-var nftFamilies = enum[string]{{unix.NFPROTO_INET, "inet"}, {unix.NFPROTO_IPV4, "ip"}, {unix.NFPROTO_IPV6, "ip6"}}
+var nftFamilies = enum[string]{{unix.NFPROTO_INET, "inet"}, {unix.NFPROTO_IPV4, "ip"}, {unix.NFPROTO_IPV6, "ip6"}, {unix.NFPROTO_ARP, ARP}}
 
 // Unlike the rest of netlink, nftables is big-endian.
 func (v value) big32() uint32 { b := v.padded(); return binary.BigEndian.Uint32(b[:]) }
@@ -59,7 +59,7 @@ func nftHeader(n ChainName) message {
 	return m
 }
 
-// nftDump lists the attributes of objects in the IP families. A node that may
+// nftDump lists the attributes of objects in the IP and ARP families. A node that may
 // not see them, or has no nftables, has none.
 func (k *Netlink) nftDump(op int, request message) ([]value, error) {
 	if k.filtering == nil {
@@ -67,7 +67,7 @@ func (k *Netlink) nftDump(op int, request message) ([]value, error) {
 	}
 	all, err := dump(k.filtering, nftType(op), request, func(data []byte) (value, bool) {
 		family := value(data).uint8()
-		return data, isIP(family) || family == unix.NFPROTO_INET
+		return data, isIP(family) || family == unix.NFPROTO_INET || family == unix.NFPROTO_ARP
 	})
 	if errors.Is(err, unix.EPERM) || errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOENT) {
 		return nil, nil
@@ -89,8 +89,8 @@ func (k *Netlink) chains() (chains []Chain, _ error) {
 		c, attrs := Chain{ChainName: chainName(v, unix.NFTA_CHAIN_NAME)}, v.from(nftHeaderSize)
 		if hook := attrs.get(unix.NFTA_CHAIN_HOOK); hook != nil {
 			c.Hook = "ingress"
-			if n := hook.get(unix.NFTA_HOOK_HOOKNUM).big32(); int(n) < len(hooks) {
-				c.Hook = hooks[n]
+			if n := hook.get(unix.NFTA_HOOK_HOOKNUM).big32(); int(n) < len(hooksOf(c.Family)) {
+				c.Hook = hooksOf(c.Family)[n]
 			}
 			c.Type, c.Priority = attrs.get(unix.NFTA_CHAIN_TYPE).text(), int32(hook.get(unix.NFTA_HOOK_PRIORITY).big32())
 			c.Drop = attrs.get(unix.NFTA_CHAIN_POLICY).big32() == verdictDrop
@@ -210,7 +210,7 @@ func (b *batch) putChain(c Chain) {
 	m.optionalText(unix.NFTA_CHAIN_NAME, c.Chain)
 	if c.Hook != "" {
 		var hook message
-		hook.big32(unix.NFTA_HOOK_HOOKNUM, uint32(slices.Index(hooks[:], c.Hook)))
+		hook.big32(unix.NFTA_HOOK_HOOKNUM, uint32(slices.Index(hooksOf(c.Family), c.Hook)))
 		hook.big32(unix.NFTA_HOOK_PRIORITY, uint32(c.Priority))
 		m.nested(unix.NFTA_CHAIN_HOOK, hook)
 		m.optionalText(unix.NFTA_CHAIN_TYPE, c.Type)

@@ -69,6 +69,8 @@ func qdiscText(q linux.Qdisc) string {
 		return "causes packet loss"
 	case q.Delay > 0:
 		return "delays packets"
+	case q.Rate == 0:
+		return "corrupts, reorders or duplicates packets"
 	}
 	return "has a rate limit"
 }

@@ -76,7 +76,7 @@ const (
 // Diagnose examines the flows of a scope, and works out a repair for those that fail.
 func Diagnose(s *survey.Survey, scope Scope) Report {
 	v := s.Now()
-	r := Report{Flows: scope.Flows, Notes: scope.notes, Confidence: recorded}
+	r := Report{Flows: slices.Clone(scope.Flows), Notes: scope.notes, Confidence: recorded}
 	for _, f := range r.Flows {
 		r.Trips = append(r.Trips, f.Trip(v))
 	}
@@ -99,6 +99,9 @@ func Diagnose(s *survey.Survey, scope Scope) Report {
 			if v = r.investigate(v, i); f.works(v) {
 				continue
 			}
+		case stop == nil && r.dropsLarge(v, i):
+			r.Broken = append(r.Broken, i)
+			continue
 		case stop != nil:
 			r.Broken = append(r.Broken, i)
 		}
@@ -161,6 +164,25 @@ func (r *Report) investigate(v survey.View, i int) survey.View {
 	return v
 }
 
+// dropsLarge tries the largest packet on a flow that meets a new filter which
+// the model cannot evaluate. If that is lost, the filter is suspected.
+func (r *Report) dropsLarge(v survey.View, i int) bool {
+	f, trip := r.Flows[i], r.Trips[i]
+	isNew := func(h survey.Hop) bool {
+		return slices.ContainsFunc(h.Suspects, func(f linux.Filter) bool { return v.Baseline().Of(h.Node).Find(f.Key()) == nil })
+	}
+	if f.Size != 0 || f.Protocol != "" || len(r.Steps) > 0 || !slices.ContainsFunc(trip.hops(), isNew) {
+		return false
+	}
+	f.Size = pathMTU(v, trip)
+	large := Measure(v.Survey, f.From, f.Probe(), 0)
+	if large.Err != nil || large.Received > 0 {
+		return false
+	}
+	r.Flows[i], r.Probes[i] = f, large
+	return r.suspect(v, f, trip)
+}
+
 // suspect proposes to remove the filters on a trip that the model cannot
 // evaluate and that came after the baseline. It reports whether there are any.
 func (r *Report) suspect(v survey.View, f Flow, trip Trip) bool {
@@ -187,6 +209,9 @@ func (r *Report) observe(v survey.View) {
 	var nodes []string
 	for i, trip := range r.Trips {
 		for _, h := range trip.hops() {
+			if slices.Contains(r.Broken, i) && h.Far.Link != "" {
+				r.findTwins(v, append(v.Heard(h.Out()), h.Out()))
+			}
 			if stop := v.Carries(h.Out(), h.Far); stop != nil && stop.Unfit {
 				r.addFault(Fault{Node: stop.Node, Cause: stop.Text})
 			}
@@ -205,6 +230,18 @@ func (r *Report) observe(v survey.View) {
 			r.note("Also on %s, and left as it is: %s.", node, left[0])
 		case len(left) > 1:
 			r.note("Also on %s, and left as it is: %s, and %d more.", node, left[0], len(left)-1)
+		}
+	}
+}
+
+// findTwins reports routers on one wire that have the same MAC address.
+func (r *Report) findTwins(v survey.View, ports []survey.Port) {
+	slices.SortFunc(ports, survey.Port.Compare)
+	for i, a := range ports {
+		for _, b := range ports[:i] {
+			if mac := v.Link(a).MAC; mac != "" && a.Node != b.Node && mac == v.Link(b).MAC {
+				r.addFault(Fault{Node: a.Node, Cause: fmt.Sprintf("%s and %s have the same MAC address, %s", b, a, mac)})
+			}
 		}
 	}
 }

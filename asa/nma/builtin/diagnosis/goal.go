@@ -38,7 +38,7 @@ func CheckGoal(s *survey.Survey, plan icon.Plan) error {
 	}
 	var flows []Flow
 	for _, reach := range plan.Goal.Reach {
-		f := Flow{From: reach.From, Packet: linux.Packet{From: reach.Source, To: reach.To}, Avoid: reach.Avoid, Via: reach.Via}
+		f := Flow{From: reach.From, Packet: linux.Packet{From: reach.Source, To: reach.To}, Avoid: reach.Avoid, Via: reach.Via, tolerant: true}
 		if r := s.Router(f.From); r.Err != nil {
 			return fmt.Errorf("the goal starts at %s, which cannot be read: %w", f.From, r.Err)
 		}

@@ -84,6 +84,9 @@ func undrop(v survey.View, leg survey.Path) (Step, bool) {
 			wanted.Value = 2 // loose, which still refuses a source with no route
 		}
 		return stepOf(h.Node, *h.Sysctl, wanted), true
+	case h.Drop == linux.BadSource && cmp.Or(v.Assigned(p.From), h.Node) != h.Node:
+		duplicate, held := v.Of(h.Node).Owner(p.From)
+		return stepOf(h.Node, duplicate, nil), held
 	case h.Filter != nil:
 		return stepOf(h.Node, *h.Filter, nil), true
 	case h.Chain != nil: // its policy drops: let just this flow in

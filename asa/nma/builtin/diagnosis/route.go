@@ -40,15 +40,15 @@ func edgesOf(v survey.View, node string, to netip.Addr) (edges []edge) {
 	return edges
 }
 
-// NextHop returns the link and the address by which a node sends packets for
+// NextHops returns each link and address by which a node can send packets for
 // addresses like to through a neighbour. The link of from may be left empty.
-func NextHop(v survey.View, from survey.Port, neighbour string, to netip.Addr) (link string, via netip.Addr, ok bool) {
+func NextHops(v survey.View, from survey.Port, neighbour string, to netip.Addr) (hops []linux.NextHop) {
 	for _, e := range edgesOf(v, from.Node, to) {
 		if e.far.Node == neighbour && (from.Link == "" || from == e.near) {
-			return e.near.Link, e.next, true
+			hops = append(hops, linux.NextHop{Link: e.near.Link, Via: e.next})
 		}
 	}
-	return "", via, false
+	return hops
 }
 
 // addressOn returns an address of far that is on near's link, if it has one of to's family.

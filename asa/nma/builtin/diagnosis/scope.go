@@ -80,7 +80,7 @@ func ScopeOf(s *survey.Survey, t intent.Traffic) (Scope, error) {
 	case len(scope.Flows) == 0:
 		scope = Scope{Flows: candidates[:1]}
 		scope.Flows[0].owner = ownerOf(s, scope.Flows[0].To)
-	case !t.To.IsZero() && !t.From.Addr.IsValid() && scope.Flows[0].Packet.From.IsValid():
+	case !t.To.IsZero() && t.Routing == "" && !t.From.Addr.IsValid() && scope.Flows[0].Packet.From.IsValid():
 		f := scope.Flows[0]
 		scope.notes = append(scope.notes, fmt.Sprintf("This is about traffic from %s. From the address that %s picks by itself, %s was never reachable; name that address as the source to have it routed.",
 			f.Packet.From, f.From, f.To))
@@ -136,7 +136,7 @@ func candidatesOf(s *survey.Survey, t intent.Traffic) ([]Flow, error) {
 	if from.Err != nil {
 		return nil, unreadable(from)
 	}
-	if slices.Contains(t.Avoid, from.Name) || slices.Contains(t.Avoid, t.To.Node) {
+	if slices.Contains(t.Avoid, from.Name) && !t.To.IsZero() || slices.Contains(t.Avoid, t.To.Node) {
 		return nil, errors.New("a path cannot avoid one of its own ends")
 	}
 	sources := []*survey.Router{from}
@@ -160,16 +160,19 @@ func candidatesOf(s *survey.Survey, t intent.Traffic) ([]Flow, error) {
 		if len(s.Silent()) > 0 {
 			targets = append(targets, unseen(s, t.Family)...)
 		}
-		if t.From.IsZero() && len(all) <= maxMesh {
-			sources = all
-		}
+	}
+	if t.From.IsZero() && (t.To.IsZero() || t.Routing != "") && len(s.All()) <= maxMesh {
+		sources = s.All()
 	}
 	flows := pair(sources, targets, t)
 	if len(flows) == 0 {
 		return nil, fmt.Errorf("%s and %s have no addresses of one family to talk with", from.Name, cmp.Or(t.To.String(), "the other nodes"))
 	}
 	if !t.To.IsZero() {
-		focus := addressesOf(from, 0, false)
+		var focus []netip.Addr
+		for _, r := range sources {
+			focus = append(focus, addressesOf(r, 0, false)...)
+		}
 		for _, f := range targets {
 			focus = append(focus, f.To)
 		}
@@ -188,7 +191,7 @@ func pair(sources []*survey.Router, targets []Flow, t intent.Traffic) (flows []F
 		}
 		for _, f := range targets {
 			for _, addr := range addrs {
-				if addr.IsValid() && addr.Is4() != f.To.Is4() || f.owner == r.Name && t.To.IsZero() {
+				if addr.IsValid() && addr.Is4() != f.To.Is4() || t.To.IsZero() && (f.owner == r.Name || slices.Contains(t.Avoid, r.Name) || slices.Contains(t.Avoid, f.owner)) {
 					continue
 				}
 				f.From, f.Avoid, f.Via = r.Name, t.Avoid, t.Via

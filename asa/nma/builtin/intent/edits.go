@@ -37,6 +37,9 @@ func (r reader) edits(s sentence) ([]Edit, error) {
 		if len(nodes) == 0 {
 			nodes = []string{""}
 		}
+		if e.Peer != "" {
+			nodes = nodes[:1]
+		}
 		for _, e.Node = range nodes {
 			edits = append(edits, e)
 		}
@@ -67,6 +70,8 @@ func (r reader) edit(s sentence) (e Edit, nodes []string, err error) {
 			return e, nil, &Question{Text: fmt.Sprintf("Which address or prefix do you mean by %s?", t.text), Unknown: t.text, slot: stop}
 		case t.is(node):
 			nodes = append(nodes, t.value)
+		case t.respelt && !t.is(topic):
+			return e, nil, ask("I am not sure that you meant %q, and I change nothing that I am unsure of. Please repeat the order.", t.text)
 		case t.is(unknown) && e.Interface == "" && (s.isInterfaceAt(i) || (e.Object == Link || e.Object == Address) && s.has(node) && looksLikeName(t.text) && !strings.ContainsAny(t.text, ":/")):
 			e.Interface = t.text
 		case t.is(unknown) && (looksLikeName(t.text) || s.at(i-1).is(on, via)):
@@ -75,6 +80,15 @@ func (r reader) edit(s sentence) (e Edit, nodes []string, err error) {
 			if err := e.take(s, i); err != nil {
 				return e, nil, err
 			}
+		}
+	}
+	if e.Object == Link && len(nodes) >= 2 && nodes[0] != nodes[1] && s[:slices.IndexFunc(s, func(t token) bool { return t.value == nodes[1] })].has(between, to) && s.about(Interfaces) {
+		// "The link between r1 and r2". An answer may add one end again, with its interface.
+		if e.Peer = nodes[1]; nodes[len(nodes)-1] == e.Peer && len(nodes) > 2 {
+			e.Peer, nodes[0] = nodes[0], e.Peer
+		}
+		if slices.ContainsFunc(nodes[2:], func(n string) bool { return n != nodes[0] && n != e.Peer }) {
+			return e, nil, ask("A link has two ends. Please give one change at a time.")
 		}
 	}
 	if s.has(fallback) && e.Object == Route && !e.Prefix.IsValid() {
@@ -141,7 +155,7 @@ func (e *Edit) take(s sentence, i int) (err error) {
 		e.Metric, err = whole(t, "metric", 0, maxCount)
 	case t.is(number) && e.Object == Link && s.has(mtu) && e.MTU == 0:
 		e.MTU, err = whole(t, "MTU", minMTU, maxMTU)
-	case t.isEdit(), t.is(topic, here, from, to, and, on, via, dev, port, mtu, bytes, metric, fallback, blackhole, forwarding, traffic),
+	case t.isEdit(), t.is(between) && e.Object == Link, t.is(topic, here, from, to, and, on, via, dev, port, mtu, bytes, metric, fallback, blackhole, forwarding, traffic),
 		t.is(up, down, works) && (e.Object == Link || e.Object == Forwarding):
 	default:
 		return ask("I do not understand %q there, and I change nothing that I am unsure of. Please repeat the order without it.", t.text)
@@ -174,7 +188,7 @@ func (e *Edit) complete() error {
 	switch {
 	case needsPrefix && !e.Prefix.IsValid():
 		return askFor(to, fmt.Sprintf("Which prefix is the %s for?", e.Object))
-	case e.Interface == "" && (e.Object == Link || e.Object == Address && e.Verb == Create):
+	case e.Interface == "" && (e.Object == Link && e.Peer == "" || e.Object == Address && e.Verb == Create):
 		return askFor(dev, "On which interface?")
 	case e.Object == Link && e.State == "" && e.MTU == 0:
 		return askFor(mtu, "What should change: its state (up or down) or its MTU (a number)?")

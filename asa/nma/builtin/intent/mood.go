@@ -1,6 +1,9 @@
 package intent
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // mood is what a request orders, as opposed to what it asks or complains of.
 type mood struct {
@@ -36,33 +39,44 @@ func (s sentence) asksAt(i int) bool {
 	if p := before.index(polite); p >= 0 && !before[p:].has(asks, show) && !s[0].says("how", "what", "when", "why") {
 		return false
 	}
-	return before.has(asks, show) || s[0].is(verb) || s[0].says("should", "when") || s[len(s)-1].says("?") && !s.has(polite)
+	return before.has(asks, show) || s[0].is(verb) && s[0].after != "you" || s[0].says("should", "when") || s[len(s)-1].says("?") && !s.has(polite)
 }
 
 // moodOf finds the orders in a sentence, and asks about any that is negated,
 // conditional or beyond the agent.
 func moodOf(s sentence) (mood, error) {
-	m := mood{readOnly: s.has(readOnly)}
+	var m mood
+	for i, t := range s {
+		// "No changes were made; please repair it" tells what has been.
+		m.readOnly = m.readOnly || t.is(readOnly) && !(t.says("no changes") && s[i:].has(repair))
+	}
 	for _, clause := range s.clauses() {
 		m.question = m.question || clause.asksAt(len(clause)-1)
-		if i := clause.negation(); i >= 0 {
-			if !s.has(diagnose, asks) || !clause[i:].has(repair) {
+		if i := clause.negation(); i >= 0 && clause.narrates(i) {
+			continue
+		} else if i >= 0 {
+			applies := slices.ContainsFunc(clause[i:], func(t token) bool { return t.is(repair) || t.says("apply", "touch", "change") })
+			if !applies || !s.has(diagnose, asks) && !s.has(show) && !(s.has(reach) && s.index(not) < s.index(dont)) {
 				return m, ask("I do not act on a negation. What should I do? %s", examples)
 			}
 			m.readOnly = true // "find out why, but do not fix it"
 			continue
 		}
 		for i, t := range clause {
-			if clause.ordersAt(i) && !clause.asksAt(i) {
-				m.orders = append(m.orders, t)
+			if !clause.ordersAt(i) || clause.asksAt(i) || clause.namesEventAt(i) {
+				continue
 			}
+			if clause.curesAt(i, s.has(reach) && s.has(trouble, not) && !s.has(topic)) {
+				t.class = repair
+			}
+			m.orders = append(m.orders, t)
 		}
 	}
 	if i := m.orders.index(unsupported); i >= 0 {
 		return m, ask("I cannot %q. What else should I do? %s", m.orders[i].text, examples)
 	}
 	if len(m.orders) > 0 && !m.readOnly {
-		if t, ok := s.condition(); ok {
+		if t, ok := s.condition(len(m.orders.without(repair)) == 0); ok {
 			return m, ask("I cannot honour a condition (%q). What should I do now, without it?", t.text)
 		}
 	}
@@ -76,8 +90,26 @@ func (s sentence) ordersAt(i int) bool {
 	t := s[i]
 	lead := s[:i].without(polite, on, node, here, and, wish, yes, family)
 	switch {
-	case t.says("fixing", "repairing", "restoring"):
-		return s[:i].has(polite) // "would you mind fixing", but not "we are fixing"
+	case t.told && t.isOrder():
+		return false
+	case t.is(repair) && s.at(i-1).says("to"): // "I want you to fix it", but not "the vendor is going to"
+		return s[:i].has(wish, polite, diagnose) || slices.ContainsFunc(s[:i], func(t token) bool {
+			return t.says("time", "approval", "permission", "free", "authorized", "authorised")
+		})
+	case t.says("better", "best", "faster", "fastest", "quickest", "lowest"): // not "best regards"
+		return s[i:].has(traffic, topic, trouble) && !s.has(repair) || s[:i].has(wish)
+	case t.says("keep", "monitor") && (strings.HasSuffix(s.at(i+1).text, "ing") && !s.at(i+1).is(diagnose, reach) || s.at(i+1).says("posted", "updated", "informed", "shows", "says")):
+		return false
+	case t.is(repair) && (t.isNoun() || s.at(i-1).is(verb) || s.at(i-1).says("should") && i > 1):
+		return false // "the fix failed", "Bob will fix it"
+	case t.is(repair) && (strings.HasSuffix(strings.ToLower(t.text), "ing") && !strings.Contains(t.text, " ") || t.says("a fix", "remediation")):
+		return s[:i].has(polite, wish) || t.says("remediation") && i == 0 // "would you mind fixing", but not "we are fixing"
+	case t.says("correct", "handle", "recover", "heal", "resolve", "sort"):
+		return len(lead) == 0 || s.at(i-1).is(polite, and, to, wish) // not "looks correct" or "names resolve"
+	case t.says("fixed", "repaired", "restored", "resolved", "sorted"):
+		// "I need it fixed" and "it needs to be fixed", but not "it should be fixed by now".
+		wanted := s[:i].has(wish, polite) && !s[:i].has(verb) || t.after == "be" && (s.has(polite) || !s[:i].has(verb, unknown))
+		return wanted && !s[:i].has(diagnose, show, asks, not) && !s.at(i-1).says("should")
 	case t.is(repair, optimize):
 		return true
 	case t.says("stays", "stay", "remains", "remain"):
@@ -91,10 +123,27 @@ func (s sentence) ordersAt(i int) bool {
 		return t.says("route") && len(lead) == 0 && s[i:].has(via, avoid) && !s.has(trouble, not, verb)
 	case t.is(blackhole):
 		return len(lead) == 0
+	case t.is(advertise):
+		return t.says("advertise", "announce") && len(lead) == 0
 	case t.isEdit():
 		return len(lead.without(topic)) == 0 // "ip route add"
 	}
 	return t.is(assure, connect, unsupported) && len(lead) == 0
+}
+
+// namesEventAt reports whether the verb at i is only the subject of a tale or a
+// label, as in "restart of r2 didn't help" and "Update: r1 is down".
+func (s sentence) namesEventAt(i int) bool {
+	next := s[i+1:].without(on, node, number).at(0)
+	return next.says("didnt", "did", "was", "has", "hasnt", "failed", "broke", "caused") && (i == 0 || !s[i].is(repair)) && (!s[i].is(repair) || !next.says("failed")) ||
+		s[i].is(set, add) && s.at(i+1).says(":")
+}
+
+// curesAt reports whether the verb at i is aimed at the trouble itself, as in "stop the packet loss".
+func (s sentence) curesAt(i int, afterComplaint bool) bool {
+	object := s[i+1:].without(traffic, polite).at(0)
+	cures := object.is(trouble) || afterComplaint && object.is(stop) && !s[i].says("stop", "kill", "undo")
+	return s[i].says("stop", "eliminate", "clear", "remove", "get rid of", "kill", "undo") && cures && !s.has(topic)
 }
 
 // negation returns the index of a negative word that is not a complaint, or -1.
@@ -123,9 +172,18 @@ func (s sentence) negation() int {
 	return -1
 }
 
+// narrates reports whether the negation at i tells what has happened, as in "I
+// didn't change anything". Such a clause orders nothing, and forbids nothing.
+func (s sentence) narrates(i int) bool {
+	told := s[i].says("didnt", "havent", "hasnt", "wasnt", "couldnt", "nothing", "nobody") || s[i].says("not") && s.at(i-1).says("did", "have", "has", "was", "could")
+	told = told || s[i].says("no") && s.at(i+1).says("change") && !s.has(polite) // "rebooted it, no change"
+	return told && !s[:i].has(wish, assure, polite, repair) && !s.at(i-1).says("rather") && !slices.ContainsFunc(s[i:], func(t token) bool { return t.is(polite, wish) || t.says("ask", "say", "tell") })
+}
+
 // condition finds a word that limits an order. A time or cause in a
 // complaint ("after the upgrade r1 lost r4") limits nothing.
-func (s sentence) condition() (token, bool) {
+// Nor does the fault itself limit a repair ("if r1 cannot reach r4, fix it").
+func (s sentence) condition(repairing bool) (token, bool) {
 	for n, clause := range s.clauses() {
 		if i := clause.index(except); i >= 0 {
 			return clause[i], true
@@ -139,11 +197,25 @@ func (s sentence) condition() (token, bool) {
 		// The clause is a complaint, or leads up to one.
 		complains := clause.has(trouble, not, down, works) && clause.has(node, address, reach) || n == 0 && s.has(trouble, not, down)
 		history := !ordering && complains && !clause[i].says("if", "once", "wait", "tomorrow", "tonight", "later")
-		if !indirect && !history {
+		rest := clause[i+1:]
+		// Now is before anything, and a courtesy is no condition.
+		met := clause[i].says("before") && !slices.ContainsFunc(rest, token.isOrder) && clause[:i].has(repair, wish) && !rest.has(number, hedge, node) ||
+			rest.at(0).after == "you" && slices.ContainsFunc(rest, func(t token) bool { return t.says("chance", "time", "moment", "minute", "sec", "second", "free") }) ||
+			repairing && clause[i].says("if") && rest.has(trouble, not, down) && !rest.has(hedge, unknown) && len(s.ends()) <= 2 && len(rest.ends()) != 1
+		if !indirect && !history && !met {
 			return clause[i], true
 		}
 	}
 	return token{}, false
+}
+
+// ends returns the nodes and addresses that a sentence names, each once.
+func (s sentence) ends() (names []string) {
+	for _, t := range s.only(node, address) {
+		names = append(names, strings.ToLower(t.text))
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // kind decides what a sentence asks for; it is empty if nothing is clear.
@@ -163,13 +235,17 @@ func (m mood) kind(s sentence) Kind {
 		return Optimize
 	case orders.has(repair) && editing:
 		return ""
+	case editing && s.about(Sessions) && s.has(works, up) && orders.at(0).says("bring"):
+		return Repair // "bring the BGP session back up"
+	case editing && s.about(Sessions):
+		return ""
 	case editing && s.has(works) && (s.has(traffic, reach) || ends == 2 && !s.has(unknown)) && orders.at(0).says("bring"):
 		return Repair // "bring connectivity to r4 back"
 	case editing && (!isPath || !orders.has(add, set) || s.has(mtu) || s.about(Filters)):
 		return Change
 	case orders.has(topic) && !s.has(traffic, from, between, avoid):
 		return Change // "route 10.9.0.0/24 via r2"
-	case editing, orders.has(connect, topic), len(orders) > 0 && steered:
+	case editing, orders.has(connect, topic), len(orders) > 0 && steered, !m.question && !m.readOnly && s.at(0).says("get") && steered:
 		return Path
 	case len(orders) > 0:
 		return Repair
@@ -185,6 +261,10 @@ func (m mood) enquiry(s sentence, ends int) Kind {
 	switch {
 	case s.has(add, remove, raise, lower, block, unblock, unsupported) && !complaint && !s.about(Changes):
 		return "" // "should I shut eth1?"
+	case s.about(Sessions) && s.has(down, advertise, diagnose) && !s.has(show):
+		return Diagnose
+	case ends == 1 && s.asksForNeighbours(), s.about(Counters) && ends < 2 && !s.has(traffic, reach, not):
+		return Query
 	case onlyNodes && (ends < 2 || s.has(show)), s.about(Topology) && ends == 0 && !s.has(trouble, not, down):
 		return Query
 	case s.about(Changes) && !s.has(not, reach), listing && !complaint && !s.has(traffic, between) && (ends < 2 || !s.has(from, diagnose)):

@@ -129,6 +129,7 @@ type Edit struct {
 	Object    Object
 	Node      string // empty: the node that was asked
 	Interface string
+	Peer      string       // the node at the far end of a link
 	Prefix    netip.Prefix // the address, or the destination of a route or filter
 	Source    netip.Prefix // of a filter
 	Via       End          // a route's next hop

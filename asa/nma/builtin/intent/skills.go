@@ -21,13 +21,13 @@ func skills() []skill {
 	flow := []string{"from", "to", "family", "protocol", "port", "size", "avoid", "via"}
 	edit := []string{"node", "interface", "prefix", "next-hop", "blackhole", "metric", "source", "protocol", "port", "changes"}
 	path := []string{"from", "to", "family", "avoid", "via"}
-	const topics = "target-resource is interfaces, addresses, routes, neighbours, counters, rules, filters, topology, changes or summary."
+	const topics = "target-resource is interfaces, addresses, routes, neighbours, counters, rules, filters, sessions, topology, changes or summary."
 	const ends = "target-resource is the destination, a node or an address, or connectivity with the constraint to."
 	return []skill{
 		{a2u.Query, "Query", "Reads the state of this node or of others. " + topics, view},
 		{a2u.Report, "Report", "Reads the state of every node. " + topics, view},
-		{a2u.Diagnose, "Diagnose reachability", "Finds why traffic is lost, and changes nothing. " + ends + " network checks every pair of nodes.", flow},
-		{a2u.Remediate, "Repair reachability", "Finds why traffic is lost and proposes the smallest repair. " + ends + " network checks every pair of nodes.", flow},
+		{a2u.Diagnose, "Diagnose reachability", "Finds why traffic is lost, and changes nothing. " + ends + " network checks every pair of nodes, and sessions, bgp or ospf the routing sessions too.", flow},
+		{a2u.Remediate, "Repair reachability", "Finds why traffic is lost and proposes the smallest repair. " + ends + " network checks every pair of nodes, and sessions, bgp or ospf the routing sessions too.", flow},
 		{a2u.Create, "Create", "Proposes a new object. target-resource is address, route, filter, path or changes.", slices.Concat(edit, path)},
 		{a2u.Modify, "Modify", "Proposes a change. target-resource is route, link, forwarding, path or changes.", slices.Concat(edit, path, []string{"state", "mtu"})},
 		{a2u.Delete, "Delete", "Proposes a removal. target-resource is address, route, filter or changes.", edit},

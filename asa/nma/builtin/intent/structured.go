@@ -172,11 +172,11 @@ func (r reader) structuredView(target string, c constraints, wide bool) (v View,
 	}
 	switch t := lexicon()[target]; {
 	case t.is(topic):
-		v.Topics = []Topic{Topic(t.value)}
+		v.Topics, v.Routing = []Topic{Topic(t.value)}, strings.TrimPrefix(scan(target, nil).routing(), AnyRouting)
 	case target == "" || t.is(report, network):
 		v.Topics = []Topic{Summary}
 	default:
-		return v, fmt.Errorf("there is no target-resource %.80q to query; use interfaces, addresses, routes, neighbours, counters, rules, filters, topology, changes or summary", target)
+		return v, fmt.Errorf("there is no target-resource %.80q to query; use interfaces, addresses, routes, neighbours, counters, rules, filters, sessions, topology, changes or summary", target)
 	}
 	if slices.Equal(c.Nodes, []string{"all"}) {
 		c.Nodes, wide = nil, true
@@ -195,6 +195,9 @@ func (r reader) structuredTraffic(target string, c constraints, kind Kind) (t Tr
 		MaxLoss: c.MaxLoss, MaxDelay: time.Duration(c.MaxDelay * float64(time.Millisecond)),
 	}
 	_, isNode := findNode(target, r.nodes)
+	if !isNode && lexicon()[target].about(Sessions) {
+		t.Routing, target = scan(target, nil).routing(), "network"
+	}
 	general := !isNode && (target == "" || lexicon()[target].is(traffic, network))
 	switch {
 	case !general && c.To != "" && !strings.EqualFold(c.To, target):

@@ -1,7 +1,9 @@
 package intent
 
 import (
+	"cmp"
 	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +18,12 @@ type token struct {
 	value  string // a node's name, a topic or a protocol
 	number float64
 	prefix netip.Prefix
+	// after is the word before it, in lower case, though that be filler.
+	after string
+	// told is set if someone is its subject, as in "I just shut eth1". That orders nothing.
+	told bool
+	// respelt is set if the word was not typed as the lexicon has it.
+	respelt bool
 }
 
 func (t token) is(classes ...class) bool { return slices.Contains(classes, t.class) }
@@ -23,6 +31,11 @@ func (t token) says(words ...string) bool {
 	return slices.Contains(words, strings.ToLower(t.text))
 }
 func (t token) about(subject Topic) bool { return t.class == topic && t.value == string(subject) }
+
+// isNoun reports whether an article or a possessive goes before: "the fix" orders nothing.
+func (t token) isNoun() bool {
+	return slices.Contains([]string{"the", "your", "our", "my", "their", "his", "her", "last", "latest", "recent", "previous", "earlier", "any", "whose", possessive}, t.after)
+}
 
 // sentence is a run of tokens.
 type sentence []token
@@ -53,9 +66,13 @@ func (s sentence) without(classes ...class) sentence {
 func scan(text string, nodes []string) sentence {
 	words := split(text, nodes)
 	var s sentence
+	var previous token
 	for len(words) > 0 {
 		t, n := nextToken(words, nodes)
-		words = words[n:]
+		t.after = strings.ToLower(previous.text)
+		t.told = previous.says("i", "we", "they", "he", "she", "ive", "weve", "someone", "somebody") ||
+			previous.told && previous.is(filler) && !strings.HasSuffix(t.after, " to")
+		words, previous = words[n:], t
 		last := s.at(len(s) - 1)
 		if unit, ok := timeUnit(t.text); ok && !t.is(node) {
 			count := 1.0 // "in the last hour"
@@ -65,6 +82,15 @@ func scan(text string, nodes []string) sentence {
 			t = token{class: duration, text: t.text, number: count * float64(unit)}
 		}
 		switch {
+		case t.says(possessive), t.says(":") && last.is(from, to, on, via, port, protocol): // "Source: r1"
+		case t.says("from") && last.says("reply", "replies", "response", "responses", "answer", "answers"):
+			s = append(s, token{class: to, text: t.text})
+		case t.says("by") && last.is(reached):
+			s = append(s, token{class: from, text: t.text})
+		case t.says("off") && s.has(traffic) && len(words) > 0 && slices.Contains(nodes, words[0]): // "get the traffic off r3"
+			s = append(s, token{class: avoid, text: t.text})
+		case t.says("offline") && s.without(polite).at(0).is(set): // "take eth1 offline"
+			s = append(s, token{class: down, text: t.text})
 		case t.says("%", "percent") && last.is(number):
 			s[len(s)-1].class = percent
 		case t.is(via) && last.is(not, dont):
@@ -106,14 +132,25 @@ func nextToken(words, nodes []string) (t token, length int) {
 		t.class, t.number = number, n
 	} else if strings.Trim(word, punctuation+"-") == "" {
 		t.class = stop
+	} else if patterns().time.MatchString(word) {
+		t.class = number
+	} else if patterns().reference.MatchString(word) || !strings.ContainsFunc(word, isAlphanumeric) && word != "%" {
+		t.class = filler
+	} else if meant, ok := respell(word, nodes); ok {
+		t, t.text, t.respelt = meant, cmp.Or(meant.text, word), true
 	}
 	return t, 1
 }
 
+func isAlphanumeric(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+
+// possessive is the word that "'s" becomes.
+const possessive = "'s"
+
 // isArticle tells "a route" from a node named a.
 func isArticle(words []string) bool {
-	return strings.EqualFold(words[0], "a") && len(words) > 1 &&
-		lexicon()[strings.ToLower(words[1])].is(topic, traffic, trouble, filler, fallback, blackhole, report, optimize, repair, diagnose)
+	return strings.EqualFold(words[0], "a") && len(words) > 1 && !strings.ContainsAny(words[1], punctuation+"'0123456789") &&
+		lexicon()[strings.ToLower(words[1])].is(unknown, topic, traffic, trouble, filler, fallback, blackhole, report, optimize, repair, diagnose)
 }
 
 func findNode(word string, nodes []string) (string, bool) {
@@ -147,20 +184,24 @@ const punctuation = ".,;:!?"
 
 // split cuts text into words and marks of punctuation.
 func split(text string, nodes []string) []string {
-	text = strings.NewReplacer(
+	plain := strings.NewReplacer(
 		"\ufeff", "", "\u200b", "", "’", "'", "‘", "'", "“", " ", "”", " ", `"`, " ", "`", " ", "(", " ", ")", " ",
 		"<->", " to ", "-->", " to ", "->", " to ", "=>", " to ", "→", " to ", "↔", " to ", "&", " and ",
 		"—", " , ", "–", " , ", "…", " . ", "...", " . ", ",", " , ", ";", " ; ", "?", " ? ", "!", " ! ", "%", " % ", "=", " ",
-	).Replace(text)
+		"<>", " to ", "<=>", " to ", "⇒", " to ", "➜", " to ", " > ", " to ", "|", " , ", "*", " ", "\r", "", "][", "] [", " + ", " and ",
+	)
 	var words []string
 	for line := range strings.Lines(text) {
+		line = plain.Replace(retell(line, nodes))
 		// A line that begins with a preposition continues the one before.
 		fields := strings.Fields(line)
 		if len(words) > 0 && len(fields) > 0 && !lexicon()[strings.ToLower(fields[0])].is(from, to, on, via, node) {
 			words = append(words, ",")
 		}
 		for _, field := range fields {
-			field = strings.Trim(field, "'")
+			if field = strings.Trim(field, "'"); !strings.Contains(field, "]:") || strings.HasSuffix(field, ":") { // but not [fd00::4]:80
+				field = strings.Trim(strings.Replace(field, "]:", ":", 1), "[]{}<>")
+			}
 			word := field
 			if _, err := parsePrefix(word); err != nil {
 				word = strings.TrimRight(field, ".:'")
@@ -183,13 +224,19 @@ func splitWord(word string, nodes []string) []string {
 	if _, err := parsePrefix(word); err == nil || isNode(word) {
 		return []string{word}
 	}
+	if u, err := url.Parse(word); err == nil && (u.Scheme == "http" || u.Scheme == "https") {
+		if _, err := parsePrefix(u.Hostname()); err != nil && !isNode(u.Hostname()) {
+			return nil // a link to a ticket, say
+		}
+		return []string{u.Hostname(), "port", cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])}
+	}
 	if ap, err := netip.ParseAddrPort(word); err == nil {
 		return []string{ap.Addr().String(), "port", strconv.Itoa(int(ap.Port()))}
 	}
 	plain := strings.ReplaceAll(word, "'", "")
 	if len(word) > 2 && strings.EqualFold(word[len(word)-2:], "'s") {
 		if _, known := lexicon()[strings.ToLower(plain)]; !known {
-			return []string{word[:len(word)-2]}
+			return []string{word[:len(word)-2], possessive}
 		}
 	}
 	for i, r := range word {
@@ -208,6 +255,10 @@ func splitWord(word string, nodes []string) []string {
 			return []string{left, "port", right}
 		case lexicon()[strings.ToLower(right)].is(protocol):
 			return []string{right, "port", left}
+		case r == '-' && strings.EqualFold(left, "auto"):
+			return []string{right}
+		case r != '-' && lexicon()[strings.ToLower(left)].is(from, to, diagnose, repair): // "src:r1", "diagnose/fix"
+			return []string{left, right}
 		case r == '-' && lexicon()[strings.ToLower(right)].is(bytes):
 			return []string{left, right}
 		}

@@ -15,7 +15,7 @@ type mention struct {
 
 // traffic reads which traffic a sentence is about.
 func (r reader) traffic(s sentence, kind Kind) (Traffic, error) {
-	var t Traffic
+	t := Traffic{Routing: s.routing()}
 	var mentions []mention
 	for i, tok := range s {
 		var err error
@@ -47,15 +47,48 @@ func (r reader) traffic(s sentence, kind Kind) (Traffic, error) {
 	if s.has(avoid) && len(t.Avoid) == 0 {
 		return t, askFor(avoid, "Which node should the traffic avoid?")
 	}
+	// Of many names, the pair is the one that a clause puts together; the rest is chatter.
+	if len(mentions) > 2 {
+		pairs := slices.DeleteFunc(s.clauses(), func(c sentence) bool { return len(c.ends()) < 2 })
+		if len(pairs) == 1 && len(pairs[0].ends()) == 2 && !slices.ContainsFunc(s.clauses(), func(c sentence) bool { return len(c.ends()) == 1 && c.has(reach, to, from, and, repair) }) {
+			mentions = slices.DeleteFunc(mentions, func(m mention) bool {
+				return !slices.ContainsFunc(pairs[0], func(t token) bool {
+					return t.is(node) && t.value == m.Node || t.is(address) && t.prefix.Addr() == m.Addr
+				})
+			})
+		}
+	}
+	// In "r4 does not advertise 10.0.0.4 to r1", the traffic goes the other way.
+	if i := s.index(advertise); i >= 0 && len(mentions) > 0 {
+		mentions = s.advertised(i)
+	}
 	if err := t.setEnds(mentions); err != nil {
 		return t, err
 	}
 	// "Is anything wrong?" and "fix the network" name no destination and need none.
-	whole := (s.has(network, everywhere) || s.has(asks, verb) && s.has(trouble, diagnose) && !s.has(reach, traffic)) && !s.has(unknown)
+	whole := (s.has(network, everywhere) || s.has(asks, verb) && s.has(trouble, diagnose) && !s.has(reach, traffic)) && !s.has(unknown) ||
+		t.Routing != "" || len(mentions) == 0 && !s.has(unknown) && slices.ContainsFunc(s, func(t token) bool { return t.says("faults", "problems", "issues") })
 	if t.To.IsZero() && (!whole || kind != Diagnose && kind != Repair) {
 		return t, askFor(to, `Which traffic do you mean? Name its destination, a node or an address, or say "from NODE to ADDRESS".`)
 	}
 	return t, nil
+}
+
+// advertised returns the ends of the traffic that the advertisement at i would draw.
+func (s sentence) advertised(i int) []mention {
+	origin := mention{role: to}
+	var listener []mention
+	for j, t := range s {
+		switch {
+		case t.is(address):
+			origin.End = End{Addr: t.prefix.Addr()}
+		case t.is(node) && (j > i && s.at(j-1).is(to) || s.roleAt(j) == from && !s.at(j-1).is(from)):
+			listener = []mention{{End{Node: t.value}, from}}
+		case t.is(node) && origin.IsZero():
+			origin.Node = t.value
+		}
+	}
+	return append(listener, origin)
 }
 
 // mentioned adds an end, unless it repeats one or is the address of the node
@@ -85,7 +118,7 @@ func mentioned(mentions []mention, m mention, previous token) []mention {
 // roleAt says what part a name at i would play.
 func (s sentence) roleAt(i int) class {
 	before, after := s.at(i-1), s[i+1:].without(verb, not, dont, wish).at(0)
-	if before.is(topic) { // "to address 10.0.0.4"
+	if before.is(topic) && !before.about(Sessions) { // "to address 10.0.0.4"
 		before = s.at(i - 2)
 	}
 	switch {
@@ -95,6 +128,8 @@ func (s sentence) roleAt(i int) class {
 		return from
 	case before.is(and, stop, node) && !before.says(".", ";", "?") && i > 1 && s[:i].without(and, stop, node).last().is(via, avoid) && after.is(stop, and, node, via, avoid):
 		return s[:i].without(and, stop, node).last().class
+	case before.is(reach) && s.at(i+1).is(to) && s.at(i+2).is(node, address): // "pings r3 to r1 fail"
+		return from
 	case before.is(to, reach) && !before.says("for"):
 		return to
 	case s.at(i - 1).is(and): // the second of a pair
@@ -115,7 +150,7 @@ func (s sentence) wantsNameAt(i int) bool {
 	role, bothNamed := s.roleAt(i), len(s.only(node, address, here)) >= 2
 	if looksLikeName(word) { // unless it is an aside, such as a ticket's number
 		aside := !s.at(i-1).is(and, node, address) && !s.at(i+1).is(and) && (role == unknown || i < s.index(node, address) && s.at(i+1).is(stop))
-		return !bothNamed || !aside
+		return !bothNamed && !isPriority(word) || !aside
 	}
 	if looksLikeProse(word) {
 		return false
@@ -130,6 +165,9 @@ func (s sentence) wantsNameAt(i int) bool {
 	return role != unknown || s.at(i-1).is(and, connect) && s.has(between, connect, node) || s.at(i+1).is(and) && s.at(i+2).is(node) ||
 		predicate.is(reached, trouble, down, connect) && !s.has(node, address)
 }
+
+// isPriority reports whether a word is like a ticket's "P2".
+func isPriority(word string) bool { return len(word) == 2 && word[0] == 'P' && word[1] <= '5' }
 
 // qualify reads the token at i as a protocol, a port, a size or a limit.
 func (t *Traffic) qualify(s sentence, i int, kind Kind) error {
@@ -195,7 +233,7 @@ func (t *Traffic) setEnds(mentions []mention) error {
 		if a.role == b.role && a.role != unknown {
 			return ask("I follow one flow at a time. From where to where?")
 		}
-		if a.role == to || a.role != from && (b.role == from || b.role == on) {
+		if a.role == to || a.role != from && (b.role == from || b.role == on && (b.Node != "" || a.Addr.IsValid())) {
 			a, b = b, a
 		}
 		t.From, t.To = a.End, b.End

@@ -27,14 +27,24 @@ func (r reader) view(s sentence) (View, error) {
 			return v, ask("I cannot leave things out (%q). What should I show?", t.text)
 		case t.is(unknown) && s.isInterfaceAt(i) && v.Interface == "":
 			v.Interface = t.text
-		case t.is(unknown) && t.says("bgp", "ospf", "isis"):
-			return v, ask("I read the kernel, not %s. What else should I show?", t.text)
+		case t.is(unknown) && t.says("isis", "is-is", "rip", "ldp", "bfd"):
+			return v, ask("I read BGP and OSPF, not %s. What else should I show?", t.text)
 		case t.is(unknown) && (looksLikeName(t.text) || !looksLikeProse(t.text) && !s.has(node, here, everywhere) && (s.at(i-1).is(on, from, to, topic, verb) || s.at(i+1).is(topic))):
 			return v, r.unknownName(t.text)
 		}
 	}
 	if slices.Contains(v.Topics, Changes) { // "which routes changed?"
 		v.Topics = []Topic{Changes}
+	}
+	if s.asksForNeighbours() {
+		v.addTopic(Neighbours)
+	}
+	if slices.Contains(v.Topics, Sessions) {
+		v.Routing = strings.TrimPrefix(s.routing(), AnyRouting)
+		if s.about(Routes) && !s.has(and) { // "BGP routes"
+			v.Topics, v.Routing = []Topic{Routes}, ""
+		}
+		v.Topics = slices.DeleteFunc(v.Topics, func(t Topic) bool { return t == Neighbours || t == Topology }) // "BGP neighbours"
 	}
 	if len(v.Topics) > 1 && !s.has(and) && !s[:len(s)-1].has(stop) { // "the address of interface eth1"
 		v.Topics = slices.DeleteFunc(v.Topics, func(t Topic) bool { return t == Interfaces || t == Topology })
@@ -47,6 +57,26 @@ func (r reader) view(s sentence) (View, error) {
 	wide := s.has(report) || v.Topics[0] == Topology || v.Topics[0] == Changes || v.Prefix.IsValid() && v.Topics[0] == Addresses
 	v.AllNodes = len(v.Nodes) == 0 && (v.AllNodes || wide && !s.has(here))
 	return v, nil
+}
+
+// asksForNeighbours reports whether a sentence is like "what is r2 connected to?".
+func (s sentence) asksForNeighbours() bool {
+	return s.at(0).says("who", "what", "whats", "which") && slices.ContainsFunc(s, func(t token) bool { return t.says("connected") }) && !s.has(not)
+}
+
+// routing returns the routing protocol that a sentence is about, [AnyRouting] or "".
+func (s sentence) routing() (name string) {
+	for _, t := range s {
+		switch text := strings.ToLower(t.text); {
+		case t.about(Sessions) && strings.HasSuffix(text, "bgp"):
+			return "bgp"
+		case t.about(Sessions) && strings.HasPrefix(text, "ospf"):
+			return "ospf"
+		case t.about(Sessions) && !s.has(protocol), t.is(advertise): // not an SSH session
+			name = AnyRouting
+		}
+	}
+	return name
 }
 
 func (v *View) addTopic(t Topic) {

@@ -39,7 +39,7 @@ func FromWords(text string, answers, nodes []string) (Request, error) {
 // Familiar reports whether every word of a text is in the lexicon or names one
 // of the nodes, so that knowing more nodes could not change its meaning.
 func Familiar(text string, nodes []string) bool {
-	return len(text) > MaxText || !scan(text, nodes).has(unknown)
+	return len(text) > MaxText || !slices.ContainsFunc(scan(text, nodes), func(t token) bool { return t.is(unknown) || t.respelt })
 }
 
 func ask(format string, args ...any) error {
@@ -78,6 +78,8 @@ func (r reader) amend(asked sentence, q *Question, answer sentence) sentence {
 		}
 		// "Fix it": the answer brings the verb, and the request the traffic.
 		return slices.Concat(answer, sentence{{class: stop}}, asked.only(node, address, here, from, to, between, and, reach, protocol, port, number))
+	case q.Text == "" && len(bare) <= 3 && bare.has(unknown) && len(bare.withoutInterfaces().without(node, on)) == 0: // which of two links
+		return slices.Concat(asked.trimmed(), bare.only(node), sentence{{class: dev}}, bare.only(unknown))
 	case q.slot != stop && bare.at(0).is(node, address, here, number, unknown) && len(bare) == 1:
 		return slices.Concat(asked.trimmed(), sentence{{class: q.slot}}, bare)
 	case q.slot != stop:

@@ -39,7 +39,7 @@ func describe(r intent.Request, err error) string {
 	add("via", t.Via)
 	add("all=", v.AllNodes)
 	for _, e := range r.Edits {
-		add("", e.Verb, e.Object, e.Node, e.Interface, e.Prefix, e.Via, e.Metric, e.State, e.MTU, e.Family, e.Protocol, e.Port)
+		add("", e.Verb, e.Object, e.Node, e.Peer, e.Interface, e.Prefix, e.Via, e.Metric, e.State, e.MTU, e.Family, e.Protocol, e.Port)
 		add("from=", e.Source)
 		add("blackhole=", e.Blackhole)
 	}

@@ -76,7 +76,7 @@ const (
 	NoAnswer                         // nobody on the wire has Addr
 	BadNeighbour                     // Object is the entry
 	Duplicate                        // Port and Far both have Addr
-	Impaired                         // Object is the queueing discipline
+	Impaired                         // Object is the queueing discipline, or what drops ARP
 	Narrow                           // Port's MTU is below Size
 	Astray                           // the packet takes a way that it should not
 )

@@ -19,6 +19,9 @@ func (s *Survey) Assign(addr netip.Addr, node string) { s.assigned = with(s.assi
 // Assigned returns the node that [Survey.Assign] has named for an address, or "".
 func (s *Survey) Assigned(addr netip.Addr) string { return s.assigned[addr] }
 
+// Told reports whether the survey holds anything that the routers did not say.
+func (s *Survey) Told() bool { return len(s.distrusted)+len(s.assigned) > 0 }
+
 // unfit says why a wire that may carry packets now is not to be relied on, or returns "".
 func (v View) unfit(near, far Port) string {
 	is := func(named, p Port) bool { return named == p || named == Port{Node: p.Node} || named == Port{} }

@@ -29,6 +29,9 @@ func (v View) cross(near Port, next netip.Addr, p linux.Packet) (Port, *Stop) {
 		return far, stop
 	}
 	entry := v.neighbour(near, next)
+	if stop := cmp.Or(v.mutesARP(near, entry), v.mutesARP(far, entry)); stop != nil && next.Is4() {
+		return far, stop
+	}
 	switch {
 	case len(holders) > 1 && !v.past:
 		return far, &Stop{Kind: Duplicate, Port: holders[0], Far: holders[1], Addr: next,
@@ -115,6 +118,27 @@ func (v View) neighbour(p Port, addr netip.Addr) linux.Neighbour {
 	return linux.Neighbour{State: "none"}
 }
 
+// mutesARP finds what has dropped ARP on a port's router since the baseline. One
+// with conditions is blamed only if the neighbour's entry bears that out.
+func (v View) mutesARP(p Port, entry linux.Neighbour) *Stop {
+	if p.Link == "" || v.lenient || entry.Permanent() {
+		return nil
+	}
+	for _, o := range v.Of(p.Node).Objects(linux.KindChain, linux.KindFilter) {
+		var drops bool
+		switch o := o.(type) {
+		case linux.Chain:
+			drops = o.Family == linux.ARP && o.Drop
+		case linux.Filter:
+			drops = o.Family == linux.ARP && o.Verdict == "drop" && (len(o.Matches)+len(o.Unknown) == 0 || entry.MAC == "" || entry.State == "failed")
+		}
+		if drops && v.Router(p.Node).Baseline.Find(o.Key()) == nil {
+			return &Stop{Kind: Impaired, Port: p, Object: o, Text: fmt.Sprintf("%s drops ARP by %q", p.Node, o)}
+		}
+	}
+	return nil
+}
+
 // isStranger reports whether a neighbour entry is that of a host with no agent.
 func (v View) isStranger(n linux.Neighbour, ends []Port) bool {
 	return n.MAC != "" && n.State != "failed" && !n.Permanent() &&
@@ -137,7 +161,7 @@ func (v View) degraded(near, far Port, p linux.Packet) *Stop {
 	if q, ok := v.Qdisc(near); ok {
 		was, _ := v.Baseline().Qdisc(near)
 		slower := q.Rate > 0 && (was.Rate == 0 || q.Rate < was.Rate)
-		if q.Loss >= 100 || !v.lenient && (q.Loss > was.Loss || q.Delay > was.Delay || slower) {
+		if q.Loss >= 100 || !v.lenient && (q.Loss > was.Loss || q.Delay > was.Delay || slower || q.Type == "netem" && was.Type != q.Type) {
 			return &Stop{Kind: Impaired, Port: near, Object: q, Text: fmt.Sprintf("%s queues it in %s", near.Node, q)}
 		}
 	}
