@@ -45,11 +45,16 @@ func pair() *topology.Topology {
 
 func newLab(t *testing.T, configure func(*asa.Config)) *lab {
 	t.Helper()
-	m, err := testnet.UpInMemory(t.Context(), pair(), testnet.MemoryOptions{Configure: func(node string, cfg *asa.Config) {
+	return upLab(t, pair(), func(node string, cfg *asa.Config) {
 		if node == "r1" {
 			configure(cfg)
 		}
-	}})
+	})
+}
+
+func upLab(t *testing.T, plan *topology.Topology, configure func(string, *asa.Config)) *lab {
+	t.Helper()
+	m, err := testnet.UpInMemory(t.Context(), plan, testnet.MemoryOptions{Configure: configure})
 	check(t, err)
 	t.Cleanup(func() { check(t, m.Close()) })
 	conn, err := m.Client("r1")

@@ -1,0 +1,94 @@
+package vault_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tendril/tendril/asa/icon/redact"
+	"github.com/tendril/tendril/asa/icon/vault"
+	"github.com/tendril/tendril/internal/store"
+)
+
+type dir string
+
+func (d dir) File(name string) string { return filepath.Join(string(d), name) }
+
+func (d dir) WriteFile(name string, data []byte) error {
+	return os.WriteFile(d.File(name), data, 0o600)
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		log.Panic(err)
+	}
+	return v
+}
+
+func Example() {
+	state := dir(must(os.MkdirTemp("", "vault")))
+	defer os.RemoveAll(string(state))
+	db := must(store.Open(state.File("db")))
+	defer db.Close()
+	v, ctx := must(vault.Open(db, state)), context.Background()
+
+	stored := must(v.Text(ctx, "neighbor 10.0.12.2 password madeUp-1"))
+	kept, reference, _ := strings.Cut(stored, "password ")
+	fmt.Println(kept + reference[:len("[REDACTED:")])
+	fmt.Println(redact.Text(stored) == stored)
+	fmt.Println(must(v.Get(ctx, reference)))
+	// Output:
+	// neighbor 10.0.12.2 [REDACTED:
+	// true
+	// madeUp-1
+}
+
+func wantError(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got %v, want %q", err, text)
+	}
+}
+
+func TestOnlyItsOwnKeyOpensASecret(t *testing.T) {
+	state := dir(t.TempDir())
+	db := must(store.Open(state.File("db")))
+	defer db.Close()
+	reference := must(must(vault.Open(db, state)).Put(t.Context(), "madeUp-2"))
+	if got := must(must(vault.Open(db, state)).Get(t.Context(), reference)); got != "madeUp-2" {
+		t.Errorf("after a restart it is %q", got)
+	}
+	other := must(vault.Open(db, dir(t.TempDir())))
+	_, err := other.Get(t.Context(), reference)
+	wantError(t, err, "secrets.key does not open")
+	if must(other.Put(t.Context(), "madeUp-2")) == reference {
+		t.Error("a reference can be guessed without the key")
+	}
+	if err := state.WriteFile(vault.KeyFile, []byte("short")); err != nil {
+		t.Fatal(err)
+	}
+	_, err = vault.Open(db, state)
+	wantError(t, err, "is damaged")
+}
+
+func TestASecretLastsWhileItIsUsed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		state := dir(t.TempDir())
+		db := must(store.Open(state.File("db")))
+		defer db.Close()
+		v := must(vault.Open(db, state))
+		used, idle := must(v.Put(t.Context(), "used")), must(v.Put(t.Context(), "idle"))
+		for range 3 {
+			time.Sleep(vault.Retention / 2)
+			must(v.Get(t.Context(), used))
+		}
+		_, err := v.Get(t.Context(), idle)
+		wantError(t, err, "keeps no secret")
+	})
+}
