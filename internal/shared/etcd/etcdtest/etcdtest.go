@@ -1,16 +1,22 @@
-// Package etcdtest runs a real etcd cluster of three members on loopback, with
-// TLS and client certificates, for tests and benchmarks.
+// Package etcdtest runs a real etcd cluster of three members, with TLS and
+// client certificates, for tests and benchmarks.
 package etcdtest
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -23,33 +29,73 @@ import (
 // Members is how many a cluster has.
 const Members = 3
 
-// A Cluster is running members and the files with which to reach them.
+// A Cluster is the members' settings, and the files with which to reach them.
 type Cluster struct {
 	Endpoints     []string
 	CA, Cert, Key string
 	TLS           *tls.Config
 
+	dir     string
+	peers   []string // as NAME=URL
 	members []*exec.Cmd
 }
 
-// Start runs the program etcd with its default timing and its files in dir, and
-// returns when each member serves. Close ends them.
-func Start(ctx context.Context, program, dir string) (*Cluster, error) {
-	c := &Cluster{CA: filepath.Join(dir, "ca.pem"), Cert: filepath.Join(dir, "etcd.pem"), Key: filepath.Join(dir, "etcd.key")}
-	addresses, err := freeAddresses(2 * Members)
-	if err = errors.Join(err, c.issue()); err != nil {
+// Plan prepares a cluster in dir whose members listen for clients and for each
+// other at these addresses. It starts nothing.
+func Plan(dir string, clients, peers []netip.AddrPort) (*Cluster, error) {
+	// One certificate is its own authority, and serves every member and client.
+	c := &Cluster{dir: dir, CA: filepath.Join(dir, "etcd.pem"), Cert: filepath.Join(dir, "etcd.pem"), Key: filepath.Join(dir, "etcd.key")}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "etcd"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageDigitalSignature | x509.KeyUsageCertSign,
+	}
+	for i, client := range clients {
+		c.Endpoints, c.peers = append(c.Endpoints, "https://"+client.String()), append(c.peers, fmt.Sprintf("m%d=http://%s", i, peers[i]))
+		template.IPAddresses = append(template.IPAddresses, client.Addr().AsSlice())
+	}
+	key, err := pki.NewKey()
+	if err != nil {
 		return nil, err
 	}
-	var peers []string
-	for i := range Members {
-		c.Endpoints, peers = append(c.Endpoints, "https://"+addresses[i]), append(peers, fmt.Sprintf("m%d=http://%s", i, addresses[Members+i]))
+	raw, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return nil, err
 	}
-	for i, endpoint := range c.Endpoints {
-		name, peer, _ := strings.Cut(peers[i], "=")
-		member := exec.Command(program, "--name", name, "--data-dir", filepath.Join(dir, name), "--initial-cluster", strings.Join(peers, ","), //nolint:noctx // it outlives ctx
-			"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--listen-client-urls", endpoint, "--advertise-client-urls", endpoint,
-			"--cert-file", c.Cert, "--key-file", c.Key, "--client-cert-auth", "--trusted-ca-file", c.CA)
-		member.Env, member.SysProcAttr = []string{"ETCD_UNSUPPORTED_ARCH=arm64"}, dieWithParent()
+	cert := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: raw})
+	c.TLS = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{{Certificate: [][]byte{raw}, PrivateKey: key}}}
+	c.TLS.RootCAs.AppendCertsFromPEM(cert)
+	text, err := pki.EncodeKey(key)
+	return c, errors.Join(err, os.WriteFile(c.Key, text, 0o600), os.WriteFile(c.Cert, cert, 0o600))
+}
+
+// Args returns the arguments of a member, which keeps etcd's default timing.
+func (c *Cluster) Args(member int) []string {
+	name, peer, _ := strings.Cut(c.peers[member], "=")
+	return []string{
+		"--name", name, "--data-dir", filepath.Join(c.dir, name), "--initial-cluster", strings.Join(c.peers, ","),
+		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
+		"--listen-client-urls", c.Endpoints[member], "--advertise-client-urls", c.Endpoints[member],
+		"--cert-file", c.Cert, "--key-file", c.Key, "--client-cert-auth", "--trusted-ca-file", c.CA,
+	}
+}
+
+// Start runs a cluster of the program etcd on loopback, with its files in dir,
+// and returns when each member serves. Close ends them.
+func Start(ctx context.Context, program, dir string) (*Cluster, error) {
+	addresses, err := freeAddresses(2 * Members)
+	if err != nil {
+		return nil, err
+	}
+	c, err := Plan(dir, addresses[:Members], addresses[Members:])
+	if err != nil {
+		return nil, err
+	}
+	for i := range Members {
+		member := exec.Command(program, c.Args(i)...) //nolint:noctx // it outlives ctx
+		member.Env, member.SysProcAttr = []string{}, dieWithParent()
+		if runtime.GOARCH != "amd64" {
+			member.Env = []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH} // etcd 3.4 asks for this
+		}
 		if err := member.Start(); err != nil {
 			c.Close()
 			return nil, err
@@ -65,31 +111,14 @@ func Start(ctx context.Context, program, dir string) (*Cluster, error) {
 	return c, nil
 }
 
-// issue makes one certificate, which is good for loopback as server and client.
-func (c *Cluster) issue() error {
-	authority, err := pki.NewAuthority("etcd.test")
-	if err != nil {
-		return err
-	}
-	keyring, err := authority.IssueNode("etcd", false)
-	if err != nil {
-		return err
-	}
-	key, err := pki.EncodeKey(keyring.Node().Key)
-	c.TLS = &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: keyring.Trust().Pool(), Certificates: []tls.Certificate{keyring.Node().TLS()}}
-	return errors.Join(err, os.WriteFile(c.Key, key, 0o600),
-		os.WriteFile(c.CA, pki.EncodeCertificate(authority.Certificate()), 0o600),
-		os.WriteFile(c.Cert, pki.EncodeCertificate(keyring.Node().Certificate), 0o600))
-}
-
-func freeAddresses(n int) (addresses []string, err error) {
+func freeAddresses(n int) (addresses []netip.AddrPort, err error) {
 	for range n {
 		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 		if err != nil {
 			return nil, err
 		}
 		defer l.Close()
-		addresses = append(addresses, l.Addr().String())
+		addresses = append(addresses, netip.MustParseAddrPort(l.Addr().String()))
 	}
 	return addresses, nil
 }

@@ -1,0 +1,271 @@
+package cluster_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/acp/media/memnet"
+	"github.com/tendril/tendril/asa"
+	"github.com/tendril/tendril/asa/cluster"
+	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/membership"
+	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/need"
+	"github.com/tendril/tendril/internal/shared/etcd/etcdtest"
+	"github.com/tendril/tendril/rendezvous/rpc"
+	"github.com/tendril/tendril/testnet"
+	"github.com/tendril/tendril/testnet/topology"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+const (
+	router = "r4" // the one node that is no supervisor
+	delay  = 2 * time.Millisecond
+)
+
+var supervisors = []string{"r1", "r2", "r3"}
+
+const mesh = `
+name: mesh
+topology:
+  nodes: {r1: {}, r2: {}, r3: {}, r4: {}}
+  links:
+    - endpoints: ["r1:eth2", "r2:eth1"]
+    - endpoints: ["r1:eth3", "r3:eth1"]
+    - endpoints: ["r1:eth4", "r4:eth1"]
+    - endpoints: ["r2:eth3", "r3:eth2"]
+    - endpoints: ["r2:eth4", "r4:eth2"]
+    - endpoints: ["r3:eth4", "r4:eth3"]
+`
+
+// A domain is four nodes in memory, each wired to every other, and a real etcd.
+type domain struct {
+	*testing.T
+	*testnet.Memory
+	plan    *topology.Topology
+	etcd    *etcdtest.Cluster
+	links   map[string]*etcdtest.Link // of the nodes whose config names etcd
+	clients map[string]*rpc.Client
+
+	mu         sync.Mutex
+	writes     []string // to the router's kernel
+	afterWrite func()
+}
+
+// newDomain has one supervisor, r1, and no use for etcd yet.
+func newDomain(t *testing.T) *domain {
+	d := &domain{T: t, plan: must(topology.Parse("mesh.clab.yml", []byte(mesh))), links: map[string]*etcdtest.Link{}, clients: map[string]*rpc.Client{}}
+	d.etcd = must(etcdtest.Start(t.Context(), need.Program(t, "etcd"), t.TempDir()))
+	t.Cleanup(d.etcd.Close)
+	d.Memory = must(testnet.UpInMemory(t.Context(), d.plan, testnet.MemoryOptions{Configure: d.configure}))
+	t.Cleanup(func() { must(0, d.Close()) })
+	for _, name := range d.plan.Routers() {
+		d.clients[name] = must(d.Client(name))
+		t.Cleanup(func() { d.clients[name].Close() })
+	}
+	d.part()
+	return d
+}
+
+func (d *domain) configure(node string, cfg *asa.Config) {
+	cfg.Agent.Agent, cfg.Logger = routeAdder{}, slog.New(slog.NewTextHandler(d.Output(), nil)).With("node", node)
+	if link := d.links[node]; link != nil {
+		cfg.Etcd = asa.EtcdConfig{Endpoints: link.Endpoints, CA: d.etcd.CA, Cert: d.etcd.Cert, Key: d.etcd.Key}
+	}
+	if node == router {
+		cfg.Tools.Kernel = watchedKernel{cfg.Tools.Kernel, d}
+	}
+}
+
+// grow goes from one supervisor to three, as docs/availability.md says.
+func (d *domain) grow() *domain {
+	for _, name := range supervisors {
+		if name != "r1" {
+			d.retry("add "+name, func(ctx context.Context) error {
+				_, err := membership.OpAddSupervisor.Call(ctx, d.clients[d.leader()], membership.AddSupervisorInput{Node: name})
+				return err
+			})
+		}
+		d.links[name] = must(d.etcd.NewLink(delay))
+		d.Cleanup(d.links[name].Close)
+		d.restart(name)
+	}
+	d.await("every node knows three supervisors", func() bool { return slices.Equal(d.status(router).Supervisors, supervisors) })
+	return d
+}
+
+func (d *domain) restart(node string) {
+	if d.Node(node) != nil {
+		must(0, d.Kill(d.Context(), node))
+	}
+	must(0, d.Restart(d.Context(), node))
+}
+
+// part silences the wires between some nodes and the rest, and heals all others.
+func (d *domain) part(side ...string) {
+	for i, link := range d.plan.Links {
+		d.Wire(i).Set(memnet.Conditions{Delay: delay, Silent: slices.Contains(side, link.A.Node) != slices.Contains(side, link.B.Node)})
+	}
+}
+
+// crash ends a supervisor with no word to anyone.
+func (d *domain) crash(node string) {
+	d.links[node].Cut(true)
+	d.part(node)
+	must(0, d.Kill(d.Context(), node))
+}
+
+func (d *domain) retry(what string, try func(context.Context) error) {
+	d.Helper()
+	for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
+		ctx, cancel := context.WithTimeout(d.Context(), 10*time.Second)
+		err := try(ctx)
+		if cancel(); err == nil {
+			return
+		}
+		if time.Since(began) > time.Minute {
+			d.Fatalf("%s: %v", what, err)
+		}
+	}
+}
+
+func (d *domain) await(what string, holds func() bool) {
+	d.Helper()
+	d.retry(what, func(context.Context) error {
+		if !holds() {
+			return context.DeadlineExceeded
+		}
+		return nil
+	})
+}
+
+func (d *domain) status(node string) cluster.Status {
+	s, _ := cluster.OpStatus.Call(d.Context(), d.clients[node], struct{}{}) // a node that is down leads nothing
+	return s
+}
+
+// leader waits until the router follows a supervisor that leads, other than those named.
+func (d *domain) leader(not ...string) (name string) {
+	d.Helper()
+	d.await("a supervisor leads", func() bool {
+		s := d.status(router)
+		name = s.Leader
+		return s.Term > 0 && !slices.Contains(not, name) && d.status(name).Leading
+	})
+	return name
+}
+
+// atLeader makes a request that is safe to repeat, since on a busy machine a term may end at any time.
+func (d *domain) atLeader(what string, try func(context.Context, *rpc.Client) error) {
+	d.Helper()
+	d.retry(what, func(ctx context.Context) error { return try(ctx, d.clients[d.leader()]) })
+}
+
+// routeAdder plans to add the routes that an intent lists, one step each, on the router.
+type routeAdder struct{}
+
+func (routeAdder) Skills() []a2u.Skill { return nil }
+
+func (routeAdder) Think(_ context.Context, job nma.Job) (nma.Outcome, error) {
+	plan := &icon.Plan{Risk: icon.Low}
+	for n := range strings.FieldsSeq(job.Intent.NaturalLanguage.Text) {
+		route := linux.Route{Destination: netip.MustParsePrefix("192.0.2." + n + "/32"), Link: linux.Loopback}
+		plan.Steps = append(plan.Steps, icon.Step{ID: "add-" + n, Node: router, Action: linux.AddRoute(route)})
+	}
+	return nma.Outcome{Plan: plan}, nil
+}
+
+func submission(routes string) a2u.SubmitInput {
+	return a2u.SubmitInput{Metadata: a2u.Metadata{RequestID: routes}, Intent: a2u.Words(routes), WaitSeconds: 5}
+}
+
+// propose returns a task of the leader's that waits for approval.
+func (d *domain) propose(routes string) (task a2u.Task) {
+	d.atLeader("submit", func(ctx context.Context, c *rpc.Client) error {
+		out, err := a2u.NewClient(c).Submit(ctx, submission(routes))
+		if task = out.Task; err == nil && task.State != a2u.AwaitingConfirmation {
+			err = fmt.Errorf("the task is %s: %s", task.State, task.Result.Summary)
+		}
+		return err
+	})
+	return task
+}
+
+func approve(ctx context.Context, c *rpc.Client, task a2u.Task) error {
+	_, err := a2u.NewClient(c).Resolve(ctx, a2u.ResolveInput{Metadata: a2u.Metadata{RequestID: task.ID}, ConfirmationID: task.ConfirmationID, Action: a2u.Approve})
+	return err
+}
+
+func (d *domain) approve(task a2u.Task) {
+	d.atLeader("approve", func(ctx context.Context, c *rpc.Client) error { return approve(ctx, c, task) })
+}
+
+func (d *domain) wantState(node string, task a2u.Task, want a2u.TaskState) {
+	d.Helper()
+	d.retry("the task on "+node, func(ctx context.Context) (err error) {
+		if task, err = a2u.NewClient(d.clients[node]).Task(ctx, task.ID); err == nil && task.State != want {
+			if err = fmt.Errorf("it is %s, not %s: %s", task.State, want, task.Result.Summary); task.State.Final() {
+				d.Fatal(err)
+			}
+		}
+		return err
+	})
+}
+
+type watchedKernel struct {
+	linux.Kernel
+	*domain
+}
+
+func (k watchedKernel) Change(ctx context.Context, c linux.Change) error {
+	err := k.Kernel.Change(ctx, c)
+	sign, object := "+", c.After
+	if object == nil {
+		sign, object = "-", c.Before
+	}
+	k.mu.Lock()
+	k.writes = append(k.writes, fmt.Sprint(sign, object.(linux.Route).Destination.Addr().As4()[3]))
+	after := k.afterWrite
+	k.afterWrite = nil
+	k.mu.Unlock()
+	if after != nil {
+		after()
+	}
+	return err
+}
+
+// holdNextWrite keeps the router from recording or answering for its next
+// write, which it reports, until release is called.
+func (d *domain) holdNextWrite() (written <-chan struct{}, release func()) {
+	wrote, released := make(chan struct{}), make(chan struct{})
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.afterWrite = func() { close(wrote); <-released }
+	release = sync.OnceFunc(func() { close(released) })
+	d.Cleanup(release)
+	return wrote, release
+}
+
+func (d *domain) wantWrites(want string) {
+	d.Helper()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if got := strings.Join(d.writes, " "); got != want {
+		d.Fatalf("the router's writes are %q, want %q", got, want)
+	}
+}
