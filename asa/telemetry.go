@@ -12,6 +12,7 @@ import (
 
 	"github.com/tendril/tendril/acp"
 	"github.com/tendril/tendril/asa/icon/telemetry"
+	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -60,7 +61,7 @@ func (n *Node) wireTelemetry(ctx context.Context) (err error) {
 		sources.Agents = n.trust.Agents
 	}
 	metrics := telemetry.NewMetrics(n.log, sources)
-	n.run("metrics", metrics.Run)
+	n.observe("metrics", metrics.Run)
 
 	open := telemetry.Endpoints{Metrics: metrics, Checks: n.checks, Ready: n.probe.Ready}
 	guarded := open
@@ -72,6 +73,18 @@ func (n *Node) wireTelemetry(ctx context.Context) (err error) {
 		return nil
 	}
 	return n.serveMetrics(open)
+}
+
+// observe is run for a loop that only follows the log. If it fails it starts
+// again, since a node that cannot read its log must still take a stop.
+func (n *Node) observe(name string, loop func(context.Context) error) {
+	n.run(name, func(ctx context.Context) error {
+		for err := loop(ctx); ctx.Err() == nil; err = loop(ctx) {
+			n.logger.Error("cannot follow the event log", "for", name, "error", err)
+			_ = wait.For(ctx, 10*time.Second) // the loop sees the context end
+		}
+		return nil
+	})
 }
 
 // admitMonitor keeps tenants out, since the figures are of the whole node.

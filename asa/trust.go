@@ -25,7 +25,7 @@ func (n *Node) wireTrust(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	n.run("trust", n.trust.Run)
+	n.observe("trust", n.trust.Run)
 	n.election.Assign(shared.Duty{Serve: func(*shared.Term) { n.trust.Republish() }})
 	return nil
 }

@@ -230,7 +230,9 @@ func TestWhatACollectorRefuses(t *testing.T) {
 func TestHeadersAndCAComeFromFiles(t *testing.T) {
 	t.Parallel()
 	c := newCollector(t, httptest.NewTLSServer)
-	c.be(func(_ http.ResponseWriter, r *http.Request, _ []span) bool { return r.Header.Get("Authorization") != "Bearer s3cret" })
+	c.be(func(_ http.ResponseWriter, r *http.Request, _ []span) bool {
+		return r.Header.Get("Authorization") != "Bearer s3cret"
+	})
 	file := func(text string) string {
 		path := filepath.Join(t.TempDir(), "file")
 		must(0, os.WriteFile(path, []byte(text), 0o600))

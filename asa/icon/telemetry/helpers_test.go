@@ -27,7 +27,8 @@ const (
 func must[T any](v T, err error) T { return scriptlab.Must(v, err) }
 
 func get(client *http.Client, url string) (status int, body string) {
-	response := must(client.Get(url))
+	response, err := client.Get(url)
+	must(0, err)
 	defer response.Body.Close()
 	return response.StatusCode, string(must(io.ReadAll(response.Body)))
 }

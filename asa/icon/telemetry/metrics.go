@@ -90,7 +90,7 @@ func NewMetrics(log *eventlog.Log, sources Sources) *Metrics {
 	return m
 }
 
-// Run counts until ctx ends.
+// Run counts until ctx ends. After an error it may be called again, and misses nothing.
 func (m *Metrics) Run(ctx context.Context) error {
 	for e, err := range m.log.Follow(ctx, eventlog.Filter{After: m.after}) {
 		if err != nil {

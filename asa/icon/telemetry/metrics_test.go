@@ -104,7 +104,9 @@ func TestRepairIsTimedFromDetection(t *testing.T) {
 	l := scriptlab.Up(t, 1, openMetrics)
 	setMTU := func(mtu, changes int) {
 		l.Check(l.Do(t.Context(), "r1", linux.SetMTU(linux.Loopback, mtu)))
-		l.Await("the node to notice", func() bool { return scrapeOf(l, "r1").sum("tendril_events_total", `kind="linux.changed"`) == float64(changes) })
+		l.Await("the node to notice", func() bool {
+			return scrapeOf(l, "r1").sum("tendril_events_total", `kind="linux.changed"`) == float64(changes)
+		})
 	}
 	setMTU(2000, 1) // put back by hand, and so no start of the fault below
 	setMTU(65536, 2)

@@ -66,7 +66,7 @@ func TestTheOpenTelemetryCollectorTakesTheTrace(t *testing.T) {
 		}()
 		return cmd
 	})
-	_, task := runStory(t, telemetry.OTLP{Endpoint: "http://" + address, Content: true}, &received)
+	task := runStory(t, telemetry.OTLP{Endpoint: "http://" + address, Content: true}, &received)
 	checkStory(t, &received, task)
 }
 

@@ -22,9 +22,9 @@ const secret = "hunter2hunter2"
 
 // runStory has r2's agent think, ask the model, and delegate a change of r3 that fails
 // its check. It returns once the receiver has what the supervisor made of that.
-func runStory(t *testing.T, otlp telemetry.OTLP, received *spanList) (l *scriptlab.Lab, task string) {
+func runStory(t *testing.T, otlp telemetry.OTLP, received *spanList) (task string) {
 	model := scriptlab.NewModel(t, 0, 0)
-	l = scriptlab.Up(t, 3, func(_ string, cfg *asa.Config) { cfg.Telemetry.OTLP, cfg.Outside.Model = otlp, model.Config })
+	l := scriptlab.Up(t, 3, func(_ string, cfg *asa.Config) { cfg.Telemetry.OTLP, cfg.Outside.Model = otlp, model.Config })
 	l.Apply(autonomous)
 	change := l.Intent(scriptlab.Propose(scriptlab.Route("r3", 7), scriptlab.Probe("r3", false)))
 	story := l.Run("r2", func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
@@ -37,7 +37,7 @@ func runStory(t *testing.T, otlp telemetry.OTLP, received *spanList) (l *scriptl
 	l.Await("the spans", func() bool {
 		return len(received.named("invoke_agent")) == 3 && len(received.named("trust.evaluated")) > 0 && len(received.named("step.undone")) > 0
 	})
-	return l, story.ID
+	return story.ID
 }
 
 // checkStory requires one whole trace, across three nodes, in the conventions' names.
@@ -93,7 +93,7 @@ func TestATaskIsOneTraceAndContentIsOptIn(t *testing.T) {
 		t.Run(fmt.Sprint("content ", content), func(t *testing.T) {
 			t.Parallel()
 			c := newCollector(t, httptest.NewServer)
-			_, task := runStory(t, telemetry.OTLP{Endpoint: c.URL, Content: content}, &c.spanList)
+			task := runStory(t, telemetry.OTLP{Endpoint: c.URL, Content: content}, &c.spanList)
 			checkStory(t, &c.spanList, task)
 			var all strings.Builder
 			for _, s := range c.named("") {

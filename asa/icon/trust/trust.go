@@ -142,7 +142,7 @@ func (s *Service) Republish() {
 	signal(s.dirty)
 }
 
-// Run judges agents until ctx ends.
+// Run judges agents until ctx ends. After an error it may be called again, and misses nothing.
 func (s *Service) Run(ctx context.Context) error {
 	loops, ctx := errgroup.WithContext(ctx)
 	loops.Go(func() error { return s.follow(ctx) })
