@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/netip"
 
 	"github.com/tendril/tendril/acp"
 	"github.com/tendril/tendril/asa/icon"
@@ -31,7 +32,7 @@ func (n *Node) wireGate(ctx context.Context) (err error) {
 	}
 	n.gate, err = icon.NewGate(ctx, icon.Config{
 		DB: n.db, Log: n.log, Peers: n.peers, Mux: n.mux, Tools: n.tools, Logger: n.logger, Election: n.election,
-		Policy: cmp.Or[icon.Policy](n.cfg.Gate.Policy, rules), Links: n.controlLinks,
+		Policy: cmp.Or[icon.Policy](n.cfg.Gate.Policy, rules), Links: n.controlLinks, Routes: controlRoutes{n.peers, n.acp},
 		CatchUp: func(ctx context.Context, supervisor *rpc.Client) error {
 			return errors.Join(membership.FetchRevocations(ctx, n.peers), rules.CatchUp(ctx, supervisor))
 		},
@@ -59,5 +60,22 @@ func (n *Node) controlLinks() (links []icon.Link) {
 	return links
 }
 
+// controlRoutes is the ACP's routing as the gate sees it.
+type controlRoutes struct {
+	*rpc.Peers
+	acp *acp.Node
+}
+
+func (r controlRoutes) NextHop(to netip.Addr) string {
+	name, _ := r.acp.NextHop(to)
+	if neighbour, ok := r.acp.Neighbour(name); ok {
+		r.Remember(neighbour) // so that calling it takes no discovery
+	}
+	return name
+}
+
 // Gate returns the node's gate, through which an embedded agent reads.
 func (n *Node) Gate() *icon.Gate { return n.gate }
+
+// Coordinator returns the node's coordinator, which takes a plan through the gates.
+func (n *Node) Coordinator() *icon.Coordinator { return n.coordinator }

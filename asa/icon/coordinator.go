@@ -137,7 +137,11 @@ func (c *Coordinator) inspect(ctx context.Context, r *Review, steps []Step) (v V
 	replies := make([]inspectReply, len(r.Task.Nodes))
 	errs := each(r.Task.Nodes, func(i int, node string) (err error) {
 		request := inspectRequest{Review: r.heading(), Steps: slices.DeleteFunc(slices.Clone(steps), func(s Step) bool { return s.Node != node })}
-		replies[i], err = insist(ctx, opInspect, c.client(node), request, callTimeout)
+		if node == c.gate.self { // spares a signature
+			replies[i], err = c.gate.inspect(ctx, node, request)
+		} else {
+			replies[i], err = insist(ctx, opInspect, c.client(node), request, callTimeout)
+		}
 		if err == nil && len(replies[i].Steps) != len(request.Steps) {
 			err = fmt.Errorf("%s reviewed %d of its %d steps", node, len(replies[i].Steps), len(request.Steps))
 		}

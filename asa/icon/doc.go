@@ -10,8 +10,8 @@
 //
 //  1. [Coordinator.Review] has each gate work out its diffs, and policy rate
 //     them. The digest of the [Review] is what an approver signs.
-//  2. [Coordinator.Run] has each gate verify those signatures for itself, check
-//     that its diffs still hold, and lock their objects.
+//  2. [Coordinator.Run] has each gate verify those signatures and the
+//     requester's, check that its diffs still hold, and lock their objects.
 //  3. For each step in turn, its gate journals the inverse, applies the change
 //     under a lease and verifies it. The coordinator commits it once the nodes
 //     that answered before still do. A gate reverts by itself what is not
@@ -26,8 +26,8 @@
 // Every [Command] takes one path. A signed [Order] spreads from the node that is
 // asked; each gate verifies it, puts it in force in memory, waits out any write
 // under way, and only then answers that it is applied. No agent, model or
-// database has a part in that. Orders for more than one task stand until they
-// are resumed, and a node fetches those that it missed before it writes again.
+// database has a part in that. A node that was away fetches the orders that it
+// missed before it writes again.
 //
 // # Order of calls
 //

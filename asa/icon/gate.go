@@ -48,7 +48,9 @@ type Config struct {
 	CatchUp func(ctx context.Context, supervisor *rpc.Client) error
 	// Links returns the node's neighbours in the control plane. From them the
 	// gate sees which plans would cut a node off.
-	Links  func() []Link
+	Links func() []Link
+	// Routes lets an order for many nodes be relayed. If nil, each is asked directly.
+	Routes Routes
 	Logger *slog.Logger
 }
 

@@ -19,10 +19,11 @@ const MaxReviewAge = 7 * 24 * time.Hour
 
 // A grant is a plan that may run on this node while it holds its lock.
 type grant struct {
-	plan   *planRecord
-	review Review
-	steps  map[string]ReviewedStep // this node's, by ID
-	proofs proofs
+	plan    *planRecord
+	review  Review
+	steps   map[string]ReviewedStep // this node's, by ID
+	proofs  proofs
+	checked checked
 	// left is the state in which the plan's steps so far have left each object.
 	left map[string]*State
 	// underWay is set if the plan was running when the supervisor last answered.
@@ -100,7 +101,7 @@ func (g *Gate) grant(ctx context.Context, r prepareRequest) (ticket, error) {
 // admit verifies a plan's proofs and applies the fallback mode. It is asked
 // before each step too, since a signer may have been revoked meanwhile.
 func (g *Gate) admit(gr *grant) (consent, error) {
-	c, err := g.verifyProofs(gr.review, gr.proofs)
+	c, err := g.verified(gr)
 	if err == nil && gr.plan != nil && !c.byPerson() {
 		err = g.outages.since(gr.plan.Started)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -40,7 +39,7 @@ func (g *Gate) carryOut(ctx context.Context, o *order) (Report, error) {
 	ctx, cancel := g.detach(ctx)
 	defer cancel()
 	s := &spread{gate: g, order: o, answers: map[string]*delivery{}, involved: map[string]bool{}}
-	if err := s.run(ctx); err != nil {
+	if err := s.run(); err != nil {
 		return Report{}, err
 	}
 	if err := s.found(); err != nil {
@@ -66,119 +65,6 @@ func (g *Gate) detach(ctx context.Context) (context.Context, context.CancelFunc)
 		stop()
 		cancel()
 	}
-}
-
-// A spread is one order on its way through the domain. An order for a task
-// follows the task's trail, so a node that had no part in it cannot hold it
-// up. Any other goes to every node.
-type spread struct {
-	gate     *Gate
-	order    *order
-	signed   signedOrder
-	answers  map[string]*delivery // nil while a node is being asked
-	involved map[string]bool
-	rooted   bool
-}
-
-// news is a node's answer, or else the nodes that discovery found.
-type news struct {
-	answer *delivery
-	nodes  []string
-}
-
-func (s *spread) run(ctx context.Context) error {
-	g, o := s.gate, s.order
-	var work sync.WaitGroup
-	defer work.Wait()
-	ctx, cancel := context.WithTimeout(ctx, o.Order.timeout())
-	defer cancel()
-
-	inbox, pending, askedAgain := make(chan news), 0, map[string]bool{}
-	start := func(f func() news) {
-		pending++
-		work.Go(func() { inbox <- f() })
-	}
-	ask := func(nodes []string) {
-		for _, node := range nodes {
-			if _, asked := s.answers[node]; !asked {
-				s.answers[node] = nil
-				start(func() news { return news{answer: s.ask(ctx, node)} })
-			}
-		}
-	}
-	askAll := func() {
-		ask(g.config.Peers.Known())
-		start(func() news {
-			nodes, _ := g.config.Peers.Nodes(ctx) // those known are being asked already
-			return news{nodes: nodes}
-		})
-	}
-
-	// A repeated order travels in its first form, so that all nodes hold the same.
-	s.signed, s.answers[g.self] = o.Signed, nil
-	known := g.orders.find(o.key())
-	if known != nil && o.mode() != Running && o.Signed.Command != Undo {
-		s.signed = known.Signed
-	}
-	if known != nil && known.conflicts(o) {
-		return errReused(o)
-	}
-	// The others are asked first, so that this node's own work does not delay them.
-	if trail, _ := g.trailOf(ctx, o, g.active(o)); trail.Rooted { // obey reads it again, and reports a failure
-		ask(trail.Nodes)
-	} else {
-		askAll()
-	}
-	local, err := g.obey(ctx, o)
-	if err != nil {
-		local.Outcome.fail(Failed, "%v", err)
-	}
-	start(func() news { return news{answer: &local} })
-	for ; pending > 0; pending-- {
-		n := <-inbox
-		if ask(n.nodes); n.answer != nil {
-			s.answers[n.answer.Outcome.Node] = n.answer
-			for _, node := range n.answer.Trail.Nodes {
-				s.involved[node] = true
-			}
-			s.rooted = s.rooted || n.answer.Trail.Rooted
-			ask(n.answer.Trail.Nodes)
-		}
-		// A node may have answered just before the task came to it.
-		for node := range s.involved {
-			if d := s.answers[node]; d != nil && d.Outcome.Applied && len(d.Trail.Nodes) == 0 && !askedAgain[node] {
-				askedAgain[node] = true
-				delete(s.answers, node)
-				ask([]string{node})
-			}
-		}
-		if s.trailEnded() {
-			cancel()
-		}
-	}
-	return nil
-}
-
-func (s *spread) ask(ctx context.Context, node string) *delivery {
-	d, err := insist(ctx, opDeliver, s.gate.config.Peers.Client(node), s.signed, s.order.Order.timeout())
-	switch {
-	case err != nil && (silent(err) || ctx.Err() != nil):
-		d.Outcome.fail(Unknown, "no answer within %s", s.order.Order.timeout())
-	case err != nil:
-		d.Outcome.fail(Failed, "%v", err)
-	}
-	d.Outcome.Node = node
-	return &d
-}
-
-// trailEnded reports whether every node with a part in the task has answered.
-func (s *spread) trailEnded() bool {
-	for node := range s.involved {
-		if s.answers[node] == nil {
-			return false
-		}
-	}
-	return s.rooted
 }
 
 // found drops the nodes that an order for a task does not concern, and returns

@@ -30,10 +30,15 @@ type domain struct {
 
 func inDomain(t *testing.T, test func(d domain)) {
 	t.Helper()
+	inShape(t, "ring:5", test)
+}
+
+func inShape(t *testing.T, shape string, test func(d domain)) {
+	t.Helper()
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		d := domain{lab: &lab{T: t, policy: &testPolicy{settings: icon.DefaultSettings()}}}
-		d.nodes = must(testnet.UpInMemory(t.Context(), must(topology.Load("ring:5")), testnet.MemoryOptions{
+		d.nodes = must(testnet.UpInMemory(t.Context(), must(topology.Load(shape)), testnet.MemoryOptions{
 			Configure: func(node string, cfg *asa.Config) {
 				cfg.Tools.Kernel = watchedKernel{cfg.Tools.Kernel, &process{router: &router{lab: d.lab, name: node}}}
 				cfg.Gate.Policy, cfg.Agent.Agent, cfg.Tasks.Concurrency = d.policy, scripted{}, 2
@@ -238,5 +243,28 @@ func TestAPlanThatCutsANodeOffTheACPReverts(t *testing.T) {
 		if changed := before.Compare(must(d.nodes.Kernel("r3").Snapshot(d.Context(), linux.Kinds()...))); len(changed) > 0 {
 			d.Errorf("r3 still differs by %v", changed)
 		}
+	})
+}
+
+func TestAStopIsRelayedThroughALargeDomain(t *testing.T) {
+	inShape(t, "grid:5x4", func(d domain) {
+		id := d.ask("r20", "hang")
+		began := time.Now()
+		report := d.order("r8", icon.Pause, onAll, icon.Completed)
+		if far := outcome(report, "r20"); len(report.Nodes) != 20 || len(far.Tasks) != 1 || far.Before != icon.Running || far.After != icon.Paused {
+			d.Errorf("got %d answers, and %+v from r20", len(report.Nodes), far)
+		}
+		if took := time.Since(began); took > time.Second {
+			d.Errorf("the order took %s of fake time, so the relays failed", took)
+		}
+
+		// The ACP has yet to notice that r13 is gone, and still routes through it.
+		d.check(d.nodes.Kill(d.Context(), "r13"))
+		for _, o := range d.order("r8", icon.Kill, onAll, icon.Partial).Nodes {
+			if o.Applied == (o.Node == "r13") {
+				d.Errorf("got %+v", o)
+			}
+		}
+		d.want("r20", id, a2u.Aborted)
 	})
 }

@@ -24,10 +24,12 @@ const (
 	opRevert  rpc.Op[revertRequest, reversals]     = "tendril-gate:revert"
 	opRelease rpc.Op[releaseRequest, nothing]      = "tendril-gate:release"
 
-	opDeliver rpc.Urgent[signedOrder, delivery] = "tendril-gate:deliver"
-	opRemind  rpc.Urgent[signedOrder, nothing]  = "tendril-gate:remind"
-	opHold    rpc.Op[debt, nothing]             = "tendril-gate:hold"
-	opReverse rpc.Op[reverseRequest, reversals] = "tendril-gate:reverse"
+	opDeliver rpc.Urgent[signedOrder, delivery]        = "tendril-gate:deliver"
+	opRelay   rpc.Urgent[relayRequest, []rpc.Envelope] = "tendril-gate:relay"
+	opReceipt rpc.Op[receipt, nothing]                 = "tendril-gate:receipt" // only signed, never called
+	opRemind  rpc.Urgent[signedOrder, nothing]         = "tendril-gate:remind"
+	opHold    rpc.Op[debt, nothing]                    = "tendril-gate:hold"
+	opReverse rpc.Op[reverseRequest, reversals]        = "tendril-gate:reverse"
 )
 
 // What every node asks of the supervisor.
@@ -128,6 +130,7 @@ func (g *Gate) serve(m *rpc.Mux) {
 	opRevert.Handle(m, fromNode(g.revert))
 	opRelease.Handle(m, fromNode(g.release))
 	opDeliver.Handle(m, fromNode(g.deliver))
+	opRelay.Handle(m, fromNode(g.relay))
 	opRemind.Handle(m, fromNode(g.remind))
 	opHold.Handle(m, fromNode(g.hold))
 	opUndone.Handle(m, fromNode(g.noteUndone))

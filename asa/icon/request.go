@@ -3,6 +3,7 @@ package icon
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"slices"
@@ -50,6 +51,30 @@ func (g *Gate) verifyProofs(r Review, p proofs) (consent, error) {
 		c.requester, c.request = caller.Identity, fmt.Sprintf("%s %x", caller.Name, p.nonce)
 	}
 	return c, nil
+}
+
+// checkKeepsFor is how long a plan's signatures go unchecked, unless the
+// revocation list changes. In that time only an expiry can be missed.
+const checkKeepsFor = time.Second
+
+// checked is the last verification of a plan's proofs.
+type checked struct {
+	consent
+	at          time.Time
+	revocations *x509.RevocationList
+}
+
+// verified is [Gate.verifyProofs], but spares a plan of many quick steps most of the work.
+func (g *Gate) verified(gr *grant) (consent, error) {
+	revocations := g.config.Peers.Keyring().Trust().Revocations()
+	if last := gr.checked; time.Since(last.at) < checkKeepsFor && last.revocations == revocations {
+		return last.consent, nil
+	}
+	c, err := g.verifyProofs(gr.review, gr.proofs)
+	if err == nil {
+		gr.checked = checked{c, time.Now(), revocations}
+	}
+	return c, err
 }
 
 // spentElsewhere reports whether a request has already been shown for another task than t.
