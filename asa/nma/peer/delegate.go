@@ -37,7 +37,8 @@ func (d *Domain) Delegate(ctx context.Context, node string, work nma.Delegation)
 		return nma.Reply{}, rpc.AsError(err)
 	}
 	message := jsonText(a2a.MessageRoleUser, DelegateExtension, text)
-	return d.call(ctx, node, func(ctx context.Context, agent *a2aclient.Client) (*a2a.Task, error) {
+	// Once it is sent, the answer is needed even to cancel the task.
+	return d.call(context.WithoutCancel(ctx), node, func(ctx context.Context, agent *a2aclient.Client) (*a2a.Task, error) {
 		result, err := agent.SendMessage(ctx, &a2a.SendMessageRequest{Message: message})
 		task, _ := result.(*a2a.Task)
 		return task, err
