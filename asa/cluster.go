@@ -106,6 +106,7 @@ func (n *Node) ofUse() error {
 // wireHerald needs the node's peers.
 func (n *Node) wireHerald() {
 	herald := cluster.New(cluster.Config{Dir: n.dir, Engine: n.grasp, Peers: n.peers, Mux: n.mux, Logger: n.logger, Election: n.election, Unfit: n.unfit})
+	n.declare(cluster.Module())
 	n.run("herald", herald.Run)
 }
 

@@ -14,6 +14,8 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/membership"
+	"github.com/tendril/tendril/internal/need"
+	"github.com/tendril/tendril/internal/shared/etcd/etcdtest"
 	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -30,6 +32,15 @@ func (d *domain) wantPolicy(node, document string) {
 
 func (d *domain) order(node string, command icon.Command, o icon.Order) icon.Report {
 	return must(command.Op().Call(d.Context(), d.clients[node], o))
+}
+
+// prepareAs asks the router's gate for leave to run a plan, with a supervisor's own certificate.
+func (d *domain) prepareAs(node string, review icon.Review) error {
+	type request struct{ Review icon.Review }
+	client := d.Node(router).Client(must(must(statedir.Open(d.StateDir(node))).Keyring()).Node())
+	defer client.Close()
+	_, err := rpc.Op[request, struct{}]("tendril-gate:prepare").Call(d.Context(), client, request{review})
+	return err
 }
 
 // ICON CTL-15.
@@ -109,7 +120,19 @@ func TestALeaderThatIsCutOffCausesNoWrite(t *testing.T) {
 	// One that can reach etcd but no node makes way too.
 	old = d.leader()
 	d.part(old)
-	d.leader(old)
+	next := d.leader(old)
+
+	// A gate that knows the new term takes the task from nobody else. The leader lacks only an approval.
+	d.part()
+	var review icon.Review
+	must(0, json.Unmarshal(must(a2u.NewClient(d.clients[next]).Confirmation(t.Context(), waiting.ConfirmationID)).Context, &review))
+	d.await("the gate tells the leader from the others", func() bool {
+		leader := d.leader()
+		return !slices.ContainsFunc(supervisors, func(name string) bool {
+			err := d.prepareAs(name, review)
+			return (name == leader) != (icon.Code(err) == icon.CodeNeedsApproval) || (name != leader) != strings.Contains(err.Error(), "follows another")
+		})
+	})
 	d.approve(waiting)
 	d.wantState(d.leader(), waiting, a2u.Completed)
 	d.wantWrites("+1 +2 +3 +4")
@@ -208,4 +231,32 @@ func TestFromOneSupervisorToThreeAndBack(t *testing.T) {
 	if err := revoke("r3")(ctx, d.clients["r3"]); err == nil {
 		t.Errorf("the last supervisor was revoked: %v", err)
 	}
+}
+
+func TestASupervisorFillsAnEmptyEtcd(t *testing.T) {
+	t.Parallel()
+	d := newDomain(t)
+	onEtcd := func() {
+		d.links["r1"] = must(d.etcd.NewLink(delay))
+		t.Cleanup(d.links["r1"].Close)
+		d.restart("r1")
+	}
+	onEtcd()
+	d.atLeader("apply policy", func(ctx context.Context, c *rpc.Client) error {
+		_, err := policy.OpApply.Call(ctx, c, policy.ApplyInput{Document: oneAtATime})
+		return err
+	})
+	lost, before := d.propose("1"), d.status("r1").Term
+
+	d.etcd.Close()
+	d.etcd = must(etcdtest.Start(t.Context(), need.Program(t, "etcd"), t.TempDir()))
+	t.Cleanup(d.etcd.Close)
+	onEtcd()
+	d.await("the router follows a later term", func() bool { return d.status(router).Term > before })
+	d.wantState("r1", lost, a2u.Failed)
+	d.wantPolicy("r1", oneAtATime)
+	d.atLeader("the CA knows its members", func(ctx context.Context, c *rpc.Client) error {
+		_, err := membership.OpRevoke.Call(ctx, c, membership.RevokeInput{Name: "r3"})
+		return err
+	})
 }

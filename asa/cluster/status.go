@@ -2,12 +2,25 @@ package cluster
 
 import (
 	"context"
+	_ "embed" // the YANG module
 
+	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 // OpStatus returns a node's own view of the supervisors.
 const OpStatus = rpc.Op[struct{}, Status]("tendril-cluster:get-supervisors")
+
+//go:embed tendril-cluster.yang
+var moduleSource string
+
+// Module returns the YANG module tendril-cluster.
+func Module() a2u.Module {
+	return a2u.Module{
+		Name: "tendril-cluster", Namespace: "urn:tendril:yang:tendril-cluster", Revision: "2027-01-02", Source: moduleSource,
+		Operations: []a2u.Operation{a2u.Declare(OpStatus)},
+	}
+}
 
 // Status is what one node knows of the supervisors.
 type Status struct {

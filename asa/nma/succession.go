@@ -99,6 +99,9 @@ func (e *Engine) succession() shared.Duty {
 				return err
 			}
 			entries, err := term.Store.List(ctx, openPrefix)
+			if err != nil {
+				return err
+			}
 			open = nil
 			for _, entry := range entries {
 				if r, err := decodeRecord(entry.Value); err != nil {
@@ -107,7 +110,7 @@ func (e *Engine) succession() shared.Duty {
 					open = append(open, r)
 				}
 			}
-			return errors.Join(err, e.keepCopies(ctx, open...))
+			return errors.Join(e.keepCopies(ctx, open...), e.closeStale(ctx, term, open))
 		},
 		Serve: func(term *shared.Term) {
 			e.mu.Lock()
@@ -123,6 +126,30 @@ func (e *Engine) succession() shared.Duty {
 			open = nil
 		},
 	}
+}
+
+// closeStale ends the copies of tasks that are not among the open ones. The store
+// says how each ended, unless it has forgotten that or has itself been lost.
+func (e *Engine) closeStale(ctx context.Context, term *shared.Term, open []*record) error {
+	copies, err := e.loadUnfinished()
+	if err != nil {
+		return err
+	}
+	copies = slices.DeleteFunc(copies, func(r *record) bool {
+		return !r.Shared || slices.ContainsFunc(open, func(other *record) bool { return other.Task.ID == r.Task.ID })
+	})
+	for i, r := range copies {
+		entry, err := term.Store.Get(ctx, endedPrefix+r.Task.ID)
+		if err != nil {
+			return err
+		}
+		if copies[i], err = decodeRecord(entry.Value); err != nil {
+			c := newTask(e, r).begin()
+			c.fail("the supervisors no longer know how this task ended; `tendril undo --task " + r.Task.ID + "` takes back anything that it changed")
+			copies[i] = &c.record
+		}
+	}
+	return e.keepCopies(ctx, copies...)
 }
 
 // awaitLetGo returns when the work of this node's earlier terms has stopped.

@@ -188,6 +188,7 @@ type ballot struct {
 	latest   int64     // the revision of the leader's last sign of life,
 	since    time.Time // and when it was first seen
 	namesake int       // signs in a row from another process of this name
+	blind    bool      // the last poll failed
 	claimed  uint64
 }
 
@@ -219,7 +220,8 @@ func (e *Election) poll(life context.Context, b *ballot) (*Term, error) {
 	ctx, cancel := context.WithTimeout(life, attemptTimeout)
 	defer cancel()
 	entries, err := e.store.List(ctx, electionPrefix)
-	if err != nil {
+	blind := b.blind
+	if b.blind = err != nil; b.blind {
 		return nil, err
 	}
 	var leader claim
@@ -241,7 +243,9 @@ func (e *Election) poll(life context.Context, b *ballot) (*Term, error) {
 		if b.namesake++; leader.Name != e.self.Name || mine {
 			b.namesake = 0
 		}
-		b.latest, b.since = latest, time.Now()
+		if b.latest, b.since = latest, time.Now(); blind {
+			b.since = b.since.Add(-patience / 2) // this sign may be as old as the outage, and a live leader soon gives another
+		}
 	}
 	if b.namesake > 3 { // one or two may be this node's own, from before a restart
 		e.note(ErrCloned)

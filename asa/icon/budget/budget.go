@@ -4,6 +4,7 @@ package budget
 
 import (
 	"maps"
+	"slices"
 	"sync"
 	"time"
 )
@@ -35,6 +36,10 @@ type seat struct {
 	Until  time.Time       `json:"until"`
 }
 
+// maxRates bounds what a node that invents limits can make a book remember. Those
+// that reach furthest into the future are forgotten.
+const maxRates = 4096
+
 // Spend counts one write against every limit, or against none: then it returns
 // the limit that is furthest from allowing it, and how long that will take.
 func (b *Book) Spend(limits []Limit, now time.Time) (full Limit, wait time.Duration) {
@@ -56,6 +61,12 @@ func (b *Book) Spend(limits []Limit, now time.Time) (full Limit, wait time.Durat
 	for _, l := range limits {
 		if l.Rate > 0 {
 			b.Next[l.Name] = now.Add(l.period())
+		}
+	}
+	if len(b.Next) > maxRates {
+		byTime := slices.SortedFunc(maps.Keys(b.Next), func(x, y string) int { return b.Next[x].Compare(b.Next[y]) })
+		for _, name := range byTime[maxRates:] {
+			delete(b.Next, name)
 		}
 	}
 	return Limit{}, 0
