@@ -93,8 +93,9 @@ func find(text string, depth int) []span {
 	if depth > maxNesting {
 		return []span{{0, len(text)}}
 	}
-	view, spans := searchStrings(text, depth)
-	return slices.Concat(spans, byForm(view), inElements(view), inAssignments(view), inCommands(view))
+	view, escaped := searchEscaped(text, depth)
+	view, quoted := searchStrings(view, depth)
+	return slices.Concat(escaped, quoted, byForm(view), inElements(view), inAssignments(view), inCommands(view))
 }
 
 // searchStrings searches each quoted passage as a text of its own, such as a

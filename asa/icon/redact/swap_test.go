@@ -15,6 +15,7 @@ func TestReferencesStayAndAPathNamesItsValue(t *testing.T) {
 		`{"password":"` + reference + `tail"}`:                     `{"password":"` + reference + `[REDACTED]"}`,
 		`[{"value":"madeUp2","path":"/m:a/b[n='x']/key-string"}]`:  `[{"value":"[REDACTED]","path":"/m:a/b[n='x']/key-string"}]`,
 		`{"path":"/m:a/password[n='x']/description","value":"up"}`: `{"path":"/m:a/password[n='x']/description","value":"up"}`,
+		`"<banner>key-string madeUp3&#xA;ip mtu 9000</banner>"`:    `"<banner>key-string [REDACTED]&#xA;ip mtu 9000</banner>"`,
 	} {
 		if got := string(redact.JSON(jsontext.Value(in))); got != want {
 			t.Errorf("%s gives %s", in, got)
