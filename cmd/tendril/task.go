@@ -96,15 +96,15 @@ func (c *cli) showTask(ctx context.Context, agent *a2u.Client, id string, all bo
 	}
 	story := c.story()
 	story.Heading(task)
-	if err := c.tell(ctx, agent, story, task); err != nil {
-		return err
-	}
-	if err != nil {
+	switch {
+	case err != nil:
 		fmt.Fprintf(c.err, "Its history cannot be shown: %s\n", show.Line(err.Error()))
-		return nil
+	case task.State.Final():
+		defer show.Trajectory(c.out, history, all)
+	default: // what it waits for comes last
+		show.Trajectory(c.out, history, all)
 	}
-	show.Trajectory(c.out, history, all)
-	return nil
+	return c.tell(ctx, agent, story, task)
 }
 
 func (c *cli) watchTask(ctx context.Context, agent *a2u.Client, id string, _ []string) error {

@@ -195,9 +195,12 @@ func Logs(w io.Writer, logs []audit.Report, absent string) {
 			fmt.Fprintf(w, "%s: %s, and no copy of its log is held\n", node, p.Yellow("not checked"))
 		default:
 			fmt.Fprintf(w, "%s: %s, %s", node, p.Green("intact"), count(int(r.Checked), "event"))
-			if r.Holder != "" {
+			switch {
+			case r.Holder == audit.InBundle && r.Newer == 0:
+				fmt.Fprint(w, ", as their node signed them")
+			case r.Holder != "":
 				fmt.Fprintf(w, "; %d newer than the checkpoint that %s holds", r.Newer, Line(r.Holder))
-			} else if r.Checked > 0 {
+			case r.Checked > 0:
 				fmt.Fprint(w, "; no other node holds a checkpoint of them, so a rewrite would not show")
 			}
 			fmt.Fprintln(w)

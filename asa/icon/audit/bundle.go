@@ -23,6 +23,9 @@ const (
 	maxLine      = eventlog.MaxBody + 1<<20
 )
 
+// InBundle is the [Report.Holder] of the checkpoint that came with a log in a bundle.
+const InBundle = "the bundle"
+
 // A line of a bundle has one of its members. The first is Bundle and the last
 // Seal, which signs the number of lines before it and their SHA-256.
 type line struct {
@@ -135,7 +138,7 @@ func (v *bundleVerifier) read(text []byte) error {
 func (v *bundleVerifier) beginLog(head logHead) {
 	v.evidence, v.tree, v.scan = evidence{node: head.Node}, eventlog.Tree{}, eventlog.Scan{Roots: map[uint64]tlog.Hash{}}
 	if !v.Pseudonymous {
-		v.evidence = evidenceOn(head.Node, append(head.Held, Held{head.Node, "the bundle", head.Checkpoint}), v.ca)
+		v.evidence = evidenceOn(head.Node, append(head.Held, Held{head.Node, InBundle, head.Checkpoint}), v.ca)
 	}
 	v.sizes = v.evidence.sizes()
 	v.reach()

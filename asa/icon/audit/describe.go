@@ -70,6 +70,18 @@ type (
 		} `json:"signed"`
 		Order icon.Order `json:"order"`
 	}
+	feedback struct {
+		Ratings []struct {
+			Dimension string `json:"dimension"`
+			Value     string `json:"mark"`
+		} `json:"rating"`
+		Comment string `json:"comment"`
+	}
+	evaluation struct {
+		Outcome string `json:"outcome"`
+		Before  int    `json:"score-before"`
+		Score   int    `json:"score"`
+	}
 	// gist is what is read of an event of any other kind.
 	gist struct {
 		Summary string `json:"summary"`
@@ -169,6 +181,9 @@ func describeChange(e eventlog.Event) string {
 		return "step " + e.Step + " applies " + actionText(bodyOf[icon.Action](e))
 	case icon.KindChanged:
 		return changeText(e.Object, bodyOf[icon.Change](e))
+	case icon.KindStepFailed:
+		c := bodyOf[toolCall](e)
+		return "step " + e.Step + " fails to apply " + actionText(c.Action) + after(": ", c.Error)
 	case icon.KindStepCommitted:
 		return "step " + e.Step + " is committed"
 	case icon.KindStepUndone:
@@ -202,6 +217,15 @@ func describeAct(e eventlog.Event) string {
 			return "the request for a decision ends as " + string(c.Status)
 		}
 		return cmp.Or(e.Actor, c.Resolution.ResolvedBy) + " decides: " + string(c.Resolution.Action)
+	case "feedback.given":
+		f, text := bodyOf[feedback](e), e.Actor+" rates the task"
+		for _, rating := range f.Ratings {
+			text += ", " + rating.Dimension + " " + rating.Value
+		}
+		return text + after(": ", f.Comment)
+	case "trust.evaluated":
+		v := bodyOf[evaluation](e)
+		return fmt.Sprintf("the outcome is judged %s, and the agent's trust goes from %d to %d", v.Outcome, v.Before, v.Score)
 	case icon.KindOrderAccepted:
 		o := bodyOf[order](e)
 		return join(" ", e.Actor, "orders", string(o.Signed.Command), "of", e.Object) + after(": ", o.Order.Reason)

@@ -14,6 +14,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/audit"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/asa/icon/trust"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/tools/linux"
 	"github.com/tendril/tendril/internal/yang/yangtest"
@@ -59,10 +60,11 @@ func TestOBS4EachHumanActIsShownInOrderWithItsAuthor(t *testing.T) {
 		l.order(l.alice, icon.Resume, all)
 		run.approve().ends(a2u.Completed)
 		l.order(carol, icon.Undo, icon.Order{Target: icon.Target{Task: run.id}, Reason: "wrong router"})
+		must(trust.OpGive.Call(l.Context(), l.client(carol, "r1"), trust.Opinion{Task: run.id, Comment: "ask first"}))
 
 		got := run.trajectory(l.alice, "r1")
 		l.inOrder(story(got), "the pause of the whole domain by alice", "the resume of the whole domain by alice", "bob decides: approve",
-			"r4: + route", "carol orders undo", "wrong router", "r4: carol undoes step s1")
+			"r4: + route", "carol orders undo", "wrong router", "r4: carol undoes step s1", "carol rates the task: ask first")
 		if got.Undone == nil || got.Standing != 0 {
 			t.Errorf("undone %v, %d standing", got.Undone, got.Standing)
 		}

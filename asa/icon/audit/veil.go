@@ -26,7 +26,7 @@ const Withheld = "[WITHHELD]"
 // Prompts are echoed in titles, reasons and errors, so all else is withheld.
 const (
 	// plainMembers hold one word from a fixed set, a time or a name.
-	plainMembers = " state status mode type kind tool op action risk command result rule role before after confidence version " +
+	plainMembers = " state status mode type kind tool op action risk command result rule role before after confidence version outcome dimension mark " +
 		"error-type error-code notification-type id task-id step-id intent-id confirmation-id order-id ancestor digest " +
 		"time created started received resolved-at resolved-by name node origin agent delegator tenant link dev "
 	// opaqueMembers hold anything at all, under any names.

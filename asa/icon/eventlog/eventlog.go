@@ -53,9 +53,10 @@ type Log struct {
 	db    *store.DB
 	clock *hlc.Clock
 	own   *History
-	// end is where the next event goes, unless a write has failed since. Only
-	// writes touch it, and they take turns.
+	// end is where the next event goes, unless a write has failed since, which
+	// none has while sure is set. Only writes touch them, and they take turns.
 	end    end
+	sure   bool
 	tail   tail
 	posted posted
 
@@ -109,7 +110,12 @@ func (l *Log) Record(ctx context.Context, e Event, body any) error {
 	if err := e.prepare(body); err != nil {
 		return err
 	}
-	return l.db.Write(ctx, func(tx *store.Tx) error { return l.append(tx, e) })
+	return l.db.Write(ctx, func(tx *store.Tx) error {
+		err := l.append(tx, e)
+		l.sure = err == nil // only a failure of the whole commit can now take it back
+		tx.OnFailure(func() { l.sure = false })
+		return err
+	})
 }
 
 func (l *Log) append(tx *store.Tx, e Event) error {
@@ -147,6 +153,10 @@ func (l *Log) insert(tx *store.Tx, events []Event) error {
 
 // findEnd reads the end of the log again if a write was rolled back.
 func (l *Log) findEnd(tx *store.Tx) error {
+	if l.sure {
+		l.sure = false
+		return nil
+	}
 	var stored bool
 	err := tx.QueryRow(`SELECT count(*) FROM events WHERE seq = ?`, l.end.Size).Scan(&stored)
 	if err != nil || stored {
