@@ -221,6 +221,10 @@ func story(t audit.Trajectory) string {
 	return text.String()
 }
 
+func source(t audit.Trajectory, node string) audit.Source {
+	return t.Sources[slices.IndexFunc(t.Sources, func(s audit.Source) bool { return s.Node == node })]
+}
+
 // inOrder wants text to have the parts one after another.
 func (l *lab) inOrder(text string, parts ...string) {
 	l.Helper()

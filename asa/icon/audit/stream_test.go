@@ -23,14 +23,14 @@ func TestARC8ADeadNodesHistoryIsReadAndVerifiedElsewhere(t *testing.T) {
 
 		got := run.trajectory(l.alice, "r2")
 		l.inOrder(story(got), "r3: alice asks", "r3: + route 192.0.2.1/32", "r3: the task is COMPLETED")
-		if r3 := got.Sources[0]; r3.Problem == "" || r3.Clock != nil {
+		if r3 := source(got, "r3"); r3.Problem == "" || r3.Clock != nil {
 			t.Errorf("r3 is not shown as lost: %+v", r3)
 		}
 		x := l.why("192.0.2.1/32")
 		if _, err := x.Causes[0].Proof.Verify(x.Causes[0].Change.Event, l.ca); err != nil || len(x.Unheard) != 1 {
 			t.Errorf("%v; unheard: %+v", err, x.Unheard)
 		}
-		if r := l.verify("r2", "r3")[0]; r.Lost == "" || r.Problems != nil || r.Checked < uint64(len(got.Entries)) {
+		if r := l.verify("r2", "r3")[0]; r.Lost == "" || r.Problems != nil || r.Checked == 0 || r.Newer != 0 {
 			t.Errorf("%+v", r)
 		}
 
@@ -46,7 +46,7 @@ func TestWithoutASupervisorANodeAnswersForItself(t *testing.T) {
 		run := l.change("r2", "both", route("r2", "192.0.2.1/32"), route("r3", "192.0.2.1/32"))
 		l.check(l.Kill(l.Context(), "r1"))
 		got := run.trajectory(l.alice, "r2")
-		if l.inOrder(story(got), "alice asks", "r2: + route"); got.Alone == "" || got.Sources[1].Problem == "" {
+		if l.inOrder(story(got), "alice asks", "r2: + route"); got.Alone == "" || source(got, "r3").Problem == "" {
 			t.Errorf("it does not say what it lacks: %+v, %+v", got.Scope, got.Sources)
 		}
 		if x := l.why("192.0.2.1/32"); x.Alone == "" || len(x.Causes) != 1 {

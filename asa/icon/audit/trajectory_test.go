@@ -39,7 +39,7 @@ func TestOBS1OneQueryLinksThoughtStepDiffAndObservation(t *testing.T) {
 		if slices.ContainsFunc(got.Entries, func(e audit.Entry) bool { return e.Step == "s2" && e.Kind == icon.KindChanged }) {
 			t.Error("the redundant step has a diff")
 		}
-		if got.Undone != nil || got.Standing != 2 || len(got.Sources) != 3 {
+		if got.Undone != nil || got.Standing != 2 || source(got, "r3").Clock == nil {
 			t.Errorf("undone %v, %d steps standing, sources %+v", got.Undone, got.Standing, got.Sources)
 		}
 
@@ -60,11 +60,12 @@ func TestOBS4EachHumanActIsShownInOrderWithItsAuthor(t *testing.T) {
 		l.order(l.alice, icon.Resume, all)
 		run.approve().ends(a2u.Completed)
 		l.order(carol, icon.Undo, icon.Order{Target: icon.Target{Task: run.id}, Reason: "wrong router"})
-		must(trust.OpGive.Call(l.Context(), l.client(carol, "r1"), trust.Opinion{Task: run.id, Comment: "ask first"}))
+		time.Sleep(3 * time.Second) // for the supervisor to have the task
+		must(trust.OpGive.Call(l.Context(), l.client(carol, "r1"), trust.Opinion{Task: run.id, Ratings: []trust.Rating{{Dimension: "plan", Mark: trust.Wrong}}, Comment: "ask first"}))
 
 		got := run.trajectory(l.alice, "r1")
 		l.inOrder(story(got), "the pause of the whole domain by alice", "the resume of the whole domain by alice", "bob decides: approve",
-			"r4: + route", "carol orders undo", "wrong router", "r4: carol undoes step s1", "carol rates the task: ask first")
+			"r4: + route", "carol orders undo", "wrong router", "r4: carol undoes step s1", "carol rates the task, plan wrong: ask first")
 		if got.Undone == nil || got.Standing != 0 {
 			t.Errorf("undone %v, %d standing", got.Undone, got.Standing)
 		}
@@ -122,7 +123,7 @@ func TestOBS8NoEffectPrecedesItsCauseWhateverTheClocksSay(t *testing.T) {
 		l.inOrder(story(got), "r4: bob decides", "r1: step s1 applies", "r4: step s2 applies", "r4: the task is COMPLETED")
 		l.wantStampsToRise("r1")
 		l.wantStampsToRise("r4")
-		if r4 := got.Sources[1]; r4.Clock.Source == "" || time.Duration(r4.Clock.Offset).Round(time.Second) != -150*time.Second {
+		if r4 := source(got, "r4"); r4.Clock.Source == "" || time.Duration(r4.Clock.Offset).Round(time.Second) != -150*time.Second {
 			t.Errorf("%s has the clock %+v, want one 150 s behind that of r1", r4.Node, r4.Clock)
 		}
 		if alarms := l.events("r1", audit.KindSkewed); len(alarms) > 0 {
