@@ -190,7 +190,7 @@ func readReply(stream io.Reader, limit int) (*reply, error) {
 		}
 		if c.Usage != nil {
 			const most = 1 << 29 // so that no sum overflows
-			r.usage = usage{min(c.Usage.Input, most), min(c.Usage.Output, most)}
+			r.usage = usage{min(max(c.Usage.Input, 0), most), min(max(c.Usage.Output, 0), most)}
 		}
 		before := r.size
 		for _, choice := range c.Choices {
