@@ -38,7 +38,9 @@ func init() {
 const (
 	a2uPort, a2uPeerPort, a2uNETCONFPort = ":8443", ":8444", ":8830"
 
-	a2uIntent = `"intent":{"mode":"structured","structured":{"type":"QUERY","target-resource":"interfaces","constraints":{}}}`
+	a2uIntent  = `"intent":{"mode":"structured","structured":{"type":"QUERY","target-resource":"interfaces","constraints":{}}}`
+	a2uWaiting = `{` + a2uIntent + `,"tendril-a2u:wait-seconds":30}`
+	a2uConfig  = "tasks: {keep: 200000}\n"
 
 	a2uClients = 64
 	a2uRounds  = 3
@@ -78,27 +80,44 @@ func a2uSuite(ctx context.Context, b *Bench) error {
 	return nil
 }
 
-func a2uWithRig(ctx context.Context, b *Bench, host string, use func(*a2uRig) error) (err error) {
-	r, path := &a2uRig{Bench: b, host: host}, filepath.Join(b.Dir, host)
+// a2uOpen returns a rig whose node has its state at path.
+func a2uOpen(b *Bench, host, path string) (r *a2uRig, err error) {
+	r = &a2uRig{Bench: b, host: host}
+	if r.dir, err = statedir.Open(path); err != nil {
+		return nil, err
+	}
+	if r.operator, err = r.dir.Operator(); err != nil {
+		return nil, err
+	}
+	keyring, err := r.dir.Keyring()
+	if err != nil {
+		return nil, err
+	}
+	r.http = &http.Client{Transport: &http.Transport{
+		TLSClientConfig:     &tls.Config{RootCAs: keyring.Trust().Pool(), Certificates: []tls.Certificate{r.operator.TLS()}},
+		MaxIdleConnsPerHost: a2uClients,
+		DisableCompression:  true,
+	}}
+	return r, nil
+}
+
+func a2uWithRig(ctx context.Context, b *Bench, host string, use func(*a2uRig) error) error {
+	path := filepath.Join(b.Dir, host)
 	defer os.RemoveAll(path)
 	authority, err := pki.NewAuthority("bench.example")
 	if err != nil {
 		return err
 	}
-	if r.dir, err = statedir.Init(path, authority, "r1"); err != nil {
+	if _, err := statedir.Init(path, authority, "r1"); err != nil {
 		return err
 	}
-	if r.operator, err = r.dir.Operator(); err != nil {
+	r, err := a2uOpen(b, host, path)
+	if err != nil {
 		return err
 	}
-	if err := r.dir.WriteFile("config.yaml", []byte("tasks: {keep: 200000}\n")); err != nil {
+	if err := r.dir.WriteFile("config.yaml", []byte(a2uConfig)); err != nil {
 		return err
 	}
-	r.http = &http.Client{Transport: &http.Transport{
-		TLSClientConfig:     &tls.Config{RootCAs: authority.Trust().Pool(), Certificates: []tls.Certificate{r.operator.TLS()}},
-		MaxIdleConnsPerHost: a2uClients,
-		DisableCompression:  true,
-	}}
 	defer r.http.CloseIdleConnections()
 	for _, cmd := range []*exec.Cmd{
 		r.command(ctx, "run", "--listen", host+a2uPort, "--netconf", host+a2uNETCONFPort, "--config", r.dir.File("config.yaml"), "--log-level", "warn"),
@@ -182,7 +201,7 @@ func (r *a2uRig) read(task string) ([]byte, error) {
 }
 
 func (r *a2uRig) submitAndWait() ([]byte, error) {
-	return r.call("ietf-nma-a2u:submit-intent", `{`+a2uIntent+`,"tendril-a2u:wait-seconds":30}`)
+	return r.call("ietf-nma-a2u:submit-intent", a2uWaiting)
 }
 
 // waitingTask is one request that returns the finished task, as the peer's is.

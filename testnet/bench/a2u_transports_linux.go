@@ -6,10 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"html"
 	"io"
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/crypto/ssh"
 
 	"github.com/tendril/tendril/a2u"
@@ -86,13 +89,26 @@ func (r *a2uRig) throughNETCONF(_ context.Context, row string) error {
 		return err
 	}
 	defer connection.Close()
-	channel, requests, err := connection.OpenChannel("session", nil)
+	call, err := netconfSession(connection)
 	if err != nil {
 		return err
 	}
+	submit, err := netconfRPC("ietf-nma-a2u:submit-intent", jsontext.Value(a2uWaiting))
+	if err != nil {
+		return err
+	}
+	return r.latency(row, func() error { return a2uCompleted(call(submit)) })
+}
+
+// netconfSession returns a function that sends the body of an <rpc> and returns the reply.
+func netconfSession(connection *ssh.Client) (func(body string) ([]byte, error), error) {
+	channel, requests, err := connection.OpenChannel("session", nil)
+	if err != nil {
+		return nil, err
+	}
 	go ssh.DiscardRequests(requests)
 	if _, err := channel.SendRequest("subsystem", true, ssh.Marshal(struct{ Name string }{"netconf"})); err != nil {
-		return err
+		return nil, err
 	}
 	const base, end = `xmlns="urn:ietf:params:xml:ns:netconf:base:1.0"`, "]]>]]>"
 	buffer := make([]byte, 32<<10)
@@ -104,14 +120,35 @@ func (r *a2uRig) throughNETCONF(_ context.Context, row string) error {
 		}
 		return reply, err
 	}
-	if _, err := exchange(`<hello ` + base + `><capabilities><capability>urn:ietf:params:netconf:base:1.0</capability></capabilities></hello>`); err != nil {
-		return fmt.Errorf("hello: %w", err)
+	_, err = exchange(`<hello ` + base + `><capabilities><capability>urn:ietf:params:netconf:base:1.0</capability></capabilities></hello>`)
+	return func(body string) ([]byte, error) {
+		return exchange(`<rpc ` + base + ` message-id="1">` + body + `</rpc>`)
+	}, err
+}
+
+// netconfRPC turns an RFC 7951 member with no lists in it into XML.
+func netconfRPC(name string, value jsontext.Value) (string, error) {
+	var xmlns string
+	if module, local, ok := strings.Cut(name, ":"); ok && strings.HasPrefix(module, "ietf-") {
+		name, xmlns = local, ` xmlns="urn:ietf:params:xml:ns:yang:`+module+`"`
+	} else if ok {
+		name, xmlns = local, ` xmlns="urn:tendril:yang:`+module+`"`
 	}
-	return r.latency(row, func() error {
-		return a2uCompleted(exchange(`<rpc ` + base + ` message-id="1"><submit-intent xmlns="urn:ietf:params:xml:ns:yang:ietf-nma-a2u">` +
-			`<intent><mode>structured</mode><structured><type>QUERY</type><target-resource>interfaces</target-resource><constraints/></structured></intent>` +
-			`<wait-seconds xmlns="urn:tendril:yang:tendril-a2u">30</wait-seconds></submit-intent></rpc>`))
-	})
+	var content string
+	var members map[string]jsontext.Value
+	if value.Kind() != '{' {
+		content = html.EscapeString(strings.Trim(string(value), `"`))
+	} else if err := json.Unmarshal(value, &members); err != nil {
+		return "", err
+	}
+	for name, value := range members {
+		element, err := netconfRPC(name, value)
+		if err != nil {
+			return "", err
+		}
+		content += element
+	}
+	return fmt.Sprintf("<%s%s>%s</%[1]s>", name, xmlns, content), nil
 }
 
 func (r *a2uRig) dialNETCONF() (*ssh.Client, error) {

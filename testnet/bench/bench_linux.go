@@ -142,3 +142,5 @@ func rate(clients int, d time.Duration, op func() error) (float64, error) {
 }
 
 func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }
+
+func millisSince(began time.Time) float64 { return time.Since(began).Seconds() * 1e3 }

@@ -79,8 +79,6 @@ func iconP99(samples []float64) float64 {
 	return slices.Sorted(slices.Values(samples))[len(samples)*99/100-1]
 }
 
-func iconMillis(since time.Time) float64 { return time.Since(since).Seconds() * 1e3 }
-
 // An iconLab is a line of daemons whose last has the agent of [iconNode].
 type iconLab struct {
 	*testnet.Namespaces
@@ -130,7 +128,7 @@ func withIconLab(ctx context.Context, b *Bench, hops int, measure func(iconLab) 
 func iconOrder(ctx context.Context, node *rpc.Client, c icon.Command, o icon.Order) (millis float64, err error) {
 	began := time.Now()
 	report, err := c.Send(ctx, node, o)
-	millis = iconMillis(began)
+	millis = millisSince(began)
 	if i := slices.IndexFunc(report.Nodes, func(o icon.Outcome) bool { return !o.Applied }); i >= 0 {
 		err = fmt.Errorf("%s on %s: %s", c, report.Nodes[i].Node, report.Nodes[i].Reason)
 	}
@@ -222,7 +220,7 @@ func iconUndo(ctx context.Context, b *Bench) error {
 		if _, err := l.agent.Wait(ctx, id); err != nil {
 			return err
 		}
-		applied := iconMillis(began)
+		applied := millisSince(began)
 		if err := wantRoutes(iconRouteCount); err != nil {
 			return err
 		}
