@@ -64,6 +64,13 @@ func JSON(path string, text []byte) ([]byte, error) {
 
 // parse returns a zero node for a text with no document.
 func parse(text []byte) (*yaml.Node, error) {
+	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")) {
+		return nil, errors.New("it begins with a Markdown fence; remove the lines with ```")
+	}
+	// Outside a value, a pasted no-break space would be read as part of a key.
+	if at := regexp.MustCompile(`(?m)^[ -]*([\w-]+:)?\x{a0}`).FindIndex(text); at != nil {
+		return nil, fmt.Errorf("line %d: a no-break space; type a plain one", 1+bytes.Count(text[:at[0]], []byte("\n")))
+	}
 	var first yaml.Node
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for {
