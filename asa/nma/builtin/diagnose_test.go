@@ -1,6 +1,7 @@
 package builtin_test
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
@@ -272,5 +273,18 @@ func TestRepairsALinkLocalNextHop(t *testing.T) {
 		if !l.pings("fd00::4") {
 			t.Error("the ping still fails")
 		}
+	})
+}
+
+func TestFaultIsFoundBehindMoreDriftThanAReadLists(t *testing.T) {
+	line, _ := topology.Generate("line:3")
+	inLab(t, line, nil, func(t *testing.T, l *lab) {
+		l.run("r2: ip route del 10.0.0.3/32")
+		time.Sleep(time.Second)
+		for i := range linux.MaxListed + 100 {
+			route := linux.Route{Destination: netip.MustParsePrefix(fmt.Sprintf("9.%d.%d.0/24", i/256, i%256)), Via: netip.MustParseAddr("10.1.1.1"), Link: "eth1"}
+			l.check(l.Kernel("r2").Change(t.Context(), linux.Change{After: route}))
+		}
+		l.want(l.ask("is anything wrong?"), a2u.Completed, "r2 is missing the route 10.0.0.3/32")
 	})
 }

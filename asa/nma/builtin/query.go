@@ -249,11 +249,15 @@ func health(r *survey.Router) []string {
 	links := keep(r.Now.Links, func(l linux.Link) bool { return l.Name != linux.Loopback })
 	down := texts(keep(links, func(l linux.Link) bool { return !l.Up || !l.Carrier }), func(l linux.Link) string { return l.Name })
 	parts := []string{fmt.Sprintf("%d of %s up", len(links)-len(down), count(len(links), "link")), count(len(r.Now.Routes), "route")}
+	if r.Truncated {
+		parts[1] = "at least " + parts[1]
+	}
 	if len(down) > 0 {
 		parts[0] += " (not " + strings.Join(down, ", ") + ")"
 	}
-	if len(r.Drift) == 0 {
+	drift := keep(r.Drift, func(c linux.Change) bool { return !c.Learnt() })
+	if len(drift) == 0 {
 		return append(parts, "as at its baseline")
 	}
-	return append(parts, fmt.Sprintf("%s from its baseline (%s)", count(len(r.Drift), "difference"), r.Drift[0]))
+	return append(parts, fmt.Sprintf("%s from its baseline (%s)", count(len(drift), "difference"), drift[0]))
 }

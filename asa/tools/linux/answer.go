@@ -71,23 +71,36 @@ func (t *Tool) interfaces(ctx context.Context, _ struct{}) (s Snapshot, err erro
 
 func (t *Tool) state(ctx context.Context, p stateParams) (s State, err error) {
 	err = t.synced(ctx, func() error {
-		s.Drift, s.History = t.drifted(), slices.Clone(t.history)
 		var destinations []netip.Prefix
 		if len(p.Toward) == 0 {
 			destinations = slices.Collect(maps.Keys(t.mirror.routes))
 		} else {
 			destinations = t.toward(p.Toward)
-			s.Drift = slices.DeleteFunc(s.Drift, func(c Change) bool {
-				r, ok := c.Object().(Route)
-				return ok && r.Origin != OriginKernel && !slices.Contains(destinations, r.Destination) && !slices.ContainsFunc(p.Toward, r.Destination.Contains)
-			})
 		}
-		if s.Truncated = len(destinations) > MaxListed || len(s.Drift) > MaxListed; s.Truncated {
+		if s.Truncated = len(destinations) > MaxListed; s.Truncated {
 			// The shortest prefixes say most about where packets go.
 			slices.SortFunc(destinations, func(a, b netip.Prefix) int { return cmp.Or(a.Bits()-b.Bits(), a.Compare(b)) })
-			destinations = append(destinations[:min(len(destinations), MaxListed)], t.toward(nil)...)
-			s.Drift = s.Drift[max(len(s.Drift)-MaxListed, 0):]
+			destinations = append(destinations[:MaxListed], t.toward(nil)...)
 		}
+		listed := map[netip.Prefix]bool{}
+		for _, d := range destinations {
+			listed[d] = true
+		}
+		// A route that is gone is in no table, so only the drift can tell of it.
+		s.Drift = t.drifted(func(c Change) bool {
+			r, ok := c.Object().(Route)
+			return !ok || r.Origin == OriginKernel || listed[r.Destination] ||
+				c.After == nil && (len(p.Toward) == 0 || slices.ContainsFunc(p.Toward, r.Destination.Contains))
+		})
+		if over := len(s.Drift) - MaxListed; over > 0 {
+			s.Truncated = true
+			s.Drift = slices.DeleteFunc(s.Drift, func(c Change) bool { // the oldest routes first
+				drop := over > 0 && c.Kind() == KindRoute
+				over -= pick(drop, 1, 0)
+				return drop
+			})[over:]
+		}
+		s.History = slices.Clone(t.history)
 		s.Now = t.mirror.part(destinations)
 		return nil
 	}, KindLink, KindSysctl, KindAddress, KindNeighbour, KindQdisc) // for counters, and what changes silently

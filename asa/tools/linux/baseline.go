@@ -7,7 +7,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -279,19 +278,29 @@ func (t *Tool) move(ctx context.Context, d icon.Diff, each func(tx *store.Tx, id
 // Drift returns each object that is not as in the baseline, oldest change first.
 func (t *Tool) Drift(ctx context.Context) (drift []Change, err error) {
 	err = t.synced(ctx, func() error {
-		drift = t.drifted()
+		drift = t.drifted(nil)
 		return nil
 	}, KindSysctl, KindAddress, KindNeighbour)
 	return drift, err
 }
 
-func (t *Tool) drifted() []Change {
-	keys := slices.SortedFunc(maps.Keys(t.drift), func(a, b string) int {
-		return cmp.Or(t.drift[a].Time.Compare(t.drift[b].Time), cmp.Compare(kindOrder(a), kindOrder(b)), cmp.Compare(a, b))
-	})
-	drift := make([]Change, len(keys))
-	for i, key := range keys {
-		drift[i] = t.drift[key]
+// drifted returns the drift, or the wanted part of it, oldest first.
+func (t *Tool) drifted(wanted func(Change) bool) []Change {
+	type entry struct {
+		time time.Time
+		kind int
+		key  string
+	}
+	var entries []entry
+	for key, c := range t.drift {
+		if wanted == nil || wanted(c) {
+			entries = append(entries, entry{c.Time, kindOrder(key), key})
+		}
+	}
+	slices.SortFunc(entries, func(a, b entry) int { return cmp.Or(a.time.Compare(b.time), a.kind-b.kind, cmp.Compare(a.key, b.key)) })
+	drift := make([]Change, len(entries))
+	for i, e := range entries {
+		drift[i] = t.drift[e.key]
 	}
 	return drift
 }
@@ -304,7 +313,7 @@ var ErrNoDrift = errors.New("does not differ from the baseline")
 func (t *Tool) Accept(ctx context.Context, person string, keys ...string) (accepted []Change, err error) {
 	err = t.synced(ctx, func() error {
 		if len(keys) == 0 {
-			accepted = t.drifted()
+			accepted = t.drifted(nil)
 		}
 		for _, key := range keys {
 			c, ok := t.drift[key]

@@ -100,6 +100,13 @@ func describe(asked []Change, before, after Snapshot) (d icon.Diff, err error) {
 	return d, nil
 }
 
+// Learnt reports whether the change is only to what a routing daemon has learnt.
+func (c Change) Learnt() bool {
+	before, _ := c.Before.(Route)
+	after, _ := c.After.(Route)
+	return (c.Before == nil || before.Origin.Daemon()) && (c.After == nil || after.Origin.Daemon())
+}
+
 // byDaemon reports whether c is about a route that a routing daemon withdraws
 // and brings back by itself, so that an undo must leave it alone.
 func byDaemon(c Change) bool {

@@ -58,7 +58,7 @@ func (t *Tool) Register(mux *rpc.Mux, companion Companion, accepted func(ctx con
 		}
 		drift, err := t.Drift(ctx)
 		others, otherErr := companion.Differences(ctx)
-		return listDrift(drift, others), errors.Join(err, otherErr)
+		return listDrift(slices.DeleteFunc(drift, Change.Learnt), others), errors.Join(err, otherErr)
 	})
 	OpAccept.Handle(mux, func(ctx context.Context, caller rpc.Caller, in AcceptInput) (DriftList, error) {
 		if err := caller.Require(pki.Approve); err != nil {

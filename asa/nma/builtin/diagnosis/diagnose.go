@@ -222,7 +222,7 @@ func (r *Report) observe(v survey.View) {
 	for _, node := range slices.Compact(nodes) {
 		left := v.Baseline().Of(node).Compare(after.Of(node))
 		left = slices.DeleteFunc(left, func(c linux.Change) bool {
-			return Step{Change: c}.byDaemon() || slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Node == node && s.Change.Key() == c.Key() }) ||
+			return c.Learnt() || slices.ContainsFunc(r.Steps, func(s Step) bool { return s.Node == node && s.Change.Key() == c.Key() }) ||
 				!slices.ContainsFunc(v.Router(node).Drift, func(d linux.Change) bool { return d.Key() == c.Key() })
 		})
 		switch {

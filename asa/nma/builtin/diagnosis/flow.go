@@ -75,9 +75,9 @@ func (t Trip) stop() *survey.Stop { return t.last().Stop }
 func (t Trip) hops() []survey.Hop { return slices.Concat(t.There.Hops, t.Back.Hops) }
 
 // forks reports whether the trip meets a route of several paths, of which a probe takes only one.
-func (t Trip) forks() bool {
-	return slices.ContainsFunc(t.hops(), func(h survey.Hop) bool { return h.Route != nil && len(h.Route.Multipath) > 0 })
-}
+func (t Trip) forks() bool { return slices.ContainsFunc(t.hops(), forks) }
+
+func forks(h survey.Hop) bool { return h.Route != nil && len(h.Route.Multipath) > 0 }
 
 // nodes returns every router that the trip meets.
 func (t Trip) nodes() []string {
@@ -142,8 +142,13 @@ func (f Flow) judge(v survey.View, p *survey.Path, owner string) {
 		p.Stop = &survey.Stop{Kind: survey.Astray, Port: survey.Port{Node: node}, Text: fmt.Sprintf(format, args...)}
 	}
 	nodes := p.Nodes()
-	if i := slices.IndexFunc(nodes, func(n string) bool { return slices.Contains(f.Avoid, n) }); i >= 0 {
-		astray(nodes[i], "it crosses %s", nodes[i])
+	crossed := slices.Concat(nodes, p.Beside)
+	if i := slices.IndexFunc(crossed, func(n string) bool { return slices.Contains(f.Avoid, n) }); i >= 0 {
+		astray(crossed[i], "it crosses %s", crossed[i])
+	}
+	// Past a route of several paths, no router but the last is sure to be crossed.
+	if fork := slices.IndexFunc(p.Hops, forks); fork >= 0 {
+		nodes = append(nodes[:fork+1], last.Node)
 	}
 	missed := slices.IndexFunc(f.Via, func(n string) bool { return !slices.Contains(nodes, n) })
 	switch {

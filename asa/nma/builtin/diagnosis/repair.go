@@ -155,7 +155,7 @@ func (sc Scope) restore(v survey.View, node string, f Flow, earlier []Step) (ste
 	// routes with it. So each is chosen by comparing afresh.
 	for state := start; ; {
 		changes := slices.DeleteFunc(state.Compare(good), func(c linux.Change) bool {
-			return tried[c.Key()] || c.After == nil && sc.good == nil || !concerns(v, f, c) && (c.Before != nil || start.Find(c.Key()) == nil)
+			return tried[c.Key()] || f.pinned && c.Learnt() || c.After == nil && sc.good == nil || !concerns(v, f, c) && (c.Before != nil || start.Find(c.Key()) == nil)
 		})
 		if len(changes) == 0 {
 			return steps

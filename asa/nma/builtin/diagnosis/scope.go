@@ -21,6 +21,8 @@ const (
 	maxMesh = 16
 	// maxAddresses is the most addresses that stand for one node.
 	maxAddresses = 4
+	// maxFocus is the most addresses whose routes are read from a table too large to list.
+	maxFocus = 512
 	// maxRewind is how many changes back a state is sought in which traffic flowed.
 	maxRewind = 64
 )
@@ -168,16 +170,14 @@ func candidatesOf(s *survey.Survey, t intent.Traffic) ([]Flow, error) {
 	if len(flows) == 0 {
 		return nil, fmt.Errorf("%s and %s have no addresses of one family to talk with", from.Name, cmp.Or(t.To.String(), "the other nodes"))
 	}
-	if !t.To.IsZero() {
-		var focus []netip.Addr
-		for _, r := range sources {
-			focus = append(focus, addressesOf(r, 0, false)...)
-		}
-		for _, f := range targets {
-			focus = append(focus, f.To)
-		}
-		s.Focus(focus...)
+	var focus []netip.Addr
+	for _, r := range sources {
+		focus = append(focus, addressesOf(r, 0, false)...)
 	}
+	for _, f := range targets {
+		focus = append(focus, f.To)
+	}
+	s.Focus(focus[:min(len(focus), maxFocus)]...)
 	return flows, nil
 }
 

@@ -15,6 +15,8 @@ type Path struct {
 	// Packet has the source address that the first router chose.
 	Packet linux.Packet
 	Hops   []Hop
+	// Beside names the routers on the other paths, where a route has several.
+	Beside []string
 	// Stop is what keeps the packet from arriving. If it is nil, the last hop
 	// either takes the packet or sends it beyond the routers that can be read.
 	Stop *Stop
@@ -129,6 +131,8 @@ func (v View) follow(path Path, at Port, cleared map[Port]bool) Path {
 		}
 		if first.Hops == nil {
 			first = branch
+		} else {
+			first.Beside = slices.Concat(first.Beside, branch.Nodes()[len(path.Hops)+1:], branch.Beside)
 		}
 	}
 	cleared[at] = true

@@ -20,7 +20,7 @@ type Routing struct {
 func (r *Routing) Runs(p frr.Protocol) bool {
 	_, now := r.Config.Find("", p.Router())
 	_, meant := r.Baseline.Find("", p.Router())
-	return now || meant
+	return now || meant || slices.Contains(r.Stopped, p.Daemon())
 }
 
 // Routing returns a router's FRR, and reads it first if need be.

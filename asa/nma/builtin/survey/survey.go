@@ -58,6 +58,7 @@ type Survey struct {
 	readers sync.WaitGroup
 	arrived chan *Router
 	routers map[string]*Router // nil while a read is under way
+	large   map[string]bool    // the routers known to have more routes than one read lists
 	routing map[string]*Routing
 
 	// What a supervisor has said.
@@ -105,10 +106,13 @@ func (s *Survey) Request(names ...string) {
 			continue
 		}
 		s.routers[name] = nil
+		large := s.large[name]
 		s.readers.Go(func() {
 			r := &Router{Name: name}
-			r.State, r.Adjacent, r.Err = ask(s, name, linux.ReadState())
-			if r.Truncated && len(toward) > 0 {
+			if !large || len(toward) == 0 {
+				r.State, r.Adjacent, r.Err = ask(s, name, linux.ReadState())
+			}
+			if (large || r.Truncated) && len(toward) > 0 {
 				r.State, r.Adjacent, r.Err = ask(s, name, linux.ReadState(toward...))
 			}
 			r.Baseline, r.readAt = baselineOf(r.State), time.Now()
@@ -216,7 +220,12 @@ func has(s linux.Snapshot, addr netip.Addr) bool {
 // whole, the routes to them are read.
 func (s *Survey) Focus(addrs ...netip.Addr) {
 	s.toward = addrs
-	maps.DeleteFunc(s.routers, func(_ string, r *Router) bool { return r != nil && r.Truncated })
+	maps.DeleteFunc(s.routers, func(name string, r *Router) bool {
+		if r != nil && r.Truncated {
+			s.large = with(s.large, name, true)
+		}
+		return r != nil && r.Truncated
+	})
 }
 
 // Global returns the addresses of a snapshot that other routers can send to.
