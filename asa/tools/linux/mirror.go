@@ -108,6 +108,14 @@ func (m mirror) around(o Object) Snapshot {
 			addrs = append(addrs, hop.Via)
 		}
 		return m.part(m.routes.covering(addrs...))
+	case Link: // a route through a router on another link is not touched
+		var destinations []netip.Prefix
+		for d, routes := range m.routes {
+			if slices.ContainsFunc(routes, func(r Route) bool { return r.Link == o.Name || !r.Via.IsValid() || r.Source.IsValid() }) {
+				destinations = append(destinations, m.routes.covering(d.Addr())...)
+			}
+		}
+		return m.part(destinations)
 	case Rule, Neighbour, Chain, Filter, Qdisc:
 		return m.rest
 	}

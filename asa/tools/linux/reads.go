@@ -69,8 +69,25 @@ const MaxListed = 2000
 // Baseline returns the configuration that the router is meant to have.
 func (s State) Baseline() Snapshot {
 	base := s.Now
+	// Routes are many, so they are swapped in one pass.
+	drifted := map[string]bool{}
+	var restored []Route
 	for _, c := range s.Drift {
-		base.swap(Change{Before: c.After, After: c.Before})
+		if c.Kind() != KindRoute {
+			base.swap(Change{Before: c.After, After: c.Before})
+			continue
+		}
+		if drifted[c.Key()] = true; c.Before != nil {
+			restored = append(restored, c.Before.(Route))
+		}
+	}
+	if len(drifted) > 0 {
+		routes := append(without(base.Routes, func(r Route) bool { return drifted[r.Key()] }), restored...)
+		// Of routes that tie, tidy takes the first for the one in front.
+		slices.SortStableFunc(routes, func(a, b Route) int {
+			return cmp.Or(compareRoutes(a, b), pick(a.Appended, 1, 0)-pick(b.Appended, 1, 0))
+		})
+		base.Routes = routes
 	}
 	base.tidy()
 	return base

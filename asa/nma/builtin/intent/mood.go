@@ -66,7 +66,7 @@ func moodOf(s sentence) (mood, error) {
 			if !clause.ordersAt(i) || clause.asksAt(i) || clause.namesEventAt(i) {
 				continue
 			}
-			if clause.curesAt(i, s.has(reach) && s.has(trouble, not) && !s.has(topic)) {
+			if clause.curesAt(i, s.has(reach, to) && s.has(trouble, not) && !s.has(topic)) {
 				t.class = repair
 			}
 			m.orders = append(m.orders, t)
@@ -142,7 +142,7 @@ func (s sentence) namesEventAt(i int) bool {
 // curesAt reports whether the verb at i is aimed at the trouble itself, as in "stop the packet loss".
 func (s sentence) curesAt(i int, afterComplaint bool) bool {
 	object := s[i+1:].without(traffic, polite).at(0)
-	cures := object.is(trouble) || afterComplaint && object.is(stop) && !s[i].says("stop", "kill", "undo")
+	cures := object.is(trouble) || afterComplaint && object.is(stop) && !s[i].says("stop", "kill")
 	return s[i].says("stop", "eliminate", "clear", "remove", "get rid of", "kill", "undo") && cures && !s.has(topic)
 }
 
@@ -155,9 +155,12 @@ func (s sentence) negation() int {
 		before, after := s[:i], s[i+1:]
 		complaint := after.index(reach, reached, traffic, works, connect, up, topic, protocol, from, to)
 		order := slices.IndexFunc(after, func(t token) bool { return t.isOrder() && !t.is(connect) })
+		if before.last().is(node, address) && t.is(not) && !after.at(0).isOrder() && after.has(node, address) {
+			complaint = 0 // "r1 can't ... r4", whatever the verb
+		}
 		// "Make sure that r1 cannot", but not "r1 should reach r4 but cannot".
 		wanted := slices.IndexFunc(before, func(t token) bool {
-			return t.is(assure, wish) && !t.says("get") && (!t.says("so") || before.has(repair))
+			return t.is(assure, wish) && !t.says("get") && !before.at(before.index(wish)+1).says("a fix") && (!t.says("so") || before.has(repair))
 		})
 		switch {
 		case t.says("shouldnt", "mustnt", "no need to", "rather not", "hold off"),

@@ -122,6 +122,10 @@ func (s sentence) roleAt(i int) class {
 		before = s.at(i - 2)
 	}
 	switch {
+	case before.is(from) && s.at(i-2).says("isolated", "disconnected", "is cut off", "are cut off"):
+		return to
+	case before.says("answer", "answering"):
+		return from
 	case before.is(from, via, avoid):
 		return before.class
 	case before.is(between):
