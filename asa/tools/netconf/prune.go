@@ -92,7 +92,7 @@ func (r pruner) prune(above path, e *element, entry bool) *element {
 // A value with both kinds of quote cannot stand in a path.
 func leavesOf(e *element) (keys []key) {
 	for _, c := range e.children {
-		if c.text != "" && !(strings.Contains(c.text, `'`) && strings.Contains(c.text, `"`)) {
+		if c.text != "" && (!strings.Contains(c.text, `'`) || !strings.Contains(c.text, `"`)) {
 			keys = append(keys, key{c.name.Local, c.text})
 		}
 	}

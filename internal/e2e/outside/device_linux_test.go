@@ -165,7 +165,7 @@ send(method="notifications/cancelled", params={"requestId": slow})
 next(m for m in map(json.loads, stream) if m.get("id") == slow)
 call("propose", **plan(mtu("r2", "to-r1", 1400), first=1, why="the tunnel needs it"))
 `})
-	const routes = 1500 // a read lists 2,000 at most
+	const routes = 1500                 // a read lists 2,000 at most
 	check(t, s.Kill(t.Context(), "r2")) // or it would read its routes after each
 	for i := range routes {
 		to := netip.PrefixFrom(netip.AddrFrom4([4]byte{100, 64, byte(i >> 8), byte(i)}), 32)

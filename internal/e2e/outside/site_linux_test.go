@@ -304,4 +304,3 @@ func (s *site) files() []byte {
 	}
 	return all.Bytes()
 }
-
