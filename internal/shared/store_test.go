@@ -107,19 +107,7 @@ func conform(t *testing.T, open func(*testing.T) shared.Store) {
 				t.Fatal(got)
 			}
 		},
-		"a commit is all or nothing": func(t *testing.T, s shared.Store) {
-			a := put(t, s, "k/a", "1")
-			writes := []shared.Write{{Key: "k/a"}, {Key: "k/b", Value: []byte("2")}}
-			for _, stale := range []shared.Revisions{{"k/a": a - 1}, {"k/a": 0}, {"k/a": a, "k/b": a}} {
-				if err := s.Commit(t.Context(), stale, writes...); !errors.Is(err, shared.ErrChanged) || !slices.Equal(contents(t, s, "k/"), []string{"k/a=1"}) {
-					t.Fatal(stale, err, contents(t, s, "k/"))
-				}
-			}
-			must(0, s.Commit(t.Context(), shared.Revisions{"k/a": a, "k/b": 0}, writes...))
-			if got := contents(t, s, "k/"); !slices.Equal(got, []string{"k/b=2"}) {
-				t.Fatal(got)
-			}
-		},
+		"a commit is all or nothing": testCommit,
 		"any bytes come back": func(t *testing.T, s shared.Store) {
 			for _, value := range [][]byte{[]byte("\x1f\x8b\x00"), bytes.Repeat([]byte("route "), 1<<19)} {
 				if put(t, s, "a", string(value)); !bytes.Equal(must(s.Get(t.Context(), "a")).Value, value) {
@@ -137,30 +125,46 @@ func conform(t *testing.T, open func(*testing.T) shared.Store) {
 				t.Fatal(n, err)
 			}
 		},
-		"a watch yields the present, then each write": func(t *testing.T, s shared.Store) {
-			put(t, s, "w/a", "1")
-			ctx, cancel := context.WithCancel(t.Context())
-			defer cancel()
-			var got []string
-			for e, err := range s.Watch(ctx, "w/") {
-				if err != nil {
-					got = append(got, "end")
-					break
-				}
-				if got = append(got, e.Key); e.Key == "w/a" {
-					put(t, s, "x", "1")
-					put(t, s, "w/a", "")
-					put(t, s, "w/b", "1")
-				} else {
-					cancel()
-				}
-			}
-			if !slices.Equal(got, []string{"w/a", "w/b", "end"}) {
-				t.Fatal(got)
-			}
-		},
-		"a term fences the one before": testFence,
+		"a watch yields the present, then each write": testWatch,
+		"a term fences the one before":                testFence,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
+	}
+}
+
+func testCommit(t *testing.T, s shared.Store) {
+	a := put(t, s, "k/a", "1")
+	writes := []shared.Write{{Key: "k/a"}, {Key: "k/b", Value: []byte("2")}}
+	for _, stale := range []shared.Revisions{{"k/a": a - 1}, {"k/a": 0}, {"k/a": a, "k/b": a}} {
+		if err := s.Commit(t.Context(), stale, writes...); !errors.Is(err, shared.ErrChanged) || !slices.Equal(contents(t, s, "k/"), []string{"k/a=1"}) {
+			t.Fatal(stale, err, contents(t, s, "k/"))
+		}
+	}
+	must(0, s.Commit(t.Context(), shared.Revisions{"k/a": a, "k/b": 0}, writes...))
+	if got := contents(t, s, "k/"); !slices.Equal(got, []string{"k/b=2"}) {
+		t.Fatal(got)
+	}
+}
+
+func testWatch(t *testing.T, s shared.Store) {
+	put(t, s, "w/a", "1")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var got []string
+	for e, err := range s.Watch(ctx, "w/") {
+		if err != nil {
+			got = append(got, "end")
+			break
+		}
+		if got = append(got, e.Key); e.Key == "w/a" {
+			put(t, s, "x", "1")
+			put(t, s, "w/a", "")
+			put(t, s, "w/b", "1")
+		} else {
+			cancel()
+		}
+	}
+	if !slices.Equal(got, []string{"w/a", "w/b", "end"}) {
+		t.Fatal(got)
 	}
 }
