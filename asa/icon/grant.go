@@ -243,7 +243,7 @@ func (g *Gate) release(ctx context.Context, from string, r releaseRequest) (noth
 			return err
 		}
 		if r.Final {
-			return g.endPlan(ctx, r.Digest)
+			return errors.Join(g.endPlan(ctx, r.Digest), g.handBack(ctx, plan))
 		}
 		delete(g.grants, r.Digest)
 		g.withLocks(func(t *lock.Table) {

@@ -1,6 +1,7 @@
 package icon
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/store"
 )
 
 const (
@@ -43,8 +45,8 @@ func (g *Gate) proposeRepairs(changed map[string][]drifted) (left []Drift) {
 	engine, own := g.engine.Load(), pki.AgentOf(g.self)
 	open := map[string]string{} // by the task that is put right; they outlive a restart
 	for _, a := range g.activities() {
-		of, repairs := strings.CutPrefix(a.Task.Context, repairContext)
-		if !repairs || a.Task.Requester.Name != own.Name || len(a.Task.Ancestors) > 0 {
+		of, repairs := g.repairOf(a.Task)
+		if !repairs {
 			continue
 		}
 		if open[of] = a.Task.ID; changed[of] == nil && a.State == a2u.AwaitingConfirmation {
@@ -80,6 +82,25 @@ func (g *Gate) proposeRepairs(changed map[string][]drifted) (left []Drift) {
 		}
 	}
 	return left
+}
+
+// repairOf returns the task that t puts right, if it is one of this gate's repairs.
+func (g *Gate) repairOf(t Task) (task string, ok bool) {
+	task, ok = strings.CutPrefix(t.Context, repairContext)
+	return task, ok && t.Origin == g.self && t.Requester.Name == pki.AgentOf(g.self).Name && len(t.Ancestors) == 0
+}
+
+// handBack gives what a repair has put back to the task that first set it, so
+// that undoing that task meets no conflict.
+func (g *Gate) handBack(ctx context.Context, p *planRecord) error {
+	if _, ok := g.repairOf(p.Review.Task); !ok {
+		return nil
+	}
+	return g.config.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+		_, err := tx.Exec(`DELETE FROM icon_objects AS o WHERE stamp IN (SELECT stamp FROM icon_steps WHERE digest = ? AND state = 'committed')
+			AND after = (SELECT after FROM icon_objects WHERE object = o.object AND stamp < o.stamp ORDER BY stamp DESC LIMIT 1)`, p.Review.Digest)
+		return err
+	})
 }
 
 func waitsForPerson(task string) string { return "`tendril approve " + task + "` puts it back" }

@@ -92,7 +92,8 @@ func TestAChangedObjectOpensAConfirmationToPutItBack(t *testing.T) {
 			}
 			return task{l, "r2", slices.MaxFunc(found, func(a, b a2u.Task) int { return a.CreatedAt.Compare(b.CreatedAt) }).ID}
 		}
-		l.propose("r1", route("r2", 1), icon.Step{Node: "r2", Action: linux.SetMTU("to-r3", 1400)}).runs()
+		first := l.propose("r1", route("r2", 1), icon.Step{Node: "r2", Action: linux.SetMTU("to-r3", 1400)})
+		first.runs()
 		intended := must(l.Kernel("r2").Snapshot(l.Context(), linux.Kinds()...))
 		l.wrote()
 
@@ -117,5 +118,11 @@ func TestAChangedObjectOpensAConfirmationToPutItBack(t *testing.T) {
 		time.Sleep(time.Minute)
 		repairs(3)
 		l.wantWrites()
+
+		// What was repaired is the first task's again.
+		byHand(linux.Put(linux.Route{Destination: host(1), Link: linux.Loopback}))
+		first.undo()
+		time.Sleep(time.Minute)
+		l.wantWrites("r2 to-r3 up", "r2-1")
 	})
 }
