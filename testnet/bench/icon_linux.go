@@ -23,7 +23,7 @@ import (
 
 func init() {
 	suite("icon", func(ctx context.Context, b *Bench) error {
-		return errors.Join(iconStops(ctx, b), iconUndo(ctx, b), iconStopAll(ctx, b), iconAgainstOPA(ctx, b), iconAudit(ctx, b))
+		return errors.Join(iconStops(ctx, b), iconUndo(ctx, b), iconStopAll(ctx, b), iconAgainstOPA(ctx, b), iconAudit(ctx, b), iconFailover(ctx, b))
 	})
 }
 
