@@ -271,7 +271,7 @@ func TestFailuresLowerAuthorityUntilAPersonRestoresIt(t *testing.T) {
 			l.check(l.Restart(l.Context(), node))
 		}
 		l.check(l.Converge(l.Context()))
-		l.apply(autonomous)
+		l.apply(`agents: {"*": {authority: autonomous, min-trust: 0}}`) // so that only the cap holds r2
 		restore := policy.AuthorityInput{Agent: "r2", Authority: policy.Autonomous}
 		for _, agent := range []pki.Credential{l.issue("overseer", pki.SupervisorAgent), l.keyring("r2").Agent(), l.keyring("r2").Node()} {
 			l.wantError(second(policy.OpCapAuthority.Call(l.Context(), l.client(agent, "r1"), restore)), rpc.Forbidden)
