@@ -95,7 +95,7 @@ func findLinks(s *survey.Survey, edits []intent.Edit) (found []intent.Edit, err 
 		}
 		switch names = slices.Compact(names); len(names) {
 		case 0:
-			return nil, fmt.Errorf("I know of no such link between %s and %s", e.Node, e.Peer)
+			return nil, fmt.Errorf("there is no such link between %s and %s", e.Node, e.Peer)
 		case 1:
 			e.Interface = names[0]
 		default:

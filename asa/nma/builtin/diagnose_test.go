@@ -197,7 +197,7 @@ func TestRepairsALinkThatHidesTheRestOfTheNetwork(t *testing.T) {
 }
 
 func TestFaultsBeyondRepair(t *testing.T) {
-	inLab(t, ring(), nil, func(t *testing.T, l *lab) {
+	inLab(t, ring(), nil, func(_ *testing.T, l *lab) {
 		l.want(l.ask("fix r1 to 192.0.2.1"), a2u.Failed, "r1 has no route to 192.0.2.1", "has or had the address 192.0.2.1")
 	})
 }
@@ -224,7 +224,7 @@ func TestFlappingLinkIsRoutedAround(t *testing.T) {
 
 func TestFlappingLinkWithNoWayRoundHidesNoOtherFault(t *testing.T) {
 	line, _ := topology.Generate("line:4")
-	inLab(t, line, nil, func(t *testing.T, l *lab) {
+	inLab(t, line, nil, func(_ *testing.T, l *lab) {
 		l.flap("r2", "r3")
 		time.Sleep(5 * time.Second)
 		l.want(l.ask("fix r1 to r4"), a2u.Failed, "is flapping", "no change that would repair it")

@@ -20,7 +20,7 @@ func (a *Agent) GoalOf(ctx context.Context, job nma.Job) (*icon.Goal, []icon.Ste
 	defer s.Close()
 	request, unclear := a.understand(ctx, job, s)
 	if unclear != nil || request.Traffic.To.IsZero() || !slices.Contains([]intent.Kind{intent.Path, intent.Repair}, request.Kind) {
-		return nil, nil, nil //nolint:nilerr // the other thinker may understand it
+		return nil, nil, nil // the other thinker may understand it
 	}
 	scope, err := diagnosis.ScopeOf(s, request.Traffic)
 	if err != nil {

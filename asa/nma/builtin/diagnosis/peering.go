@@ -153,7 +153,7 @@ func (d *daemons) connect(p *peering) (c cure, blocked bool) {
 			f.Protocol, f.Port = linux.TCP, bgpPort
 			f = withPorts(f)
 		}
-		if end.Node != "" && far.addr.IsGlobalUnicast() && !(p.up() && f.works(d.v.Lenient())) {
+		if end.Node != "" && far.addr.IsGlobalUnicast() && (!p.up() || !f.works(d.v.Lenient())) {
 			scope.Flows, blocked = append(scope.Flows, f), blocked || !f.works(d.v.Now())
 		}
 	}

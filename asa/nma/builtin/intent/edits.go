@@ -82,14 +82,8 @@ func (r reader) edit(s sentence) (e Edit, nodes []string, err error) {
 			}
 		}
 	}
-	if e.Object == Link && len(nodes) >= 2 && nodes[0] != nodes[1] && s[:slices.IndexFunc(s, func(t token) bool { return t.value == nodes[1] })].has(between, to) && s.about(Interfaces) {
-		// "The link between r1 and r2". An answer may add one end again, with its interface.
-		if e.Peer = nodes[1]; nodes[len(nodes)-1] == e.Peer && len(nodes) > 2 {
-			e.Peer, nodes[0] = nodes[0], e.Peer
-		}
-		if slices.ContainsFunc(nodes[2:], func(n string) bool { return n != nodes[0] && n != e.Peer }) {
-			return e, nil, ask("A link has two ends. Please give one change at a time.")
-		}
+	if err := e.takePeer(s, nodes); err != nil {
+		return e, nil, err
 	}
 	if s.has(fallback) && e.Object == Route && !e.Prefix.IsValid() {
 		e.Prefix = defaultRoute(e.Family == 6 || e.Via.Addr.Is6())
@@ -104,6 +98,20 @@ func (r reader) edit(s sentence) (e Edit, nodes []string, err error) {
 		return e, nil, err
 	}
 	return e, nodes, nil
+}
+
+// takePeer reads a link that is named by its ends, and puts the near one first in nodes.
+func (e *Edit) takePeer(s sentence, nodes []string) error {
+	if e.Object == Link && len(nodes) >= 2 && nodes[0] != nodes[1] && s[:slices.IndexFunc(s, func(t token) bool { return t.value == nodes[1] })].has(between, to) && s.about(Interfaces) {
+		// "The link between r1 and r2". An answer may add one end again, with its interface.
+		if e.Peer = nodes[1]; nodes[len(nodes)-1] == e.Peer && len(nodes) > 2 {
+			e.Peer, nodes[0] = nodes[0], e.Peer
+		}
+		if slices.ContainsFunc(nodes[2:], func(n string) bool { return n != nodes[0] && n != e.Peer }) {
+			return ask("A link has two ends. Please give one change at a time.")
+		}
+	}
+	return nil
 }
 
 // object decides what an order is about.

@@ -51,7 +51,7 @@ func (s sentence) statements() (all []sentence) {
 			continue
 		}
 		_, _, whole := s[start:i].facts()
-		if _, _, next := s[i+1:].facts(); whole && next && !(t.is(and) && s[start:i].has(between) && len(s[start:i].only(node)) == 1) {
+		if _, _, next := s[i+1:].facts(); whole && next && (!t.is(and) || !s[start:i].has(between) || len(s[start:i].only(node)) != 1) {
 			all, start = append(all, s[start:i]), i+1
 		}
 	}
@@ -91,7 +91,7 @@ func (s sentence) facts() (facts []Fact, holds, ok bool) {
 	isLink := s.about(Interfaces) || s.has(between, to, traffic) && len(names) > 1
 	holds = bad && !over && (!negated || good) || !bad && negated
 	switch {
-	case len(names) == 0 || !bad && !good && !(negated && isLink):
+	case len(names) == 0 || !bad && !good && (!negated || !isLink):
 		return nil, false, false
 	case link != "":
 		return []Fact{{Node: names[0], Interface: link}}, holds, true

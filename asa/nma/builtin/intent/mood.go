@@ -45,18 +45,14 @@ func (s sentence) asksAt(i int) bool {
 // moodOf finds the orders in a sentence, and asks about any that is negated,
 // conditional or beyond the agent.
 func moodOf(s sentence) (mood, error) {
-	var m mood
-	for i, t := range s {
-		// "No changes were made; please repair it" tells what has been.
-		m.readOnly = m.readOnly || t.is(readOnly) && !(t.says("no changes") && s[i:].has(repair))
-	}
+	m := mood{readOnly: s.forbidsChanges()}
 	for _, clause := range s.clauses() {
 		m.question = m.question || clause.asksAt(len(clause)-1)
 		if i := clause.negation(); i >= 0 && clause.narrates(i) {
 			continue
 		} else if i >= 0 {
 			applies := slices.ContainsFunc(clause[i:], func(t token) bool { return t.is(repair) || t.says("apply", "touch", "change") })
-			if !applies || !s.has(diagnose, asks) && !s.has(show) && !(s.has(reach) && s.index(not) < s.index(dont)) {
+			if !applies || !s.has(diagnose, asks) && !s.has(show) && (!s.has(reach) || s.index(not) >= s.index(dont)) {
 				return m, ask("I do not act on a negation. What should I do? %s", examples)
 			}
 			m.readOnly = true // "find out why, but do not fix it"
@@ -81,6 +77,17 @@ func moodOf(s sentence) (mood, error) {
 		}
 	}
 	return m, nil
+}
+
+// forbidsChanges reports whether a sentence says to change nothing. "No changes
+// were made; please repair it" only tells what has been.
+func (s sentence) forbidsChanges() bool {
+	for i, t := range s {
+		if t.is(readOnly) && (!t.says("no changes") || !s[i:].has(repair)) {
+			return true
+		}
+	}
+	return false
 }
 
 // ordersAt reports whether the token at i of a clause is a verb that calls

@@ -68,7 +68,7 @@ func withoutOptions(arguments string, nodes []string) string {
 			kept = append(kept, word)
 		case word == "-I" && len(words) > 1:
 			kept, words = append(kept, "from", words[1], "to"), words[1:]
-		case strings.Contains("cwWistMm", word[len(word)-1:]) && len(words) > 1:
+		case strings.ContainsAny(word[len(word)-1:], "cwWistMm") && len(words) > 1:
 			words = words[1:]
 		}
 	}

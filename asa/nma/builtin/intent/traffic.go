@@ -47,6 +47,20 @@ func (r reader) traffic(s sentence, kind Kind) (Traffic, error) {
 	if s.has(avoid) && len(t.Avoid) == 0 {
 		return t, askFor(avoid, "Which node should the traffic avoid?")
 	}
+	if err := t.setEnds(s.relevant(mentions)); err != nil {
+		return t, err
+	}
+	// "Is anything wrong?" and "fix the network" name no destination and need none.
+	whole := (s.has(network, everywhere) || s.has(asks, verb) && s.has(trouble, diagnose) && !s.has(reach, traffic)) && !s.has(unknown) ||
+		t.Routing != "" || len(mentions) == 0 && !s.has(unknown) && slices.ContainsFunc(s, func(t token) bool { return t.says("faults", "problems", "issues") })
+	if t.To.IsZero() && (!whole || kind != Diagnose && kind != Repair) {
+		return t, askFor(to, `Which traffic do you mean? Name its destination, a node or an address, or say "from NODE to ADDRESS".`)
+	}
+	return t, nil
+}
+
+// relevant returns the mentions that are the ends of the traffic.
+func (s sentence) relevant(mentions []mention) []mention {
 	// Of many names, the pair is the one that a clause puts together; the rest is chatter.
 	if len(mentions) > 2 {
 		pairs := slices.DeleteFunc(s.clauses(), func(c sentence) bool { return len(c.ends()) < 2 })
@@ -62,16 +76,7 @@ func (r reader) traffic(s sentence, kind Kind) (Traffic, error) {
 	if i := s.index(advertise); i >= 0 && len(mentions) > 0 {
 		mentions = s.advertised(i)
 	}
-	if err := t.setEnds(mentions); err != nil {
-		return t, err
-	}
-	// "Is anything wrong?" and "fix the network" name no destination and need none.
-	whole := (s.has(network, everywhere) || s.has(asks, verb) && s.has(trouble, diagnose) && !s.has(reach, traffic)) && !s.has(unknown) ||
-		t.Routing != "" || len(mentions) == 0 && !s.has(unknown) && slices.ContainsFunc(s, func(t token) bool { return t.says("faults", "problems", "issues") })
-	if t.To.IsZero() && (!whole || kind != Diagnose && kind != Repair) {
-		return t, askFor(to, `Which traffic do you mean? Name its destination, a node or an address, or say "from NODE to ADDRESS".`)
-	}
-	return t, nil
+	return mentions
 }
 
 // advertised returns the ends of the traffic that the advertisement at i would draw.
