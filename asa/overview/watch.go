@@ -12,9 +12,10 @@ import (
 
 const (
 	// patience is how long a node may take to answer.
-	patience = 4 * time.Second
-	// askAtOnce bounds the new connections that a watch is making to nodes that answer.
-	askAtOnce = 32
+	patience  = 4 * time.Second
+	askAtOnce = 16
+	// A node that has not answered is asked again after a pause, which grows.
+	firstPause, longestPause = time.Second / 2, 4 * time.Second
 	// listEvery is how often a live watch looks for new members.
 	listEvery = 10 * time.Second
 )
@@ -93,27 +94,29 @@ func (w *watch) run(ctx context.Context) {
 }
 
 func (w *watch) follow(ctx context.Context, node string, asked func()) {
-	leave := w.awaitTurn(ctx)
-	seen := w.ask(ctx, node, 0)
-	leave()
+	seen := w.connect(ctx, node)
 	asked()
-	for w.live && ctx.Err() == nil {
-		if seen != 0 || wait.For(ctx, time.Second) == nil {
-			seen = w.ask(ctx, node, seen)
+	for pause := firstPause; w.live && ctx.Err() == nil; {
+		if seen != 0 {
+			seen, pause = w.ask(ctx, node, seen), firstPause
+		} else if wait.For(ctx, pause) == nil {
+			seen, pause = w.connect(ctx, node), min(2*pause, longestPause)
 		}
 	}
 }
 
-// awaitTurn spreads the first calls out. A node that is slow gives its turn up.
-func (w *watch) awaitTurn(ctx context.Context) (leave func()) {
+// connect is ask for a node that may need a new connection, which is costly,
+// so only a few are asked at once. A node that is slow gives its turn up.
+func (w *watch) connect(ctx context.Context, node string) uint64 {
 	select {
 	case w.turns <- struct{}{}:
 	case <-ctx.Done():
-		return func() {}
+		return 0
 	}
-	leave = sync.OnceFunc(func() { <-w.turns })
-	time.AfterFunc(patience/8, leave)
-	return leave
+	leave := sync.OnceFunc(func() { <-w.turns })
+	defer leave()
+	defer time.AfterFunc(patience/2, leave).Stop()
+	return w.ask(ctx, node, 0)
 }
 
 // ask stores the node's next part and returns its version, or 0 if there is none.

@@ -62,10 +62,15 @@ function drawHead({ key: id, task, full, undone, changed, held }) {
     h("div.actions", stateBadge(task), undone && badge(`${changed ? "Partly undone" : "Undone"} by ${undone.actor} at ${clock(undone.time)}`, "held"),
       h("span.muted", `on ${task.node}`), h("code.muted", id)),
     summary && h("p.prose.result", summary),
-    h("ol.steps", (full?.plan ?? []).map((step) => h("li.actions", badge(step.status, stepTone(step.status)), `${step.action} ${step.target ?? ""}`))),
+    h("ol.actions", (full?.plan ?? []).map(drawStep)),
     h("div.actions",
       waits(task) && h("button.primary", { onclick: () => update({ pickedTask: null, pickedCard: id }) }, "Decide"),
       !ended(task) && (held ? orderButton("Resume", "resume", target, "Resumed") : orderButton("Pause", "pause", target, "Paused")),
       !ended(task) && orderButton("Kill", "kill", target, "Killed", { style: "danger", sure: "End it for good?" }),
       changed && orderButton("Undo", "undo", target, "Undone", { style: "danger", sure: "Take its changes back?" })));
+}
+
+function drawStep({ action, target = "", status, observation }) {
+  const mark = { completed: "✓", failed: "✗", running: "▶" }[status] ?? "○";
+  return h("li", { title: observation ?? status, "aria-label": `${action} ${target}: ${status}` }, badge(`${mark} ${action} ${target}`, stepTone(status)));
 }

@@ -2,6 +2,7 @@
 
 import { call } from "./api.js";
 import { $, h, sync } from "./dom.js";
+import { ended } from "./state.js";
 import { clock, count, diff, some } from "./words.js";
 
 const MAX_ENTRIES = 2000;
@@ -24,7 +25,7 @@ const KINDS = [
   ["run.", "Outcome", "good"],
   ["order.", "Order", "held"],
   ["delegation.", "Delegation", "busy"],
-  ["task.", "Task", "plain"],
+  ["task.", "Outcome", "plain"],
 ];
 
 export async function readTimeline(id) {
@@ -37,9 +38,12 @@ export async function readTimeline(id) {
   return { ...page, entry };
 }
 
+// Of a task's changes of state only the last says something that other entries do not.
+const tells = ({ kind, text, body }) => text && (!kind.startsWith("task.") || (body?.state && ended(body)));
+
 export function drawTimeline(record) {
   const items = [];
-  for (const { node, seq, kind, time, text, body } of (record?.entry ?? []).filter((e) => e.text)) {
+  for (const { node, seq, kind, time, text, body } of (record?.entry ?? []).filter(tells)) {
     const [, heading, tone] = KINDS.find(([prefix]) => kind.startsWith(prefix)) ?? [kind, kind, "plain"];
     const line = { node, text, change: kind === "object.changed" && body };
     if (heading === "Looked" && items.at(-1)?.heading === heading) items.at(-1).lines.push(line);
