@@ -1,6 +1,7 @@
 package console_test
 
 import (
+	"fmt"
 	"net/netip"
 	"net/url"
 	"strings"
@@ -63,7 +64,7 @@ func TestARepairIsAskedForApprovedReadAndUndoneByKeyboard(t *testing.T) {
 
 func TestEveryNodesPlansAndQuestionsAreDecidedInOneQueue(t *testing.T) {
 	b, r := newBrowser(t), start(t, "grid:4x3")
-	ann := func(node string) *a2u.Client { return a2u.NewClient(r.operator(node)) }
+	agent := func(node string) *a2u.Client { return a2u.NewClient(r.operator(node)) }
 	r.ask(r.operator("r4"), "show interfaces on r4")
 	r.ask(r.operator("r1"), "can r1 reach 10.0.0.12")
 	check(t, r.Configure(t.Context(), "r7", "ip route del 10.0.0.8/32"))
@@ -73,10 +74,17 @@ func TestEveryNodesPlansAndQuestionsAreDecidedInOneQueue(t *testing.T) {
 	question := r.ask(r.operator("r5"), "make it faster")
 	check(t, r.Cut(t.Context(), "r5", "r9"))
 	b.do(chromedp.Navigate(r.link(r.operator("r2"))))
-	b.see("#figures", "4")
+	b.see("#figures", "Waiting4")
 	b.see("#map g:has(> .link.down)", "r5 – r9")
+	b.press("#tasks", "set the mtu")
+	for _, order := range [][2]string{{"Pause", "Paused"}, {"Resume", "Needs approval"}} {
+		b.press("#detail", order[0])
+		b.see(`.row[aria-current="true"]`, order[1])
+	}
+	b.keys(kb.Escape)
 	b.press("header", "Dark")
 	b.until(`document.activeElement.blur() || document.documentElement.dataset.theme === "dark" && document.querySelector('.card .primary[aria-disabled="false"]')`)
+	eval[any](b, `document.getElementById("notices").replaceChildren()`)
 	b.shoot("console")
 
 	b.press(".card", "Reject")
@@ -93,16 +101,16 @@ func TestEveryNodesPlansAndQuestionsAreDecidedInOneQueue(t *testing.T) {
 	b.keys("show interfaces on r5\r")
 	b.see(".row:has(.good)", "make it faster")
 
-	if task := must(ann("r7").Task(t.Context(), rejected.ID)); task.State != a2u.Aborted {
+	if task := must(agent("r7").Task(t.Context(), rejected.ID)); task.State != a2u.Aborted {
 		t.Errorf("the rejected task is %s", task.State)
 	}
-	if task := must(ann("r10").Wait(t.Context(), edited.ID)); task.State != a2u.Completed || !strings.Contains(string(task.Plan[0].InputParams), "/25") {
+	if task := must(agent("r10").Wait(t.Context(), edited.ID)); task.State != a2u.Completed || !strings.Contains(string(task.Plan[0].InputParams), "/25") {
 		t.Errorf("the edited task is %+v", task)
 	}
-	if c := must(ann("r3").Confirmation(t.Context(), escalated.ConfirmationID)); c.Status != a2u.ConfirmationEscalated {
+	if c := must(agent("r3").Confirmation(t.Context(), escalated.ConfirmationID)); c.Status != a2u.ConfirmationEscalated {
 		t.Errorf("the escalated confirmation is %s", c.Status)
 	}
-	if task := must(ann("r5").Task(t.Context(), question.ID)); task.State != a2u.Completed {
+	if task := must(agent("r5").Task(t.Context(), question.ID)); task.State != a2u.Completed {
 		t.Errorf("the answered task is %s", task.State)
 	}
 }
@@ -156,15 +164,30 @@ func TestTextStaysTextAndAReaderOnlyReads(t *testing.T) {
 	if got := eval[string](b, `import("./js/dom.js").then(({legible}) => legible("a\u202eb\u001b\n"))`); got != "a\ufffdb\ufffd\n" {
 		t.Errorf("hidden characters are shown as %q", got)
 	}
+}
 
-	t.Run("250 nodes stand apart", func(t *testing.T) {
-		got := eval[float64](b, `import("./js/layout.js").then(({layout, fit}) => {
-			const edges = [...Array(250).keys()].flatMap(i => [i % 25 && [i - 1, i], i >= 25 && [i - 25, i]]).filter(Boolean);
-			const {placed} = fit(layout(250, edges), 900, 420, 28);
+func TestNodesStandApartInThePicture(t *testing.T) {
+	b, r := newBrowser(t), start(t, "line:1")
+	b.do(chromedp.Navigate(r.link(r.operator("r1"))))
+	b.see("#figures", "1 / 1")
+	for name, c := range map[string]struct {
+		nodes  int
+		before string // the nodes that node i is linked to
+		pixels float64
+	}{
+		"grid":        {250, "[i % 25 ? i - 1 : -1, i - 25]", 24},
+		"leaf-spine":  {250, "i < 4 ? [] : [0, 1, 2, 3]", 24},
+		"three tiers": {250, "i < 10 ? [(i + 1) % 10] : i < 50 ? [(i - 10) >> 2] : [Math.floor(i / 5)]", 7},
+		"ring":        {5, "[(i + 1) % 5]", 100},
+		"no links":    {5, "[]", 100},
+	} {
+		got := eval[float64](b, fmt.Sprintf(`import("./js/layout.js").then(({layout, fit}) => {
+			const edges = [...Array(%[1]d).keys()].flatMap(i => (%[2]s).filter(j => j >= 0).map(j => [j, i]));
+			const {placed} = fit(layout(%[1]d, edges), 900, 420, 28);
 			return Math.min(...placed.flatMap((p, i) => placed.slice(0, i).map(q => Math.hypot(p[0] - q[0], p[1] - q[1]))));
-		})`)
-		if got < 24 {
-			t.Errorf("two nodes are %.1f pixels apart", got)
+		})`, c.nodes, c.before))
+		if got < c.pixels {
+			t.Errorf("%s: two nodes are %.1f pixels apart", name, got)
 		}
-	})
+	}
 }

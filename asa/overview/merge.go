@@ -21,7 +21,7 @@ func merge(self string, members []rpc.Member, all map[string]report) Overview {
 	for _, m := range members {
 		r, asked := all[m.Name]
 		if !asked {
-			r.problem = "not asked yet"
+			r.problem = "no answer yet"
 		}
 		reports[m.Name] = r
 	}

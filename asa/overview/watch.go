@@ -26,7 +26,7 @@ const (
 type watch struct {
 	peers *rpc.Peers
 	live  bool
-	ready chan struct{} // closed once each node has answered or failed to
+	ready chan struct{} // closed once there is enough to answer with
 	turns chan struct{}
 
 	mu      sync.Mutex
@@ -66,6 +66,9 @@ func (w *watch) run(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	following, open := map[string]context.CancelFunc{}, sync.OnceFunc(func() { close(w.ready) })
+	if w.live { // its caller will see the slow nodes' parts later
+		defer time.AfterFunc(patience, open).Stop()
+	}
 	for {
 		listing, done := context.WithTimeout(ctx, patience)
 		nodes, _ := w.peers.Nodes(listing) // if it fails, these are the ones known before

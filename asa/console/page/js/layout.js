@@ -6,8 +6,28 @@ const ROUNDS = 120;
 /** layout returns a point for each of n nodes, about one unit from its neighbours. Edges are pairs of indexes. */
 export function layout(n, edges) {
   const hops = distances(n, edges);
+  return fabric(hops, edges) ?? spread(hops, edges);
+}
+
+// fabric draws a leaf-spine network as people do, with the spines on top. Distance
+// in hops would put them all in the middle.
+function fabric(hops, edges) {
+  const side = (i) => hops[0][i] % 2;
+  const [spines, leaves] = [0, 1].map((s) => [...hops.keys()].filter((i) => side(i) === s)).sort((a, b) => a.length - b.length);
+  const meshed = edges.length > hops.length && edges.length >= 0.8 * spines.length * leaves.length;
+  if (!meshed || edges.some(([a, b]) => side(a) === side(b))) return null;
+  const rows = Math.ceil(leaves.length / 25);
+  const width = Math.ceil(leaves.length / rows);
+  const [top, bottom] = [-width / 5, width / 5];
+  const points = [];
+  spines.forEach((node, i) => (points[node] = [((i + 0.5) / spines.length - 0.5) * width * 0.7, top]));
+  leaves.forEach((node, i) => (points[node] = [(i % width) - (width - 1) / 2, bottom - 0.8 * (rows - 1 - Math.floor(i / width))]));
+  return points;
+}
+
+function spread(hops, edges) {
   const points = firstGuess(hops);
-  for (let round = 0; round < ROUNDS && n > 1; round++) relax(points, hops);
+  for (let round = 0; round < ROUNDS && points.length > 1; round++) relax(points, hops);
   return straighten(level(points, edges), edges);
 }
 
@@ -114,7 +134,7 @@ function extent(points, axis) {
   return { size: high - low, middle: (low + high) / 2 };
 }
 
-/** fit scales points to fill a box. It also returns the usual distance from a node to the nearest. */
+/** fit scales points to fill a box. It also returns the usual gap between nodes. */
 export function fit(points, width, height, margin) {
   const room = [Math.max(1, width - 2 * margin), Math.max(1, height - 2 * margin)];
   const most = room.map((pixels, k) => Math.min(pixels / extent(points, k).size, width / 4));
@@ -122,5 +142,18 @@ export function fit(points, width, height, margin) {
   const centre = [width / 2, height / 2 - margin / 3]; // the labels hang below
   const placed = points.map((p) => p.map((v, k) => Math.round(centre[k] + v * scale[k])));
   const nearest = placed.map((p) => Math.min(width, ...placed.filter((q) => q !== p).map((q) => Math.hypot(p[0] - q[0], p[1] - q[1]))));
-  return { placed, gap: nearest.sort((a, b) => a - b)[nearest.length >> 2] };
+  const gap = nearest.sort((a, b) => a - b)[nearest.length >> 2];
+  separate(placed, 0.8 * gap);
+  return { placed, gap };
+}
+
+function separate(points, least) {
+  for (let round = 0; round < 10; round++) {
+    points.forEach((p, i) => points.slice(0, i).forEach((q) => {
+      const distance = Math.hypot(p[0] - q[0], p[1] - q[1]);
+      if (distance >= least) return;
+      const push = [0, 1].map((k) => ((distance ? (p[k] - q[k]) / distance : k) * (least - distance)) / 2);
+      push.forEach((by, k) => ([p[k], q[k]] = [p[k] + by, q[k] - by]));
+    }));
+  }
 }

@@ -17,13 +17,15 @@ import { clock, span, tick } from "./words.js";
 // all its tabs, and a stop must always find one free.
 const POLL = 700;
 const STALE = 4000;
+const NAMES = new Intl.Collator("en", { numeric: true });
 
 let heard = null;
 let failure = null;
 
 async function poll() {
   try {
-    const overview = await call("overview", { live: true }, { seconds: heard ? 10 : 60 });
+    const overview = await call("overview", { live: true }, { seconds: 10 });
+    overview.node?.sort((a, b) => NAMES.compare(a.name, b.name));
     [heard, failure] = [Date.now(), null];
     update({ domain: { node: [], link: [], hold: [], task: [], ...overview }, skew: Date.parse(overview.time) - heard });
   } catch (error) {

@@ -43,6 +43,7 @@ function place() {
   picture = { shape, width, height, radius, font, roomy: gap > 7 * rem, at: new Map(names.map((name, i) => [name, placed[i]])) };
   $("map").style.setProperty("--stroke", `${Math.max(1, radius / 10)}px`);
   $("map").classList.toggle("dense", names.length > 40);
+  $("map").classList.toggle("meshed", edges.length > 3 * names.length);
   $("map").classList.toggle("crowded", gap < longest * font * 0.6);
 }
 

@@ -13,13 +13,19 @@ export function drawPlan(card, timeline) {
   const load = async () => {
     try {
       const plan = await call("plan", card.confirmation["confirmation-id"], { node: card.node });
-      inside.replaceChildren(h("p.prose.muted", card.summary?.split("\n")[0]), steps(plan.context), facts(card, plan), decision(card, plan, timeline));
+      inside.replaceChildren(reasons(card.summary ?? ""), steps(plan.context), facts(card, plan), decision(card, plan, timeline));
     } catch (error) {
       inside.replaceChildren(h("p.problem", `Cannot read the plan: ${error.message}`), h("div.actions", button("Try again", load)));
     }
   };
   load();
   return inside;
+}
+
+// The agent's conclusion is its first line, and its evidence the rest.
+function reasons(summary) {
+  const [conclusion, ...evidence] = summary.trim().split("\n");
+  return evidence.length ? h("details.muted", h("summary", conclusion), h("p.prose", evidence.join("\n"))) : h("p.muted", conclusion);
 }
 
 function steps(review) {
