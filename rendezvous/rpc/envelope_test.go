@@ -1,7 +1,6 @@
 package rpc_test
 
 import (
-	"bytes"
 	"context"
 	"crypto"
 	"crypto/ecdsa"
@@ -14,6 +13,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -230,7 +230,11 @@ func TestOversizedFrameIsRefusedFromItsHead(t *testing.T) {
 func FuzzServer(f *testing.F) {
 	d := rpctest.Line(f, "r1")
 	r1 := d.Nodes[0]
-	approve.Handle(r1.Mux, func(context.Context, rpc.Caller, string) (rpc.Envelope, error) { panic("reached") })
+	var reached atomic.Bool
+	approve.Handle(r1.Mux, func(context.Context, rpc.Caller, string) (rpc.Envelope, error) {
+		reached.Store(true)
+		return nil, nil
+	})
 	f.Add(must(cbor.Marshal(rawFrame{Kind: rawRequest, Body: must(approve.Prove(r1, rpc.Caller{Identity: pki.Operator()}, "plan"))})))
 	f.Add([]byte{0x82, 1, 0x40})
 	f.Fuzz(func(t *testing.T, input []byte) {
@@ -239,9 +243,9 @@ func FuzzServer(f *testing.F) {
 			_, _ = conn.Write(input) // the server may hang up first
 			_ = conn.SetReadDeadline(time.Now().Add(time.Millisecond))
 		}()
-		answer, _ := io.ReadAll(conn)
+		_, _ = io.Copy(io.Discard, conn)
 		conn.Close()
-		if bytes.Contains(answer, []byte("see that node's log")) {
+		if reached.Load() {
 			t.Error("the handler ran")
 		}
 	})
