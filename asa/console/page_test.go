@@ -13,6 +13,7 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon"
 )
 
 func (r rig) pings(from, to string) bool {
@@ -142,6 +143,9 @@ func TestAStopShowsEachNodeAndALostConnectionShows(t *testing.T) {
 	b.press("#holds", "Resume all")
 	b.press("#holds", "Let agents act again?")
 	b.gone("#holds .banner")
+	must(icon.Pause.Send(t.Context(), r.person("r1", "ann", "acme", pki.Intervene), icon.Order{Target: icon.Target{All: true}}))
+	b.see("#holds", "All agents are paused for tenant acme only")
+	b.gone(".node.held")
 
 	b.press("header", "Sign out")
 	b.see("#signed-out", "You have signed out")

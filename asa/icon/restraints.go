@@ -14,6 +14,8 @@ type Hold struct {
 	By     string    `json:"by"`
 	Reason string    `json:"reason,omitzero"`
 	Since  time.Time `json:"since"`
+	// Tenant is set if the order holds only the work of one tenant.
+	Tenant string `json:"tenant,omitzero"`
 }
 
 // Holds returns the orders in force on this node that the viewer may know of, oldest first.
@@ -22,7 +24,7 @@ func (g *Gate) Holds(viewer pki.Identity) (holds []Hold) {
 		visible := viewer.Tenant == "" || viewer.Tenant == o.By.Tenant || o.By.Tenant == "" && o.target().wide()
 		return visible && o.mode() != Running && !o.final()
 	}) {
-		holds = append(holds, Hold{o.Order.ID, o.Order.Target, o.mode(), o.By.Name, o.Order.Reason, o.Signed.Time})
+		holds = append(holds, Hold{o.Order.ID, o.Order.Target, o.mode(), o.By.Name, o.Order.Reason, o.Signed.Time, o.By.Tenant})
 	}
 	return holds
 }

@@ -2,7 +2,7 @@
 
 import { call, Refusal } from "./api.js";
 import { $, h } from "./dom.js";
-import { may } from "./state.js";
+import { may, state, update } from "./state.js";
 import { count, some } from "./words.js";
 
 /** notify shows a notice. Bad news stays until it is dismissed. */
@@ -24,8 +24,9 @@ export async function act(name, input, options) {
 }
 
 /** order gives an order, and says on which nodes it took effect. */
-export async function order(command, input, done) {
+async function order(command, input, done) {
   const report = await act(command, input, { seconds: 120 });
+  update({ orders: state.orders + 1 });
   if (!report) return;
   const nodes = report.node ?? [];
   const missed = nodes.filter((n) => !n.applied);
@@ -33,7 +34,6 @@ export async function order(command, input, done) {
   if (!report.applied) notify(`Not applied everywhere. ${some(missed.map((n) => `${n.name}: ${n.reason}`))}`, "bad");
   else if (command === "resume" && remaining.size) notify(`Accepted, and still in force: ${some([...remaining])}.`, "wait");
   else notify(`${done}, confirmed by ${count(nodes.length, "node")}.`, "good");
-  return report;
 }
 
 /** restrict turns a control off for a person with none of the roles. */

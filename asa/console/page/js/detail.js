@@ -7,8 +7,9 @@ import { ended, state, update, waits, watch } from "./state.js";
 import { drawTimeline, readTimeline } from "./timeline.js";
 import { badge, clock, stateBadge, stepTone } from "./words.js";
 
-// An undo, or a step on another node, adds to the record without changing the task.
-const REREAD = 2500;
+// Another node, or another person's undo, adds to the record without changing the task.
+const rereadAfter = (task) => (ended(task) || waits(task) ? 10000 : 2000);
+const version = (task) => `${task["updated-at"]} ${state.orders}`;
 
 let shown = null;
 
@@ -26,7 +27,7 @@ function draw() {
   const before = state.pickedTask;
   const task = (state.pickedTask = state.domain.task.find((t) => t["task-id"] === id) ?? before);
   if (waits(task) && !waits(before)) return update({ pickedTask: null, pickedCard: id }); // it is the person's turn
-  if (!shown.reading && (shown.updated !== task["updated-at"] || Date.now() - shown.read > REREAD)) read(shown, task);
+  if (!shown.reading && (shown.version !== version(task) || Date.now() - shown.read > rereadAfter(task))) read(shown, task);
   const hold = state.domain.hold.find((o) => o["task-id"] === id);
   // Undo is offered unless a whole record shows that nothing is left to take back.
   const gaps = (shown.record?.node ?? []).filter((n) => n.problem).map((n) => `${n.name}: ${n.problem}`);
@@ -47,7 +48,7 @@ function swap(id) {
 
 // The record outlives its node, so either may be read without the other.
 async function read(view, task) {
-  Object.assign(view, { reading: true, updated: task["updated-at"] });
+  Object.assign(view, { reading: true, version: version(task) });
   const [full, record] = await Promise.allSettled([call("task", view.id, { node: task.node, seconds: 5 }), readTimeline(view.id)]);
   const problems = [full, record].filter((r) => r.reason).map((r) => r.reason.message);
   Object.assign(view, { reading: false, read: Date.now(), full: full.value ?? view.full, record: record.value ?? view.record, problems });

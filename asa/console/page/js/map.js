@@ -52,7 +52,8 @@ function conditions() {
   const { node, task, hold } = state.domain;
   const silent = new Set(node.filter((n) => n.problem).map((n) => n.name));
   const working = task.filter((t) => !waits(t) && !ended(t) && !silent.has(t.node));
-  const holds = (n) => hold.some((o) => o.node.includes(n.name) && (o.all || [n.name, `agent@${n.name}`].includes(o.agent ?? o.touching)));
+  const binding = hold.filter((o) => !o.tenant || state.session.person.tenant); // one tenant's stop leaves the others' work running
+  const holds = (n) => binding.some((o) => o.node.includes(n.name) && (o.all || [n.name, `agent@${n.name}`].includes(o.agent ?? o.touching)));
   const targets = new Set(task.filter(waits).flatMap((t) => t.touches ?? []));
   const busy = new Set(working.flatMap((t) => [t.node, ...(t.touches ?? [])]));
   return new Map(node.map((n) => [n.name, [

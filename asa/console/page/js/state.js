@@ -12,6 +12,8 @@ export const state = {
   pickedTask: null,
   /** The latest stop of the whole domain from this page, and then its report. */
   stop: null,
+  /** How many other orders this page has given. */
+  orders: 0,
 };
 
 const views = [];
