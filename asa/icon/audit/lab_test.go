@@ -204,6 +204,8 @@ func (t task) approve() task {
 
 func (l *lab) order(who pki.Credential, c icon.Command, o icon.Order) {
 	l.Helper()
+	time.Sleep(time.Millisecond) // only the clocks order what people do at different nodes
+	defer time.Sleep(time.Millisecond)
 	if report := must(c.Send(l.Context(), l.client(who, "r1"), o)); !report.Applied {
 		l.Fatalf("%s: %+v", c, report)
 	}

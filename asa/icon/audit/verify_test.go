@@ -75,45 +75,46 @@ func TestOBS5EveryKindOfTamperingShows(t *testing.T) {
 }
 
 func TestANodeThatRewritesItsLogAndSignsItIsCaught(t *testing.T) {
-	for node, holder := range map[string]string{"r3": "r1", "r1": "r2"} {
-		t.Run(node, func(t *testing.T) {
-			inLab(t, func(l *lab) {
-				run := l.change(node, "first", route(node, "192.0.2.1/32"))
-				time.Sleep(30 * time.Second)
-				if r := l.verify("r4", node)[0]; r.Problems != nil || r.Holder != holder || r.Newer != 0 {
-					l.Fatalf("before: %+v", r)
-				}
-				l.backUp(node)
-				l.rewrite(l.database(node))
-				l.restart(node)
-				l.record(node, 5, "life goes on")
-				time.Sleep(time.Minute)
+	t.Run("an ordinary node", func(t *testing.T) { testRewrite(t, "r3", "r1") })
+	t.Run("the supervisor", func(t *testing.T) { testRewrite(t, "r1", "r2") })
+}
 
-				l.inOrder(fmt.Sprint(l.verify("r4", node)[0].Problems), holder+" holds: it was rewritten")
-				if !slices.ContainsFunc(l.events(holder, audit.KindForked), func(e eventlog.Event) bool { return e.Node == holder && e.Object == node }) {
-					l.Errorf("%s has raised no alarm", holder)
-				}
-				if node == "r3" {
-					l.inOrder(story(run.trajectory(l.alice, "r1")), "alice asks")
-				} else if b := must(audit.VerifyBundle(strings.NewReader(l.export(l.alice, audit.ExportInput{})), l.ca)); b.Logs[0].Problems == nil {
-					l.Errorf("the supervisor's own export passes: %+v", b.Logs[0])
-				}
+func testRewrite(t *testing.T, node, holder string) {
+	inLab(t, func(l *lab) {
+		run := l.change(node, "first", route(node, "192.0.2.1/32"))
+		time.Sleep(30 * time.Second)
+		if r := l.verify("r4", node)[0]; r.Problems != nil || r.Holder != holder || r.Newer != 0 {
+			l.Fatalf("before: %+v", r)
+		}
+		l.backUp(node)
+		l.rewrite(l.database(node))
+		l.restart(node)
+		l.record(node, 5, "life goes on")
+		time.Sleep(time.Minute)
 
-				accepted := must(audit.OpAccept.Call(l.Context(), l.client(l.alice, "r4"), audit.AcceptInput{Node: node, Reason: "restored"}))
-				time.Sleep(time.Minute)
-				if r := l.verify("r4", node)[0]; r.Problems != nil || r.Holder == "" {
-					l.Errorf("once accepted: %+v", r)
-				}
-				if node == "r3" {
-					earlier := l.export(l.alice, audit.ExportInput{Selection: audit.Selection{Nodes: []string{accepted.KeptAs}}})
-					l.inOrder(earlier, `"actor":"alice"`)
-					if b := must(audit.VerifyBundle(strings.NewReader(earlier), l.ca)); len(b.Logs) != 1 || b.Logs[0].Problems != nil {
-						l.Errorf("the earlier log: %+v", b)
-					}
-				}
-			})
-		})
-	}
+		l.inOrder(fmt.Sprint(l.verify("r4", node)[0].Problems), holder+" holds: it was rewritten")
+		if !slices.ContainsFunc(l.events(holder, audit.KindForked), func(e eventlog.Event) bool { return e.Node == holder && e.Object == node }) {
+			l.Errorf("%s has raised no alarm", holder)
+		}
+		if node == "r3" {
+			l.inOrder(story(run.trajectory(l.alice, "r1")), "alice asks")
+		} else if b := must(audit.VerifyBundle(strings.NewReader(l.export(l.alice, audit.ExportInput{})), l.ca)); b.Logs[0].Problems == nil {
+			l.Errorf("the supervisor's own export passes: %+v", b.Logs[0])
+		}
+
+		accepted := must(audit.OpAccept.Call(l.Context(), l.client(l.alice, "r4"), audit.AcceptInput{Node: node, Reason: "restored"}))
+		time.Sleep(time.Minute)
+		if r := l.verify("r4", node)[0]; r.Problems != nil || r.Holder == "" {
+			l.Errorf("once accepted: %+v", r)
+		}
+		if node == "r3" {
+			earlier := l.export(l.alice, audit.ExportInput{Selection: audit.Selection{Nodes: []string{accepted.KeptAs}}})
+			l.inOrder(earlier, `"actor":"alice"`)
+			if b := must(audit.VerifyBundle(strings.NewReader(earlier), l.ca)); len(b.Logs) != 1 || b.Logs[0].Problems != nil {
+				l.Errorf("the earlier log: %+v", b)
+			}
+		}
+	})
 }
 
 func TestABundleVerifiesOfflineUnlessItIsChanged(t *testing.T) {

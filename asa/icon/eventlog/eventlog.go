@@ -14,6 +14,7 @@ package eventlog
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
@@ -123,7 +124,7 @@ func (l *Log) append(tx *store.Tx, e Event) error {
 	events := l.takePosted(tx)
 	l.stamp(&e)
 	l.posted.mu.Unlock()
-	return l.insert(tx, append(events[:len(events):len(events)], e))
+	return l.insert(tx, append(slices.Clip(events), e))
 }
 
 // stamp needs posted.mu held, so that events are stored in the order of their stamps.
