@@ -14,6 +14,7 @@ import (
 	"github.com/tendril/tendril/asa"
 	"github.com/tendril/tendril/asa/dial"
 	"github.com/tendril/tendril/asa/icon/redact"
+	"github.com/tendril/tendril/internal/heap"
 	"github.com/tendril/tendril/internal/version"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -110,6 +111,7 @@ func checkAddress(flag, address string) error {
 }
 
 func serve(ctx context.Context, cfg asa.Config) error {
+	go heap.Pace(ctx)
 	node, err := asa.Start(ctx, cfg)
 	if err != nil {
 		return err
