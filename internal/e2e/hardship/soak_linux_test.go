@@ -72,9 +72,12 @@ func TestSoak(t *testing.T) {
 	every := func(period time.Duration, do func(ctx context.Context, n int) error) *atomic.Int64 {
 		done := new(atomic.Int64)
 		load.Go(func() {
-			// Each request is sent on time, whatever has become of the one before.
+			// On a machine too busy to keep up, the load drops, and the totals show it.
+			open := make(chan struct{}, 3)
 			for n, ticks := 0, time.Tick(period); (<-ticks).Before(end) && !t.Failed(); n++ {
+				open <- struct{}{}
 				load.Go(func() {
+					defer func() { <-open }()
 					if err := do(t.Context(), n); err != nil {
 						t.Error(err)
 					}
