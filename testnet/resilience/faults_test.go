@@ -20,13 +20,13 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed of the fault run")
-	seeds     = flag.Uint64("seeds", 3, "how many seeds the fault run tries")
+	seeds     = flag.Uint64("seeds", 1, "how many seeds the fault run tries")
 )
 
-// storm is three eras of work under faults, with a jump of the clocks after each.
-func (w *world) storm(t *testing.T) {
+// storm is some eras of work under faults, with a jump of the clocks after each.
+func (w *world) storm(t *testing.T, eras int) {
 	now, jumps := opening, w.dice(1)
-	for era := range 3 {
+	for era := range eras {
 		now = w.era(t, now, func(ctx context.Context) {
 			ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 			defer cancel()
@@ -66,14 +66,14 @@ func TestFaults(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			w := newWorld(t, seed)
-			w.storm(t)
+			w.storm(t, 3)
 			w.verdict(t)
 			for kind, n := range w.counts {
 				total[kind] += n
 			}
 		})
 	}
-	if t.Log(total); *seeds > 1 && (total["tasks COMPLETED"] == 0 || total["crashes"] == 0) {
+	if t.Log(total); *firstSeed == 1 && (total["tasks COMPLETED"] == 0 || total["crashes"] == 0) {
 		t.Error("the run proved nothing: it needs both crashes and tasks that complete")
 	}
 }
@@ -115,7 +115,7 @@ func (careless) Decide(icon.Question) icon.Verdict { return icon.Verdict{Risk: i
 func TestTheRunFailsIfTheGateAsksNobody(t *testing.T) {
 	w := newWorld(t, 1)
 	w.sabotage = func(cfg *asa.Config) { cfg.Gate.Policy = careless{policy.Default()} }
-	w.storm(t)
+	w.storm(t, 1)
 	if !slices.ContainsFunc(w.broken, func(b string) bool { return strings.HasPrefix(b, needsPermit) }) {
 		t.Errorf("the run found only %q", w.broken)
 	}

@@ -104,7 +104,7 @@ func TestAnApprovedPlanIsStaleAfterAWeek(t *testing.T) {
 }
 
 func TestAFullBookOfOrdersStillTakesAStopOfTheDomain(t *testing.T) {
-	if *seeds <= 3 {
+	if *seeds == 1 {
 		t.Skip("runs with the long fault run")
 	}
 	synctest.Test(t, func(t *testing.T) {

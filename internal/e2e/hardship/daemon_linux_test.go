@@ -101,7 +101,7 @@ func (d *daemon) start() {
 	log := must(os.OpenFile(d.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600))
 	defer log.Close()
 	d.cmd = d.command(context.Background())
-	d.cmd.Stderr = log
+	d.cmd.Stderr, d.cmd.SysProcAttr = log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a test that times out runs no cleanup
 	check(d.t, d.net.Do(d.cmd.Start))
 	check(d.t, second(persist(d.t.Context(), a2u.NewClient(d.operator).Capabilities)))
 }
