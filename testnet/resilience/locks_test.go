@@ -52,7 +52,8 @@ func (w *world) lockAndUnlock(ctx context.Context, dice *rand.Rand, person strin
 		node := pick(dice, w.plan.Routers()...)
 		w.callLock(ctx, node, lockCall{"lock", person})
 		_ = wait.For(ctx, upTo(dice, 2*time.Second))
-		for w.callLock(ctx, node, lockCall{"unlock", person}) == unknown && wait.For(ctx, 2*time.Second) == nil {
+		for w.callLock(ctx, node, lockCall{"unlock", person}) == unknown && ctx.Err() == nil {
+			_ = wait.For(ctx, 2*time.Second)
 		}
 	}
 }

@@ -95,6 +95,21 @@ func signalUnderLoad(t *testing.T, signal syscall.Signal, times int) {
 	enough.Store(true)
 	people.Wait()
 
+	states := wantNothingLost(t, domain, &told, int(count.Load()))
+	watch.mu.Lock()
+	defer watch.mu.Unlock()
+	for route, n := range watch.added {
+		if n > 1 {
+			t.Errorf("%s was written %d times", route, n)
+		}
+	}
+	domain[0].wantIntactAudit()
+	t.Log(fmt.Sprintf("%d times %v;", times, signal), len(watch.added), "writes; tasks:", states)
+}
+
+// wantNothingLost compares what people were told with the nodes and their
+// kernels, undoes it all, and counts the tasks by state.
+func wantNothingLost(t *testing.T, domain []*daemon, told *sync.Map, requests int) map[a2u.TaskState]int {
 	stored, states := map[string]a2u.TaskState{}, map[a2u.TaskState]int{}
 	for _, d := range domain {
 		for task, err := range a2u.All(t.Context(), a2u.NewClient(d.operator).Tasks, a2u.Page{}) {
@@ -103,8 +118,8 @@ func signalUnderLoad(t *testing.T, signal syscall.Signal, times int) {
 			states[task.State]++
 		}
 	}
-	if len(stored) != int(count.Load()) {
-		t.Errorf("%d requests became %d tasks", count.Load(), len(stored))
+	if len(stored) != requests {
+		t.Errorf("%d requests became %d tasks", requests, len(stored))
 	}
 	for network, value := range told.Range {
 		task := value.(a2u.Task)
@@ -123,13 +138,5 @@ func signalUnderLoad(t *testing.T, signal syscall.Signal, times int) {
 			t.Errorf("after every undo %s has %v", d.name, left)
 		}
 	}
-	watch.mu.Lock()
-	defer watch.mu.Unlock()
-	for route, n := range watch.added {
-		if n > 1 {
-			t.Errorf("%s was written %d times", route, n)
-		}
-	}
-	domain[0].wantIntactAudit()
-	t.Log(fmt.Sprintf("%d times %v;", times, signal), len(watch.added), "writes; tasks:", states)
+	return states
 }
