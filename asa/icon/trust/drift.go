@@ -55,7 +55,11 @@ func (h *history) drift(m Measure) string {
 		return ""
 	}
 	if m == Latency {
-		was, is := median(h.Millis[:earlier]), median(h.Millis[earlier:])
+		is := median(h.Millis[earlier:])
+		if is < leastSlowdown { // which spares each quick task a sort of the earlier ones
+			return ""
+		}
+		was := median(h.Millis[:earlier])
 		if is < 2*was || is-was < leastSlowdown {
 			return ""
 		}
@@ -71,7 +75,9 @@ func (h *history) drift(m Measure) string {
 }
 
 func median(millis []int64) time.Duration {
-	return time.Duration(slices.Sorted(slices.Values(millis))[len(millis)/2]) * time.Millisecond
+	sorted := append(make([]int64, 0, earlierTasks), millis...)
+	slices.Sort(sorted)
+	return time.Duration(sorted[len(sorted)/2]) * time.Millisecond
 }
 
 func count(flags []bool) (n int) {
