@@ -12,6 +12,10 @@ import (
 type Mux struct {
 	mu       sync.RWMutex
 	handlers map[string]handler
+
+	// BeforeAnswer, if set before the Mux serves, is called after the handler of
+	// an [Op] or an [Urgent] has succeeded. The answer waits for it.
+	BeforeAnswer func(context.Context, Caller)
 }
 
 type handler struct {
@@ -35,6 +39,16 @@ func (m *Mux) register(operation string, h handler) {
 		m.handlers = map[string]handler{}
 	}
 	m.handlers[operation] = h
+}
+
+func withBeforeAnswer[In, Out any](m *Mux, handle func(context.Context, Caller, In) (Out, error)) func(context.Context, Caller, In) (Out, error) {
+	return func(ctx context.Context, caller Caller, in In) (Out, error) {
+		out, err := handle(ctx, caller, in)
+		if err == nil && m.BeforeAnswer != nil {
+			m.BeforeAnswer(ctx, caller)
+		}
+		return out, err
+	}
 }
 
 func (m *Mux) lookup(operation string) (handler, error) {

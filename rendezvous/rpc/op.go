@@ -14,7 +14,7 @@ type Op[In, Out any] string
 
 // Handle registers the handler of op, once. Its context ends when the caller goes away.
 func (op Op[In, Out]) Handle(m *Mux, handle func(context.Context, Caller, In) (Out, error)) {
-	m.register(string(op), op.handler(handle))
+	m.register(string(op), op.handler(withBeforeAnswer(m, handle)))
 }
 
 // Call sends the request, at most once, and waits for the answer. The error is
@@ -68,7 +68,7 @@ type Urgent[In, Out any] string
 
 // Handle is [Op.Handle].
 func (op Urgent[In, Out]) Handle(m *Mux, handle func(context.Context, Caller, In) (Out, error)) {
-	h := Op[In, Out](op).handler(handle)
+	h := Op[In, Out](op).handler(withBeforeAnswer(m, handle))
 	h.urgent = true
 	m.register(string(op), h)
 }
