@@ -320,6 +320,44 @@ func TestStalledConnectionIsPassedOver(t *testing.T) {
 	})
 }
 
+// A distant connection takes 10 ms to deliver what is written.
+type distant struct{ net.Conn }
+
+func (c distant) Write(p []byte) (int, error) {
+	time.Sleep(10 * time.Millisecond)
+	return c.Conn.Write(p)
+}
+
+func TestARepeatableCallTakesOneRoundTrip(t *testing.T) {
+	inDomain(t, one, func(t *testing.T, d *rpctest.Domain) {
+		const slow = rpc.Repeatable[time.Duration, none]("test:slow")
+		var served atomic.Int64
+		slow.Handle(d.Nodes[0].Mux, func(_ context.Context, _ rpc.Caller, work time.Duration) (none, error) {
+			served.Add(1)
+			time.Sleep(work)
+			return none{}, nil
+		})
+		var latest atomic.Pointer[atomic.Bool]
+		client := rpc.NewClient(must(d.Authority.Issue(pki.Operator())), func(ctx context.Context) (net.Conn, error) {
+			latest.Store(new(atomic.Bool))
+			return distant{stallable{must(d.Nodes[0].Server.Dial(ctx)), latest.Load()}}, nil
+		})
+		defer client.Close()
+		want := func(work, took time.Duration) {
+			t.Helper()
+			start, before := time.Now(), served.Load()
+			if _, err := slow.Call(t.Context(), client, work); err != nil || time.Since(start) != took || served.Load() != before+1 {
+				t.Errorf("served %d times in %v, want once in %v: %v", served.Load()-before, time.Since(start), took, err)
+			}
+		}
+		want(0, 10*time.Millisecond)
+		want(0, 10*time.Millisecond)
+		want(time.Second, 1010*time.Millisecond) // a slow handler is not taken for a dead connection
+		latest.Load().Store(true)
+		want(0, 110*time.Millisecond)
+	})
+}
+
 func TestShutdownSaysSo(t *testing.T) {
 	inDomain(t, one, func(t *testing.T, d *rpctest.Domain) {
 		handleHang(d.Nodes[0].Mux)

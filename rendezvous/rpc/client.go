@@ -56,12 +56,12 @@ func (c *Client) Close() error {
 
 // begin sends a request and reads the first frame of the answer, which must be
 // of the wanted kind. The session is bound to ctx until it is released or discarded.
-func (c *Client) begin(ctx context.Context, operation string, class grasp.Class, in any, want kind) (*session, []byte, error) {
-	input, err := encoding().Marshal(in)
-	if err != nil {
-		return nil, nil, Errorf(InvalidRequest, "encode the input of %s: %w", operation, err)
+func (c *Client) begin(ctx context.Context, r request, class grasp.Class, in any, want kind) (_ *session, _ []byte, err error) {
+	if r.Input, err = encoding().Marshal(in); err != nil {
+		return nil, nil, Errorf(InvalidRequest, "encode the input of %s: %w", r.Operation, err)
 	}
-	s, err := c.send(ctx, route{c.node, class}, request{Operation: operation, Input: input, Under: c.under})
+	r.Under = c.under
+	s, err := c.send(ctx, route{c.node, class}, r)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -82,18 +82,21 @@ func (c *Client) begin(ctx context.Context, operation string, class grasp.Class,
 }
 
 func (c *Client) send(ctx context.Context, to route, r request) (*session, error) {
+	var ahead func(*session) (Envelope, error)
+	if r.repeatable {
+		ahead = func(s *session) (Envelope, error) { return c.sealFor(s, r) }
+	}
 	for retried := false; ; retried = true {
-		s, err := c.pool.get(ctx, to)
+		s, err := c.pool.get(ctx, to, ahead)
 		if err != nil {
 			return nil, err
 		}
 		s.bind(ctx)
-		s.requests++
-		r.Target, r.Nonce = s.Node, nonce(s.Challenge, s.requests)
-		if c.pool.clock != nil {
-			r.stamp = c.pool.clock.Stamp()
+		if s.sent {
+			s.sent = false
+			return s, nil
 		}
-		envelope, err := r.seal(c.credential())
+		envelope, err := c.sealFor(s, r)
 		if err != nil {
 			s.discard()
 			return nil, AsError(err)
@@ -108,6 +111,16 @@ func (c *Client) send(ctx context.Context, to route, r request) (*session, error
 		s.discard()
 		c.pool.dropIdle(to)
 	}
+}
+
+// sealFor signs r as the next request of s.
+func (c *Client) sealFor(s *session, r request) (Envelope, error) {
+	s.requests++
+	r.Target, r.Nonce = s.Node, nonce(s.Challenge, s.requests)
+	if c.pool.clock != nil {
+		r.stamp = c.pool.clock.Stamp()
+	}
+	return r.seal(c.credential())
 }
 
 func (r route) name() string { return cmp.Or(r.node, "the node") }

@@ -31,7 +31,7 @@ type Scope struct {
 
 // Delegate signs a delegation to the node that c reaches.
 func (c *Client) Delegate(ctx context.Context, scope Scope) (Delegation, error) {
-	s, err := c.pool.get(ctx, route{c.node, grasp.Normal})
+	s, err := c.pool.get(ctx, route{c.node, grasp.Normal}, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,8 @@ type request struct {
 	ForSerial string          `cbor:"7,keyasint,omitempty"` // and by which certificate
 	Under     Delegation      `cbor:"9,keyasint,omitempty"` // the signer's leave to ask in another's name
 
-	stamp uint64 // travels in a header
+	stamp      uint64 // travels in a header
+	repeatable bool   // does not travel
 }
 
 func nonce(challenge []byte, count uint64) []byte {

@@ -47,7 +47,7 @@ func (f Feed[In, Item]) Handle(m *Mux, handle func(context.Context, Caller, In) 
 // Call returns once the handler has. The sequence can be ranged over once, and
 // an error is its last element. It holds a connection until it is left or ctx ends.
 func (f Feed[In, Item]) Call(ctx context.Context, c *Client, in In) (iter.Seq2[Item, error], error) {
-	s, _, err := c.begin(ctx, string(f), grasp.Normal, in, kindAccepted)
+	s, _, err := c.begin(ctx, request{Operation: string(f)}, grasp.Normal, in, kindAccepted)
 	if err != nil {
 		return nil, err
 	}

@@ -20,11 +20,12 @@ func (op Op[In, Out]) Handle(m *Mux, handle func(context.Context, Caller, In) (O
 // Call sends the request, at most once, and waits for the answer. The error is
 // an [*Error]; if ctx ended, it wraps the context's.
 func (op Op[In, Out]) Call(ctx context.Context, c *Client, in In) (Out, error) {
-	return op.call(ctx, c, grasp.Normal, in)
+	return op.call(ctx, c, request{}, grasp.Normal, in)
 }
 
-func (op Op[In, Out]) call(ctx context.Context, c *Client, class grasp.Class, in In) (out Out, err error) {
-	s, body, err := c.begin(ctx, string(op), class, in, kindData)
+func (op Op[In, Out]) call(ctx context.Context, c *Client, r request, class grasp.Class, in In) (out Out, err error) {
+	r.Operation = string(op)
+	s, body, err := c.begin(ctx, r, class, in, kindData)
 	if err != nil {
 		return out, err
 	}
@@ -75,5 +76,20 @@ func (op Urgent[In, Out]) Handle(m *Mux, handle func(context.Context, Caller, In
 
 // Call is [Op.Call].
 func (op Urgent[In, Out]) Call(ctx context.Context, c *Client, in In) (Out, error) {
-	return Op[In, Out](op).call(ctx, c, grasp.Urgent, in)
+	return Op[In, Out](op).call(ctx, c, request{}, grasp.Urgent, in)
+}
+
+// A Repeatable is an [Urgent] that does no harm if it is served twice. It takes
+// one round trip and not two, since it is sent before its connection has proved
+// alive, and again on a new one if that proves so first.
+type Repeatable[In, Out any] string
+
+// Handle is [Op.Handle].
+func (op Repeatable[In, Out]) Handle(m *Mux, handle func(context.Context, Caller, In) (Out, error)) {
+	Urgent[In, Out](op).Handle(m, handle)
+}
+
+// Call is [Op.Call], except that the request may arrive twice.
+func (op Repeatable[In, Out]) Call(ctx context.Context, c *Client, in In) (Out, error) {
+	return Op[In, Out](op).call(ctx, c, request{repeatable: true}, grasp.Urgent, in)
 }

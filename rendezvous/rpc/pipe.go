@@ -68,7 +68,7 @@ func (p Pipe[In]) Call(ctx context.Context, c *Client, in In) (*Stream, error) {
 }
 
 func (p Pipe[In]) call(ctx context.Context, c *Client, class grasp.Class, in In) (*Stream, error) {
-	s, _, err := c.begin(ctx, string(p), class, in, kindAccepted)
+	s, _, err := c.begin(ctx, request{Operation: string(p)}, class, in, kindAccepted)
 	if err != nil {
 		return nil, err
 	}

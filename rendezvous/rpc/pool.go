@@ -48,6 +48,7 @@ type session struct {
 	pool     *pool
 	route    route
 	requests uint64
+	sent     bool        // the request of the call that is beginning went out with the ping
 	unbind   func() bool // false if the context has closed the connection
 	released time.Time
 	expiry   *time.Timer
@@ -59,8 +60,9 @@ func newPool(dial func(context.Context, route) (io.ReadWriteCloser, error)) *poo
 
 // get returns a connection that is known to be alive. A request is sent only
 // once, so doubts are settled before it: an idle connection is pinged, and if
-// that is slow a new one races it.
-func (p *pool) get(parent context.Context, r route) (*session, error) {
+// that is slow a new one races it. If ahead is set, the request that it returns
+// goes out with the ping, and the session is marked as having sent it.
+func (p *pool) get(parent context.Context, r route, ahead func(*session) (Envelope, error)) (*session, error) {
 	if err := parent.Err(); err != nil {
 		return nil, unreachable(parent, r, err)
 	}
@@ -73,7 +75,7 @@ func (p *pool) get(parent context.Context, r route) (*session, error) {
 
 	ready, failed := make(chan *session), make(chan error, 2)
 	attempt := func(candidate *session) {
-		s, err := p.revive(ctx, r, candidate)
+		s, err := p.revive(ctx, r, candidate, ahead)
 		if err != nil {
 			failed <- err
 			return
@@ -104,9 +106,9 @@ func (p *pool) get(parent context.Context, r route) (*session, error) {
 }
 
 // revive returns s if it answers a ping, or else a new connection.
-func (p *pool) revive(ctx context.Context, r route, s *session) (*session, error) {
+func (p *pool) revive(ctx context.Context, r route, s *session, ahead func(*session) (Envelope, error)) (*session, error) {
 	if s != nil {
-		if _, err := s.await(ctx, kindPing); err == nil {
+		if err := s.ping(ctx, ahead); err == nil {
 			return s, nil
 		}
 		if err := ctx.Err(); err != nil {
@@ -123,7 +125,7 @@ func (p *pool) revive(ctx context.Context, r route, s *session) (*session, error
 		conn.Close()
 		return nil, net.ErrClosed
 	}
-	body, err := s.await(ctx, kindHello)
+	body, err := s.await(ctx, nil, kindHello)
 	if err != nil {
 		return nil, err
 	}
@@ -137,11 +139,27 @@ func (p *pool) revive(ctx context.Context, r route, s *session) (*session, error
 	return s, nil
 }
 
-// await reads the server's hello, or its answer to a ping. It discards s on failure.
-func (s *session) await(ctx context.Context, want kind) (body []byte, err error) {
+// ping returns once the server has shown that it is there. It discards s on failure.
+func (s *session) ping(ctx context.Context, ahead func(*session) (Envelope, error)) error {
+	frames := appendFrame(nil, kindPing, nil)
+	if ahead != nil {
+		envelope, err := ahead(s)
+		if err != nil {
+			s.close()
+			return err
+		}
+		frames, s.sent = appendFrame(frames, kindRequest, envelope), true
+	}
+	_, err := s.await(ctx, frames, kindPing)
+	return err
+}
+
+// await writes any frames, and reads the server's hello or its answer to a ping.
+// It discards s on failure.
+func (s *session) await(ctx context.Context, frames []byte, want kind) (body []byte, err error) {
 	s.bind(ctx)
-	if want == kindPing {
-		err = s.write(kindPing, nil)
+	if len(frames) > 0 {
+		_, err = s.Write(frames)
 	}
 	var fr frame
 	if err == nil {
