@@ -103,8 +103,9 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 func within(inner, outer ref.Val) ref.Val {
 	var prefixes [2]netip.Prefix
 	for i, text := range []ref.Val{inner, outer} {
+		written, _ := text.(types.String)
 		var err error
-		if prefixes[i], err = netip.ParsePrefix(fmt.Sprint(text.Value())); err != nil {
+		if prefixes[i], err = netip.ParsePrefix(string(written)); err != nil {
 			return types.NewErr("%.60q is no prefix", text.Value())
 		}
 	}

@@ -196,11 +196,7 @@ func (q quota) limit(others []budget.Limit, name string) []budget.Limit {
 // or the others. A rule that fails denies, whatever its priority.
 func (j *judgement) applying(f *facts, at icon.Point, rating bool) (rules []*rule) {
 	a := &activation{facts: f}
-	for i := range f.doc.Rules {
-		r := &f.doc.Rules[i]
-		if r.At != at || r.rates() != rating {
-			continue
-		}
+	for _, r := range f.doc.rulesOn(topic{at, rating, f.action.Op}) {
 		if ok, err := r.applies(a); err != nil && at == icon.BeforeAnswer { // the error may quote the answer
 			j.add(denial(), r.Name, "its condition failed")
 		} else if err != nil {

@@ -27,6 +27,7 @@ type document struct {
 
 	readsHealth bool
 	checksTools bool
+	index       index
 }
 
 func defaults() *document {
