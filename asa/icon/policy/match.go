@@ -164,7 +164,7 @@ func (d *document) checkMatch(at textfile.Place, m *match, point icon.Point) {
 		oneOf(at.At("effects").Item(i), "effect", e, allEffects())
 	}
 	for i, object := range m.Objects {
-		checkObject(at.At("objects").Item(i), object)
+		checkObject(at.At("objects").Item(i), object, d.checksTools)
 		if point == icon.BeforeRead && !isPath(object) {
 			at.At("objects").Item(i).Errorf(`the object of a read is a YANG path; pick other reads by "ops"`)
 		}

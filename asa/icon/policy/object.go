@@ -6,8 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/agnivade/levenshtein"
-
+	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/internal/textfile"
 )
 
@@ -86,21 +85,16 @@ func splitPath(path string) (nodes []pathNode) {
 	return nodes
 }
 
-// checkObject complains of a pattern that would pick nothing, or too much. Tools
-// name their own objects, so only a near miss of a router's is taken for a slip.
-func checkObject(at textfile.Place, pattern string) {
+// checkObject complains of a pattern that would pick nothing, or too much. Only a
+// new document is held strictly to the objects that this version knows.
+func checkObject(at textfile.Place, pattern string, strict bool) {
 	if isPath(pattern) {
 		if rest := pathToken().ReplaceAllString(pattern, ""); rest != "" && rest != "/" {
 			at.Errorf("%.100q is no YANG path; write it as /module:list[key='value']/leaf", pattern)
 		}
 		return
 	}
-	kinds := []string{"link", "address", "route", "rule", "neighbour", "sysctl", "chain", "filter", "qdisc"}
-	kind, _, _ := strings.Cut(pattern, " ")
-	near := func(known string) bool {
-		return levenshtein.ComputeDistance(strings.ToLower(kind), known) <= 1+len(known)/7
-	}
-	if i := slices.IndexFunc(kinds, near); i >= 0 && !slices.Contains(kinds, kind) {
-		at.Errorf("unknown kind of object %.60q; did you mean %q?", kind, kinds[i])
+	if err := icon.CheckObject(pattern); err != nil && strict {
+		at.Errorf("%v", err)
 	}
 }
