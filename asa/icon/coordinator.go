@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/a2u"
@@ -108,28 +107,15 @@ func (c *Coordinator) review(ctx context.Context, p Proposal, replaces string) (
 	}
 	r.Verdict = g.decide(Question{Point: BeforePlan, Task: r.Task, Review: &r}).Strictest(verdict).Strictest(provenance(r.Task)).Strictest(g.ambiguity(ctx, p.Words, r))
 	r.Verdict.Risk = r.Verdict.Risk.Max(r.Risk())
-	if r, err = r.sealed(); err != nil {
-		return Review{}, err
+	reviewed := event(KindReviewed, r.Task, "")
+	if reviewed.Body, err = r.seal(); err != nil {
+		return Review{}, refuse(CodeInvalidPlan, "the plan cannot be encoded: %v", err)
 	}
-	g.post(event(KindReviewed, r.Task, ""), r)
+	g.post(reviewed, nil)
 	if err := r.Verdict.refusal(BeforePlan); err != nil {
 		return Review{}, err
 	}
 	return r, nil
-}
-
-// sealed returns the review with its digest. A trip through JSON first drops
-// the differences, such as nil and empty, that storing it would.
-func (r Review) sealed() (sealed Review, err error) {
-	text, err := json.Marshal(r)
-	if err == nil {
-		err = json.Unmarshal(text, &sealed)
-	}
-	if err != nil {
-		return sealed, refuse(CodeInvalidPlan, "the plan cannot be encoded: %v", err)
-	}
-	sealed.Digest, err = sealed.digest()
-	return sealed, err
 }
 
 // inspect fills in r's steps from their nodes, and returns the strictest verdict on them.
@@ -183,7 +169,11 @@ func each(nodes []string, f func(i int, node string) error) []error {
 	errs := make([]error, len(nodes))
 	var calls sync.WaitGroup
 	for i, node := range nodes {
-		calls.Go(func() { errs[i] = f(i, node) })
+		if i < len(nodes)-1 {
+			calls.Go(func() { errs[i] = f(i, node) })
+		} else {
+			errs[i] = f(i, node)
+		}
 	}
 	calls.Wait()
 	return errs

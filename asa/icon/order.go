@@ -82,7 +82,8 @@ func agentTarget(name string) Target { return Target{Agent: strings.TrimPrefix(n
 
 // targets lists every target that picks t.
 func (t Task) targets() []Target {
-	all := []Target{{All: true}, {Task: t.ID}, {Context: t.Context}, {Touching: t.Origin}, agentTarget(t.Agent.Name)}
+	all := make([]Target, 0, 6+len(t.Ancestors)+len(t.Delegators)+len(t.Nodes))
+	all = append(all, Target{All: true}, Target{Task: t.ID}, Target{Context: t.Context}, Target{Touching: t.Origin}, agentTarget(t.Agent.Name))
 	if rankOf(t.Requester) < personRank {
 		all = append(all, agentTarget(t.Requester.Name))
 	}

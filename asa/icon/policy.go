@@ -54,6 +54,8 @@ type Question struct {
 	// plan is only being reviewed. Approvers is then who has approved.
 	Acting    bool
 	Approvers []pki.Identity
+
+	hearsay bool // as in a consent
 }
 
 // A Verdict is policy's answer. Its zero value allows.
@@ -64,9 +66,9 @@ type Verdict struct {
 	Rule   string `json:"rule,omitzero"`
 	Reason string `json:"reason,omitzero"`
 	Risk   Risk   `json:"risk,omitzero"`
-	Blast  Blast  `json:"blast-radius,omitzero"`
+	Blast  Blast  `json:"blast-radius,omitzero,omitempty"`
 	// Need is the approval that must come first.
-	Need Need `json:"need,omitzero"`
+	Need Need `json:"need,omitzero,omitempty"`
 	// Limits hold the work back. Those given at BeforePlan are counted across
 	// the domain, and those given at BeforeWrite by the node that is changed.
 	Limits []budget.Limit `json:"limit,omitempty"`

@@ -2,7 +2,8 @@ package icon
 
 import (
 	"crypto/sha256"
-	"fmt"
+	"encoding/hex"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,7 +39,7 @@ type Review struct {
 type ReviewedStep struct {
 	Step
 	Changes []Change `json:"change,omitempty"`
-	Impact  Impact   `json:"impact,omitzero"`
+	Impact  Impact   `json:"impact,omitzero,omitempty"`
 	// CutsOff is set if the step, with those before it, parts some node from
 	// the rest of the control plane.
 	CutsOff bool `json:"cuts-off,omitzero"`
@@ -97,12 +98,22 @@ func (r Review) heading() Review {
 // digest binds the review to its task, so that an approval of a modified plan,
 // which names the digest of the original, is good for that task alone.
 func (r Review) digest() (string, error) {
+	_, err := r.seal()
+	return r.Digest, err
+}
+
+// seal sets the digest, and returns the review as JSON. A part that is empty is
+// left out like one that is nil, so storing the review does not change its digest.
+func (r *Review) seal() ([]byte, error) {
 	r.Digest = ""
 	text, err := canonical(r)
 	if err != nil {
-		return "", fmt.Errorf("encode the plan: %w", err)
+		return nil, err
 	}
-	return fmt.Sprintf("%s@%x", r.Task.ID, sha256.Sum256(text)), nil
+	sum := sha256.Sum256(text)
+	r.Digest = r.Task.ID + "@" + hex.EncodeToString(sum[:])
+	quoted, err := jsontext.AppendQuote(nil, r.Digest)
+	return slices.Concat([]byte(`{"digest":`), quoted, []byte(","), text[1:]), err
 }
 
 // Matches reports whether digest is that of exactly this review.
