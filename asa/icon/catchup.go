@@ -98,7 +98,7 @@ func (g *Gate) obeyMissed(ctx context.Context, o *order) error {
 		o.Received = o.Signed.Time // what the context has done since is new work
 	}
 	d, err := g.obey(ctx, o)
-	if err != nil || !o.undoes() || len(d.Stopped)+len(d.Steps) == 0 {
+	if err != nil || !o.undoes() || len(d.Steps) == 0 && d.Ended == nil && !d.Changed {
 		return err
 	}
 	again := &order{Signed: o.Signed, Order: o.Order, By: o.By, Received: o.Received, late: true}

@@ -80,7 +80,7 @@ func (s *spread) found() error {
 		if !d.Outcome.Applied {
 			return nil
 		}
-		known = known || len(d.Steps)+len(d.Outcome.Tasks) > 0
+		known = known || len(d.Steps)+len(d.Outcome.Tasks) > 0 || d.Ended != nil
 		for _, step := range d.Steps {
 			steps[step.Step] = true
 		}
@@ -94,66 +94,6 @@ func (s *spread) found() error {
 		return rpc.Errorf(rpc.NotFound, "task %s has applied no step %.60q: `tendril task show %s --json` has the step ids", o.Task, o.Steps[missing], o.Task)
 	}
 	return nil
-}
-
-// maxReverse is how many steps one request undoes.
-const maxReverse = 512
-
-// rollBack undoes the steps that the nodes listed, newest first across them all.
-func (s *spread) rollBack(ctx context.Context) {
-	type located struct {
-		node  string
-		stamp stamp
-	}
-	var stopped []string
-	for _, d := range s.answers {
-		stopped = append(stopped, d.Stopped...)
-	}
-	var steps []located
-	for node, d := range s.answers {
-		for _, step := range d.Steps {
-			if !s.order.target().wide() || slices.Contains(stopped, step.Task) {
-				steps = append(steps, located{node, step.Stamp})
-			}
-		}
-	}
-	slices.SortFunc(steps, func(a, b located) int { return cmp.Compare(b.stamp, a.stamp) })
-	for len(steps) > 0 {
-		node, request := steps[0].node, reverseRequest{Order: s.signed, Late: s.order.late}
-		for ; len(steps) > 0 && steps[0].node == node && len(request.Stamps) < maxReverse; steps = steps[1:] {
-			request.Stamps = append(request.Stamps, steps[0].stamp)
-		}
-		if out := &s.answers[node].Outcome; out.Applied {
-			s.reverse(ctx, out, request)
-		}
-	}
-	for _, d := range s.answers {
-		d.Outcome.judgeReversals()
-	}
-}
-
-func (s *spread) reverse(ctx context.Context, out *Outcome, r reverseRequest) {
-	g := s.gate
-	ctx, cancel := context.WithTimeout(ctx, g.toolTimeout())
-	defer cancel()
-	reply, err := opReverse.Call(ctx, g.config.Peers.Client(out.Node), r)
-	out.Reversals = append(out.Reversals, reply.Steps...)
-	switch {
-	case err != nil && (silent(err) || ctx.Err() != nil):
-		out.fail(Unknown, "it stopped answering during the undo: give the order again")
-	case err != nil && len(out.Reversals) > 0:
-		out.fail(Partial, "%v", err)
-	case err != nil:
-		out.fail(Failed, "%v", err)
-	}
-}
-
-func (o *Outcome) judgeReversals() {
-	for _, r := range o.Reversals {
-		if len(r.Left) > 0 && o.Applied {
-			o.fail(Partial, "%s is left as it is (step %s): %s", r.Left[0].Object, r.Step, r.Left[0].Reason)
-		}
-	}
 }
 
 func (s *spread) report() Report {

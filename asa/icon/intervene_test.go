@@ -279,6 +279,27 @@ func TestASupervisorThatWasDownObeysBeforeItWrites(t *testing.T) {
 	})
 }
 
+// The running task made one plan and delegated another, both an hour ago.
+func TestAWideRollbackTakesAllThatItsTasksDid(t *testing.T) {
+	for _, target := range []icon.Target{{All: true}, {Agent: "r2"}, {Touching: "r3"}} {
+		t.Run(target.String(), func(t *testing.T) {
+			inLab(t, func(l *lab) {
+				l.rule(slowly)
+				l.do(l.task("r2", alice), plan(add("r3", 9)))
+				task := l.do(l.task("r2", alice), plan(add("r1", 1)))
+				time.Sleep(time.Second)
+				child := l.task("r4", alice)
+				child.Ancestors, child.Delegators = []string{task.ID}, []string{task.Agent.Name}
+				l.do(child, plan(add("r4", 2)))
+				time.Sleep(time.Hour)
+				l.start(l.review(task, plan(add("r3", 3), add("r3", 4))))
+				l.order(alice, icon.Kill, icon.Order{Target: target, Rollback: true}, icon.Completed)
+				l.wantWrites("r3+9", "r1+1", "r4+2", "r3+3", "r3-3", "r4-2", "r1-1")
+			})
+		})
+	}
+}
+
 func TestARollbackCatchesUpWithANodeThatWasAway(t *testing.T) {
 	for name, origin := range map[string]string{"that runs the task": "r4", "that the task changed": "r2"} {
 		t.Run(name, func(t *testing.T) {

@@ -1,7 +1,6 @@
 package icon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -16,15 +15,12 @@ import (
 type delivery struct {
 	Outcome Outcome
 	Trail   trail
-	// Stopped lists the tasks of this node that the order ended.
-	Stopped []string
 	// Steps lists what the order may undo here.
 	Steps []journalled
-}
-
-type journalled struct {
-	Task, Origin, Step string
-	Stamp              stamp
+	// A wide rollback has its steps listed later, by the nodes that are Changed
+	// by any task. Ended is this node's signed list of the tasks that it ended.
+	Changed bool
+	Ended   rpc.Envelope
 }
 
 func (g *Gate) deliver(ctx context.Context, _ string, s signedOrder) (delivery, error) {
@@ -112,15 +108,15 @@ func (g *Gate) enforce(ctx context.Context, o *order, first bool, tasks []Activi
 	if o.Signed.Command == Correct && first {
 		return g.correct(ctx, o, tasks)
 	}
+	var stopped []string
 	if o.mode() == Killed {
-		var stopped []string
 		for _, a := range tasks { // one that began just now meets the order at the gate
 			if g.orders.killed(a.Task) != nil {
 				(*g.engine.Load()).Stop(a.Task.ID, o.String())
 				stopped = append(stopped, a.Task.ID)
 			}
 		}
-		d.Stopped = g.orders.stop(o, stopped)
+		stopped = g.orders.stop(o, stopped)
 	}
 	if o.mode() != Running {
 		// Any write that begins after this one has ended will see the order.
@@ -130,7 +126,7 @@ func (g *Gate) enforce(ctx context.Context, o *order, first bool, tasks []Activi
 		err = g.endKilled(ctx, o)
 	}
 	if err == nil && o.undoes() {
-		d.Steps, err = g.undoable(ctx, o)
+		err = g.offerUndo(ctx, o, stopped, d)
 	}
 	return err
 }
@@ -204,83 +200,6 @@ func (g *Gate) ran(ctx context.Context, o *order) bool {
 		return err == nil
 	}
 	return false
-}
-
-// reaches reports whether an order gives the right to undo a step.
-func (o *order) reaches(e entry) bool {
-	task := e.plan.Review.Task
-	switch {
-	case !o.undoes(), !o.concerns(task):
-		return false
-	case len(o.Order.Steps) > 0:
-		return task.ID == o.Order.Task && slices.Contains(o.Order.Steps, e.step)
-	case o.target().wide() && !e.plan.ended.IsZero() && e.plan.ended.Before(o.Signed.Time.Add(-rpc.MaxClockSkew)):
-		return false // it was not running when it was killed
-	}
-	return o.Order.Task != "" || !e.plan.Started.After(o.Received)
-}
-
-func (g *Gate) undoable(ctx context.Context, o *order) (steps []journalled, err error) {
-	// Each condition only narrows the search for reaches.
-	where, arg := `ended = 0 OR ended >= ?1`, any(o.Signed.Time.Add(-rpc.MaxClockSkew).UnixNano())
-	if !o.target().wide() {
-		quoted, err := canonical(o.Order.Task + o.Order.Context)
-		if err != nil {
-			return nil, err
-		}
-		where, arg = `instr(body, ?1)`, quoted
-	}
-	err = g.turn.do(ctx, func() error {
-		entries, err := g.journal.entries(ctx, `digest IN (SELECT digest FROM icon_plans WHERE `+where+`)`, arg)
-		for _, e := range entries {
-			if o.reaches(e) {
-				steps = append(steps, journalled{e.plan.Review.Task.ID, e.plan.Review.Task.Origin, e.step, e.stamp})
-			}
-		}
-		return err
-	})
-	return steps, err
-}
-
-// reverseByOrder undoes steps on the authority of an order. Policy, rate limits
-// and the fallback mode have no say in it.
-func (g *Gate) reverseByOrder(ctx context.Context, from string, r reverseRequest) (out reversals, err error) {
-	o, err := g.open(r.Order)
-	if err != nil {
-		return out, g.refused(Task{}, "", err)
-	}
-	if o = g.orders.find(o.key()); o == nil {
-		return out, rpc.Errorf(rpc.Conflict, "%s has not accepted this order: give it again", g.self)
-	}
-	named, err := g.journal.entriesAt(ctx, r.Stamps)
-	if err != nil {
-		return out, err
-	}
-	if r.Late {
-		from = ""
-	}
-	lifelines := g.lifelines(ctx, named, from) // asks other nodes, so not under the turn
-	err = g.turn.do(ctx, func() error {
-		ctx := context.WithoutCancel(ctx)
-		entries, err := g.journal.entriesAt(ctx, r.Stamps)
-		if entries = slices.DeleteFunc(entries, func(e entry) bool { return !o.reaches(e) }); len(entries) == 0 {
-			return err
-		}
-		barred := func(e entry) error { return g.orders.above(rankOf(o.By), e.plan.Review.Task) }
-		for _, e := range entries {
-			if err := barred(e); err != nil {
-				return err
-			}
-		}
-		out.Steps, err = g.reverse(ctx, entries, reversal{
-			as: undone, by: o.By.Name, why: cmp.Or(o.Order.Reason, "order "+o.Order.ID), barred: barred, lifelines: lifelines,
-			passes: func(e entry, l lock.Lock) bool {
-				return l.Task == e.plan.Review.Task.ID || l.Task == "" && l.Owner == o.By.Name || rank(l.Rank) < rankOf(o.By)
-			},
-		})
-		return err
-	})
-	return out, err
 }
 
 func (g *Gate) status(o *order) (s Status) {

@@ -16,27 +16,29 @@ const (
 	opInspect rpc.Op[inspectRequest, inspectReply] = "tendril-gate:inspect"
 	opLinks   rpc.Op[nothing, linkList]            = "tendril-gate:links"
 	opPrepare rpc.Op[prepareRequest, ticket]       = "tendril-gate:prepare"
-	opRenew   rpc.Urgent[ticket, nothing]          = "tendril-gate:renew"
+	opRenew   rpc.Repeatable[ticket, nothing]      = "tendril-gate:renew"
 	opApply   rpc.Op[stepRequest, stepReply]       = "tendril-gate:apply"
-	opPing    rpc.Urgent[nothing, nothing]         = "tendril-gate:ping"
-	opCommit  rpc.Urgent[stepRequest, nothing]     = "tendril-gate:commit"
+	opPing    rpc.Repeatable[nothing, nothing]     = "tendril-gate:ping"
+	opCommit  rpc.Repeatable[stepRequest, nothing] = "tendril-gate:commit"
 	opCheck   rpc.Op[checkRequest, nothing]        = "tendril-gate:check"
 	opRevert  rpc.Op[revertRequest, reversals]     = "tendril-gate:revert"
 	opRelease rpc.Op[releaseRequest, nothing]      = "tendril-gate:release"
 
-	opDeliver rpc.Urgent[signedOrder, delivery]        = "tendril-gate:deliver"
-	opRelay   rpc.Urgent[relayRequest, []rpc.Envelope] = "tendril-gate:relay"
-	opReceipt rpc.Op[receipt, nothing]                 = "tendril-gate:receipt" // only signed, never called
-	opRemind  rpc.Urgent[signedOrder, nothing]         = "tendril-gate:remind"
-	opHold    rpc.Op[debt, nothing]                    = "tendril-gate:hold"
-	opReverse rpc.Op[reverseRequest, reversals]        = "tendril-gate:reverse"
+	opDeliver rpc.Repeatable[signedOrder, delivery]        = "tendril-gate:deliver"
+	opRelay   rpc.Repeatable[relayRequest, []rpc.Envelope] = "tendril-gate:relay"
+	opReceipt rpc.Op[receipt, nothing]                     = "tendril-gate:receipt" // only signed, never called
+	opRemind  rpc.Repeatable[signedOrder, nothing]         = "tendril-gate:remind"
+	opHold    rpc.Op[debt, nothing]                        = "tendril-gate:hold"
+	opEnded   rpc.Op[ended, nothing]                       = "tendril-gate:ended" // only signed, never called
+	opList    rpc.Op[listRequest, []journalled]            = "tendril-gate:list"
+	opReverse rpc.Op[reverseRequest, reversals]            = "tendril-gate:reverse"
 )
 
 // What every node asks of the supervisor.
 const (
-	opHeartbeat rpc.Urgent[heartbeat, heartbeatReply] = "tendril-gate:heartbeat"
-	opSeat      rpc.Op[seatRequest, nothing]          = "tendril-gate:seat"
-	opSpend     rpc.Op[spendRequest, holdBack]        = "tendril-gate:spend"
+	opHeartbeat rpc.Repeatable[heartbeat, heartbeatReply] = "tendril-gate:heartbeat"
+	opSeat      rpc.Op[seatRequest, nothing]              = "tendril-gate:seat"
+	opSpend     rpc.Op[spendRequest, holdBack]            = "tendril-gate:spend"
 )
 
 type nothing struct{}
@@ -106,6 +108,7 @@ type releaseRequest struct {
 
 type reverseRequest struct {
 	Order  signedOrder
+	Ended  []rpc.Envelope `cbor:",omitempty"` // as in a listRequest
 	Stamps []stamp
 	// Late is set if a node that was away finishes the undo, and nobody watches.
 	Late bool
@@ -134,6 +137,7 @@ func (g *Gate) serve(m *rpc.Mux) {
 	opRemind.Handle(m, fromNode(g.remind))
 	opHold.Handle(m, fromNode(g.hold))
 	opUndone.Handle(m, fromNode(g.noteUndone))
+	opList.Handle(m, fromNode(g.list))
 	opReverse.Handle(m, fromNode(g.reverseByOrder))
 	opHeartbeat.Handle(m, fromNode(g.heartbeat))
 	opSeat.Handle(m, fromNode(g.seat))

@@ -93,7 +93,7 @@ func (g *Gate) relay(ctx context.Context, from string, r relayRequest) ([]rpc.En
 		ctx, cancel := context.WithTimeout(ctx, r.Patience)
 		defer cancel()
 		if d, err := g.obey(ctx, o); err == nil && d.Outcome.Result != Unknown {
-			signed, _ := opReceipt.Prove(g.config.Peers, rpc.Caller{Identity: g.config.Peers.Keyring().Node().Identity}, receipt{o.key(), d})
+			signed, _ := signAsNode(g.config.Peers, opReceipt, receipt{o.key(), d})
 			receipts[i] = []rpc.Envelope{signed}
 		}
 		return nil
@@ -124,8 +124,8 @@ func (s *spread) branchesTo(nodes []string) (branches map[string]relayRequest, d
 func (s *spread) askThrough(ctx context.Context, neighbour string, r relayRequest) (n news) {
 	g := s.gate
 	for _, signed := range g.pass(ctx, neighbour, r) {
-		signer, got, err := opReceipt.VerifyWithin(g.config.Peers, signed, 2*rpc.MaxClockSkew)
-		if err == nil && signer.Kind == pki.Node && signer.Voucher == "" && got.Order == s.order.key() && r.To[signer.Name].IsValid() {
+		signer, got, err := signedByNode(g.config.Peers, opReceipt, signed, 2*rpc.MaxClockSkew)
+		if err == nil && got.Order == s.order.key() && r.To[signer.Name].IsValid() {
 			delete(r.To, signer.Name)
 			got.Delivery.Outcome.Node = signer.Name
 			n.answers = append(n.answers, &got.Delivery)

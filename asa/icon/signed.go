@@ -158,3 +158,17 @@ func modeOf(hold *order) Mode {
 	}
 	return hold.mode()
 }
+
+// signAsNode returns a statement of this node's own, for another to pass on.
+func signAsNode[In any](w rpc.Witness, op rpc.Op[In, nothing], in In) (rpc.Envelope, error) {
+	return op.Prove(w, rpc.Caller{Identity: w.Keyring().Node().Identity}, in)
+}
+
+// signedByNode verifies what [signAsNode] returned, and says which node signed it.
+func signedByNode[In any](w rpc.Witness, op rpc.Op[In, nothing], e rpc.Envelope, maxAge time.Duration) (pki.Identity, In, error) {
+	signer, in, err := op.VerifyWithin(w, e, maxAge)
+	if err == nil && (signer.Kind != pki.Node || signer.Voucher != "") {
+		err = rpc.Errorf(rpc.Forbidden, "only a node signs %s, and %s is none", op, signer.Name)
+	}
+	return signer.Identity, in, err
+}
