@@ -140,3 +140,35 @@ func TestFailSafeEndsPlansThatWait(t *testing.T) {
 		})
 	}
 }
+
+// ICON INT-4. The task's node returns between two steps, and before it is reminded.
+func TestALateCorrectionComesBeforeTheNextWrite(t *testing.T) {
+	for _, node := range []string{"r4", "r3"} {
+		t.Run("on "+node, func(t *testing.T) {
+			inLab(t, func(l *lab) {
+				l.rule(unattended)
+				held := make(chan struct{})
+				l.onWrite("r4", func(string, bool) error {
+					<-held
+					return nil
+				})
+				review := l.review(l.task("r4", alice), plan(add("r4", 1), add(node, 2)))
+				j := l.start(review, l.approval(bob, review))
+				l.on("r4").engine.onCorrect = func() {
+					time.Sleep(time.Second)
+					j.cancel(icon.ErrCancelled)
+					<-j.done
+				}
+				l.setAway("r4", true)
+				order := onTask(j.Task.ID)
+				order.Correction.Goal = "something else"
+				l.orderAt("r2", alice, icon.Correct, order, icon.Partial)
+				time.Sleep(time.Second)
+				l.setAway("r4", false)
+				close(held)
+				<-j.done
+				l.wantWrites("r4+1", "r4-1")
+			})
+		})
+	}
+}

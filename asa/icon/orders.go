@@ -24,8 +24,10 @@ type orders struct {
 	history []*order // oldest first
 	// live holds the stops in force, and the latest resumes, which a stop that
 	// arrives late may yet meet.
-	live    map[Target][]*order
-	changed chan struct{} // closed and replaced by each new order
+	live map[Target][]*order
+	// expected holds the corrections that have yet to reach their tasks.
+	expected []*order
+	changed  chan struct{} // closed and replaced by each new order
 }
 
 func (g *Gate) loadOrders(ctx context.Context) error {
@@ -157,7 +159,30 @@ func (s *orders) above(r rank, t Task) error {
 }
 
 // hold returns the error for the strictest order in force on a task, or nil.
-func (s *orders) hold(t Task, writing bool) error { return s.holding(t, writing).refusal() }
+func (s *orders) hold(t Task, writing bool) error {
+	if err := s.holding(t, writing).refusal(); err != nil || !writing {
+		return err
+	}
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if i := slices.IndexFunc(s.expected, func(o *order) bool { return o.concerns(t) }); i >= 0 {
+		return refuse(CodePaused, "%s has corrected %s", s.expected[i].By.Name, s.expected[i].Order.Target)
+	}
+	return nil
+}
+
+// expect holds back the writes of the tasks that a correction is for, until done is called.
+func (s *orders) expect(o *order) (done func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.expected = append(s.expected, o)
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.expected = slices.DeleteFunc(s.expected, func(other *order) bool { return other == o })
+		s.signal()
+	}
+}
 
 func (s *orders) mode(t Task) Mode { return modeOf(s.holding(t, true)) }
 

@@ -43,6 +43,9 @@ func (r *run) step(ctx context.Context, s ReviewedStep) error {
 func (r *run) apply(ctx context.Context, s ReviewedStep, request stepRequest) (reply stepReply, err error) {
 	paced := len(s.Changes) > 0 && slices.ContainsFunc(r.limits, func(l budget.Limit) bool { return l.Rate > 0 })
 	for {
+		if s.Node != r.gate.self { // which asks for itself, but cannot know of a correction
+			r.gate.hearNews(ctx, false)
+		}
 		changed := r.gate.orders.changes()
 		if err := r.gate.orders.hold(r.review.Task, true); err != nil {
 			return reply, err

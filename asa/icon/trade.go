@@ -36,9 +36,18 @@ func (g *Gate) beat() (beat heartbeat) {
 // cannot verify, and that is no fault of the contact.
 func (g *Gate) tradeOrders(ctx context.Context, peer *rpc.Client, reply heartbeatReply) {
 	for _, s := range reply.Missed {
-		// A correction waits for its task to unwind, which may be the very work that asks.
-		if o, refused := g.open(s); refused == nil && s.Command != Correct && g.orders.find(o.key()) == nil {
-			_ = g.obeyMissed(ctx, o) // it is offered again
+		// One that fails is offered again.
+		switch o, refused := g.open(s); {
+		case refused != nil || g.orders.find(o.key()) != nil:
+		case s.Command == Correct:
+			// It waits for its task to unwind, which may be the very work that asks.
+			done := g.orders.expect(o)
+			g.later(func() {
+				defer done()
+				_ = g.obeyMissed(g.life, o)
+			})
+		default:
+			_ = g.obeyMissed(ctx, o)
 		}
 	}
 	for _, key := range reply.Wanted {

@@ -210,6 +210,7 @@ type engine struct {
 	mu          sync.Mutex
 	jobs        []*job
 	corrections []icon.Correction
+	onCorrect   func() // if set, Correct waits for it
 }
 
 func (e *engine) Active() (active []icon.Activity) {
@@ -234,6 +235,9 @@ func (e *engine) Stop(task, _ string) {
 }
 
 func (e *engine) Correct(_ context.Context, _ string, _ pki.Identity, c icon.Correction) error {
+	if e.onCorrect != nil {
+		e.onCorrect()
+	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.corrections = append(e.corrections, c)
