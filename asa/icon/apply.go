@@ -100,7 +100,7 @@ func (g *Gate) permit(ctx context.Context, gr *grant, id string) (d Diff, v Verd
 	}
 	now := shown(reviewed.Step, d)
 	now.CutsOff = reviewed.CutsOff
-	v = g.rate(Question{Review: &gr.review, Acting: true, Approvers: consent.approvers}, &now)
+	v = g.rate(Question{Review: &gr.review, Acting: true, Approvers: consent.approvers, hearsay: consent.hearsay}, &now)
 	needs := v.Strictest(Verdict{Rule: gr.review.Verdict.Rule, Reason: gr.review.Verdict.Reason, Need: gr.review.Verdict.Need})
 	return d, v, cmp.Or(v.refusal(BeforeWrite), consent.satisfies(needs, task, g.self))
 }

@@ -29,6 +29,8 @@ type consent struct {
 	requester pki.Identity
 	// request names the signed request, if it was believed.
 	request string
+	// hearsay is set if there is only another node's word for who asked.
+	hearsay bool
 }
 
 // verifyApprovals checks each signature itself: the node that coordinates a

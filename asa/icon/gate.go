@@ -161,9 +161,18 @@ func (g *Gate) Delegate(ctx context.Context, t Task, node string) error {
 	return g.Consult(ctx, t)
 }
 
+// decide asks policy. On hearsay a task gets no more than if its agent had asked.
 func (g *Gate) decide(q Question) Verdict {
 	q.Time, q.Node = time.Now(), g.self
-	return g.config.Policy.Decide(q)
+	v := g.config.Policy.Decide(q)
+	if !q.hearsay {
+		return v
+	}
+	claimed := q.Task.Requester.Name
+	q.Task.Requester = q.Task.Agent
+	alone := g.config.Policy.Decide(q)
+	alone.Reason += fmt.Sprintf("; %s has only the word of %s that %s asked", g.self, q.Task.Origin, claimed)
+	return v.Strictest(alone)
 }
 
 func (g *Gate) settings() Settings { return g.config.Policy.Settings() }

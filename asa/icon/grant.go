@@ -146,7 +146,7 @@ func (gr *grant) did(d Diff) {
 // judge puts the plan to this node's own policy, with this node's own diffs.
 func (g *Gate) judge(ctx context.Context, gr *grant, c consent, signOffs []rpc.Envelope) error {
 	review := gr.review
-	q := Question{Review: &review, Approvers: c.approvers}
+	q := Question{Review: &review, Approvers: c.approvers, hearsay: c.hearsay}
 	verdict := provenance(review.Task)
 	if len(gr.left) == 0 { // once it has begun, each step is judged as its turn comes
 		now, err := g.preview(ctx, review.steps(g.self))

@@ -21,16 +21,47 @@ type proofs struct {
 	// that delegated it. It is nil if the coordinator showed none.
 	request   rpc.Envelope
 	nonce     []byte // of the request
+	handovers []rpc.Envelope
 	approvals []rpc.Envelope
 }
 
-// sortProofs tells the request, which comes first if at all, from the approvals.
-// One that nobody believes is passed over later like any bad approval.
-func sortProofs(all []rpc.Envelope) proofs {
+// maxHandovers bounds the signatures of a chain that a gate checks.
+const maxHandovers = 16
+
+// sortProofs tells the request and its handovers, which come first if at all,
+// from the approvals. One that nobody believes is passed over later like any bad approval.
+func sortProofs(all []rpc.Envelope) (p proofs) {
 	if len(all) > 0 && all[0].Operation() == string(a2u.OpSubmit) {
-		return proofs{all[0], all[0].Nonce(), all[1:]}
+		p.request, p.nonce, all = all[0], all[0].Nonce(), all[1:]
 	}
-	return proofs{approvals: all}
+	for len(all) > 0 && len(p.handovers) < maxHandovers && all[0].Operation() == string(opHandOver) {
+		p.handovers, all = append(p.handovers, all[0]), all[1:]
+	}
+	p.approvals = all
+	return p
+}
+
+const opHandOver rpc.Op[handover, nothing] = "tendril-gate:hand-over" // only signed, never called
+
+type handover struct{ Task, Requester, To string }
+
+// HandOver returns the signed word of the node w that its task t delegates to
+// another node. The delegate shows it to gates after the request and any earlier
+// handovers. Without it, a node that has merely seen a request could spend it.
+func HandOver(w rpc.Witness, t Task, node string) (rpc.Envelope, error) {
+	return signAsNode(w, opHandOver, handover{t.ID, t.Requester.Name, node})
+}
+
+// holder returns the node to which the handovers lead from the one that a request was sent to.
+func (g *Gate) holder(node string, t Task, handovers []rpc.Envelope) string {
+	for _, signed := range handovers {
+		by, h, err := signedByNode(g.config.Peers, opHandOver, signed, Retention)
+		// Another supervisor may have taken the task over.
+		if err == nil && (by.Name == node || by.Has(pki.Supervisor)) && h.Requester == t.Requester.Name && slices.Contains(t.Ancestors, h.Task) {
+			node = h.To
+		}
+	}
+	return node
 }
 
 // verifyProofs returns who asked for a plan and who approved it, as far as this
@@ -39,17 +70,18 @@ func sortProofs(all []rpc.Envelope) proofs {
 func (g *Gate) verifyProofs(r Review, p proofs) (consent, error) {
 	c, t := g.verifyApprovals(r, p.approvals), r.Task
 	c.requester = pki.Identity{Name: t.Agent.Name, Kind: pki.Agent}
-	if p.request == nil {
-		return c, nil
+	if p.request != nil {
+		// The journal remembers for as long which task a request was spent on.
+		caller, _, err := a2u.OpSubmit.VerifyWithin(g.config.Peers, p.request, Retention)
+		switch {
+		case errors.Is(err, pki.ErrRevoked) && !c.byPerson():
+			return c, refuse(CodeDenied, "whoever asked for the task no longer may: %v", err)
+		case err == nil && caller.Name == t.Requester.Name && caller.Kind == t.Requester.Kind && (g.holder(caller.Target, t, p.handovers) == t.Origin || len(t.Ancestors) > 0):
+			c.requester, c.request = caller.Identity, fmt.Sprintf("%s %x", caller.Name, p.nonce)
+		}
 	}
-	// The journal remembers for as long which task a request was spent on.
-	caller, _, err := a2u.OpSubmit.VerifyWithin(g.config.Peers, p.request, Retention)
-	switch {
-	case errors.Is(err, pki.ErrRevoked) && !c.byPerson():
-		return c, refuse(CodeDenied, "whoever asked for the task no longer may: %v", err)
-	case err == nil && caller.Name == t.Requester.Name && (caller.Target == t.Origin || len(t.Ancestors) > 0):
-		c.requester, c.request = caller.Identity, fmt.Sprintf("%s %x", caller.Name, p.nonce)
-	}
+	// A person's approval covers the whole review, and so who asked.
+	c.hearsay = c.request == "" && !c.byPerson() && (t.Origin != g.self || len(t.Ancestors) > 0) && !t.Shared
 	return c, nil
 }
 

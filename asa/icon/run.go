@@ -20,8 +20,8 @@ import (
 // out pauses, locks and limits, and tells progress so.
 //
 // The proofs are the signed submit-intent that began the task, or the outermost
-// task that delegated it, and then the approvals. Without the first, the plan
-// ranks no higher than an agent unless an approver does.
+// task that delegated it, each [HandOver] since, and then the approvals. Without
+// the first, the plan ranks no higher than an agent unless an approver does.
 //
 // If Run returns nil, the whole plan stands, even if ctx was cancelled meanwhile.
 // After [CodeNeedsApproval] nothing was written, and Run may be called with more
