@@ -50,10 +50,18 @@ func (o *orderFlags) addTargets(cmd *cobra.Command) {
 }
 
 func targetByFlag(cmd *cobra.Command, args []string) error {
-	if len(args) > 0 {
-		return usagef("name the target with a flag, as in `%s --task %s`", cmd.CommandPath(), args[0])
+	if len(args) == 0 {
+		return nil
 	}
-	return nil
+	flag := "--task " + args[0]
+	switch word := strings.ToLower(args[0]); {
+	case cmd.Flags().Lookup("all") == nil || strings.HasPrefix(word, "task-"):
+	case word == "all" || word == "everything":
+		flag = "--all"
+	default:
+		flag = "--agent " + args[0] + "` or `--touching " + args[0]
+	}
+	return usagef("name the target with a flag, as in `%s %s`", cmd.CommandPath(), flag)
 }
 
 func (c *cli) newOrderCommand(command icon.Command, o *orderFlags, short, example string) *cobra.Command {
@@ -77,6 +85,7 @@ func (c *cli) orderCommand(command icon.Command, short, example string) *cobra.C
 func (c *cli) killCommand() *cobra.Command {
 	var o orderFlags
 	cmd := c.newOrderCommand(icon.Kill, &o, "End tasks at once, and bar new ones until resume", "tendril kill --all --rollback")
+	cmd.Aliases = []string{"stop"}
 	cmd.Flags().BoolVar(&o.Rollback, "rollback", false, "also undo what the killed tasks have done")
 	return cmd
 }

@@ -178,7 +178,8 @@ func ringScenarios() []ringScenario {
 		}},
 		{"ARC-4 emergency override", autonomous + "limits: {operator: {rate: 0.01}}\nsettings: {queue-timeout: 10m}", func(r ring) {
 			r.begins(routes("r2", "r4"))
-			wantInOrder(r.t, r.tendril("kill", "--all", "--rollback", "--timeout", "1m"), "running -> killed")
+			wantInOrder(r.t, r.try(in("r1", "tendril", "kill", "all")...).stderr, "tendril kill --all")
+			wantInOrder(r.t, r.tendril("stop", "--all", "--rollback", "--timeout", "1m"), "running -> killed")
 			r.wantWrites("r2 +192.0.2.1", "r2 -192.0.2.1")
 			r.refuses(routes("r3"), "killed by operator")
 			r.tendril("resume", "--all", "--timeout", "1m")
