@@ -15,10 +15,11 @@ import (
 func (l *graspLab) footprint() {
 	start := Row{Name: "start to serving", Unit: "ms", LowerIsBetter: true, Target: 20}
 	memory := Row{Name: "idle resident memory of a whole node", Unit: "MB", LowerIsBetter: true, Target: 1}
-	if !l.bench.Wants(start.Name, memory.Name) {
+	own := Row{Name: "the same, less the mapped pages of programs", Unit: "MB", LowerIsBetter: true}
+	if !l.bench.Wants(start.Name, memory.Name, own.Name) {
 		return
 	}
-	measure := func(runs int, serve func() *Process) (ms, mb float64) {
+	measure := func(runs int, serve func() *Process) (ms, mb, ownMB float64) {
 		samples := make([]float64, runs)
 		for i := range samples {
 			l.trial(false, func() {
@@ -27,22 +28,23 @@ func (l *graspLab) footprint() {
 				samples[i] = float64(time.Since(began)) / float64(time.Millisecond)
 				if i == runs-1 {
 					time.Sleep(10 * time.Second)
-					mb = l.residentMB(p)
+					mb, ownMB = l.statusMB(p, "VmRSS"), l.statusMB(p, "RssAnon")
 				}
 			})
 		}
-		return median(samples), mb
+		return median(samples), mb, ownMB
 	}
 	dirs := l.stateDirs()
 	neighbour := l.wholeNode(0, dirs[0])
 	l.processes = nil // it stays through every trial
-	start.Tendril, memory.Tendril = measure(9, func() *Process { return l.wholeNode(1, dirs[1]) })
+	start.Tendril, memory.Tendril, own.Tendril = measure(9, func() *Process { return l.wholeNode(1, dirs[1]) })
 	if neighbour != nil {
 		neighbour.Stop()
 	}
-	start.Peer, memory.Peer = measure(3, func() *Process { return l.ready(l.start(1, l.graspyCommand("serve")))[0] })
+	start.Peer, memory.Peer, own.Peer = measure(3, func() *Process { return l.ready(l.start(1, l.graspyCommand("serve")))[0] })
 	l.report(start)
 	l.report(memory)
+	l.report(own)
 }
 
 // wholeNode starts a daemon, and waits for what it would tell systemd.
@@ -66,14 +68,14 @@ func (l *graspLab) wholeNode(node int, stateDir string) *Process {
 	return p
 }
 
-func (l *graspLab) residentMB(p *Process) float64 {
+func (l *graspLab) statusMB(p *Process, field string) float64 {
 	if l.err != nil {
 		return 0
 	}
 	var status []byte
 	var kB float64
 	if status, l.err = os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid)); l.err == nil {
-		_, rest, _ := strings.Cut(string(status), "VmRSS:")
+		_, rest, _ := strings.Cut(string(status), field+":")
 		_, l.err = fmt.Sscan(rest, &kB)
 	}
 	return kB / 1024
