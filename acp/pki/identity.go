@@ -21,6 +21,7 @@ const (
 	Execute    Role = "execute"
 	Intervene  Role = "intervene"  // pause, kill, isolate and undo
 	Dial       Role = "dial"       // open a stream to a port that a node exposes
+	Audit      Role = "audit"      // read the record with pseudonyms, and nothing else
 	Admin      Role = "admin"      // membership, credentials and policy
 	Supervisor Role = "supervisor" // only nodes: the registrar and management plane
 )
@@ -30,7 +31,7 @@ const (
 func Duties() []Role { return []Role{ReadOnly, Propose, Validate, Approve, Execute} }
 
 // Roles returns the roles that a person, system or agent can be given.
-func Roles() []Role { return append(Duties(), Intervene, Dial, Admin) }
+func Roles() []Role { return append(Duties(), Intervene, Dial, Audit, Admin) }
 
 // A Kind says what holds a credential. ICON's order of precedence (CTL-12)
 // comes from it.
@@ -83,9 +84,9 @@ func (id Identity) Home() (node string, ok bool) {
 func (id Identity) Has(r Role) bool { return slices.Contains(id.Roles, r) }
 
 // MayRead reports whether id holds a role whose work includes reading, which
-// is any but [Dial]. An ordinary node holds none: membership grants nothing.
+// is any but [Dial] and [Audit]. An ordinary node holds none: membership grants nothing.
 func (id Identity) MayRead() bool {
-	return slices.ContainsFunc(id.Roles, func(r Role) bool { return r != Dial })
+	return slices.ContainsFunc(id.Roles, func(r Role) bool { return r != Dial && r != Audit })
 }
 
 // maxName leaves room for agentPrefix in a common name of 64 characters (RFC 5280, ub-common-name).

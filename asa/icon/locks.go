@@ -11,6 +11,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/icon/lock"
+	"github.com/tendril/tendril/asa/icon/redact"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -118,7 +119,7 @@ func (g *Gate) lockByHand(ctx context.Context, caller rpc.Caller, in LockInput) 
 		return out, err
 	}
 	length := cmp.Or(time.Duration(in.Seconds)*time.Second, DefaultLockTime)
-	l := lock.Lock{Owner: caller.Name, Rank: uint8(rankOf(caller.Identity)), Expires: time.Now().Add(length).UTC(), Reason: in.Reason}
+	l := lock.Lock{Owner: caller.Name, Rank: uint8(rankOf(caller.Identity)), Expires: time.Now().Add(length).UTC(), Reason: redact.Text(in.Reason)}
 	l.ID, l.Scope = handLock(caller.Name, in.Scope)
 	switch {
 	case caller.Tenant != "":
