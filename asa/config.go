@@ -18,8 +18,8 @@ type Config struct {
 	Membership MembershipConfig `yaml:"membership"`
 	Tools      ToolsConfig      `yaml:"tools"`
 	Devices    DevicesConfig    `yaml:"devices"`
-	Gate       GateConfig       `yaml:"gate"`
-	Agent      AgentConfig      `yaml:"agent"`
+	Gate       GateConfig       `yaml:"-"`
+	Agent      AgentConfig      `yaml:"-"`
 	Outside    OutsideConfig    `yaml:"outside"`
 	Tasks      nma.Settings     `yaml:"tasks"`
 	API        APIConfig        `yaml:"api"`

@@ -12,9 +12,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/tendril/tendril/internal/words"
 )
 
 // ReadYAML decodes the named file into v, and leaves alone what the file does
@@ -138,16 +139,13 @@ func keysOf(t reflect.Type) map[string]reflect.Type {
 
 func suggest(key string, fields map[string]reflect.Type) string {
 	names := slices.Sorted(maps.Keys(fields))
-	near := func(name string) bool { return levenshtein.ComputeDistance(strings.ToLower(key), name) <= 2 }
-	if i := slices.IndexFunc(names, near); i >= 0 {
-		return fmt.Sprintf("did you mean %q?", names[i])
+	if name := words.Nearest(key, names); name != "" {
+		return fmt.Sprintf("did you mean %q?", name)
 	}
 	for _, section := range names {
 		if t := fields[section]; t.Kind() == reflect.Struct {
-			for name := range keysOf(t) {
-				if near(name) {
-					return fmt.Sprintf("did you mean %q under %q?", name, section)
-				}
+			if name := words.Nearest(key, slices.Sorted(maps.Keys(keysOf(t)))); name != "" {
+				return fmt.Sprintf("did you mean %q under %q?", name, section)
 			}
 		}
 	}
@@ -163,10 +161,27 @@ func plainly(cause string) string {
 			"float64":       "no number; write it in digits, without quotes",
 		}[m[2]], "no whole number in range; write it in digits, without quotes")
 	}
+	if m := regexp.MustCompile("^cannot unmarshal !!(\\w+)(?: (`.*`))? into (\\S+)$").FindStringSubmatch(cause); m != nil {
+		given := cmp.Or(map[string]string{"seq": "a list", "map": "a section"}[m[1]], m[2], "a value")
+		return given + " stands where " + shapeOf(m[3])
+	}
 	if strings.Contains(cause, "cannot start any token") {
 		return cause + "; indent with spaces and not tabs, and quote text that begins with @, ` or %"
 	}
 	return cause
+}
+
+// shapeOf says how a value of a Go type, as the library names it, is written.
+func shapeOf(goType string) string {
+	switch {
+	case strings.HasPrefix(goType, "[]"):
+		return "a list belongs; write it as [a, b], or with a dash before each item"
+	case strings.HasPrefix(goType, "map["), strings.HasSuffix(goType, "Config"), strings.HasSuffix(goType, "Settings"):
+		return "a section belongs; write its settings as key: value"
+	case !strings.Contains(goType, "."), goType == "time.Duration":
+		return "one value belongs"
+	}
+	return "it does not belong"
 }
 
 // locate rewrites each "line N: cause" of an error as "path:N: cause".

@@ -13,6 +13,7 @@ func TestReadYAML(t *testing.T) {
 		API struct {
 			Listen  string        `yaml:"listen"`
 			Timeout time.Duration `yaml:"timeout"`
+			Hosts   []string      `yaml:"hosts"`
 		} `yaml:"api"`
 	}
 	t.Chdir(t.TempDir())
@@ -25,6 +26,8 @@ func TestReadYAML(t *testing.T) {
 		"API: {}\n":                        `f:1: unknown setting "API"; did you mean "api"?`,
 		"listen: x\n":                      `f:1: unknown setting "listen"; did you mean "listen" under "api"?`,
 		"colour: x\n":                      `f:1: unknown setting "colour"; the settings here are api`,
+		"api: {hosts: a}":                  "f:1: `a` stands where a list belongs; write it as [a, b], or with a dash before each item",
+		"api: {listen: [a]}":               "f:1: a list stands where one value belongs",
 		"api: {}\napi: {}\n":               `f:2: mapping key "api" already defined at line 1`,
 		"api:\n  timeout: soon\n":          "f:2: `soon` is no duration; write it with a unit, as in 30s",
 		"api: {}\n---\napi: {listen: a:1}": "f:2: a second document begins; give one in a file",

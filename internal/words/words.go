@@ -38,8 +38,12 @@ func Nearest[T ~string](word T, known []T) T {
 	}
 	lower := strings.ToLower(Clip(string(word), 100))
 	distance := func(other T) int { return levenshtein.ComputeDistance(lower, strings.ToLower(string(other))) }
-	if best := slices.MinFunc(known, func(a, b T) int { return distance(a) - distance(b) }); distance(best) <= max(1, len(best)/3) {
+	best := slices.MinFunc(known, func(a, b T) int { return distance(a) - distance(b) })
+	swapped := distance(best) == 2 && slices.Equal(letters(lower), letters(string(best)))
+	if swapped || distance(best) <= max(1, len(best)/3) {
 		return best
 	}
 	return ""
 }
+
+func letters(word string) []rune { return slices.Sorted(slices.Values([]rune(strings.ToLower(word)))) }

@@ -17,9 +17,9 @@ func ExampleShorten() {
 }
 
 func ExampleNearest() {
-	for _, word := range []string{"Lisen", "nodes", "colour"} {
-		fmt.Printf("%q ", words.Nearest(word, []string{"code", "node", "listen"}))
+	for _, word := range []string{"Lisen", "nodes", "ndoe", "colour"} {
+		fmt.Printf("%q ", words.Nearest(word, []string{"node", "code", "listen"}))
 	}
 	fmt.Printf("%q\n", words.Nearest("any", nil))
-	// Output: "listen" "node" "" ""
+	// Output: "listen" "node" "node" "" ""
 }
