@@ -5,11 +5,14 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/acp/plain"
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/internal/socketpair"
+	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/rendezvous/local"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -20,7 +23,8 @@ type GRASPConfig struct {
 	Plain []string `yaml:"plain"`
 
 	// Socket is the path of the socket for outside agents, or "none".
-	// Empty means [local.PathFor] the state directory.
+	// Empty means [local.PathFor] the state directory or, for the node of a
+	// systemd service, grasp.sock in its $RUNTIME_DIRECTORY.
 	Socket string `yaml:"socket"`
 }
 
@@ -77,7 +81,7 @@ func (n *Node) serveGRASPSocket(server *local.Server) error {
 	if given == "none" || n.cfg.NoSockets {
 		return nil
 	}
-	listener, err := local.Listen(cmp.Or(given, local.PathFor(n.dir.Path())))
+	listener, err := local.Listen(cmp.Or(given, usualGRASPSocket(n.dir.Path())))
 	if err != nil && given != "" {
 		return fmt.Errorf("GRASP socket: %w", err)
 	} else if err != nil { // nobody asked for it, and the node is whole without it
@@ -90,4 +94,13 @@ func (n *Node) serveGRASPSocket(server *local.Server) error {
 	})
 	n.run("GRASP socket", func(ctx context.Context) error { return server.Serve(ctx, listener) })
 	return nil
+}
+
+// usualGRASPSocket gives systemd's runtime directory only to the node in the
+// default state directory: others, such as a lab's, inherit the variable too.
+func usualGRASPSocket(stateDir string) string {
+	if dirs := filepath.SplitList(os.Getenv("RUNTIME_DIRECTORY")); len(dirs) > 0 && stateDir == filepath.Clean(statedir.Default()) {
+		return filepath.Join(dirs[0], "grasp.sock")
+	}
+	return local.PathFor(stateDir)
 }
