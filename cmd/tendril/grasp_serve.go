@@ -93,6 +93,11 @@ func (c *cli) answerNegotiations(ctx context.Context, registration *local.Regist
 
 // holdOut offers the limit until the peer asks for no more than that.
 func holdOut(ctx context.Context, n *local.Negotiation, limit grasp.Value) (err error) {
+	// A rendezvous asks for null, and would take any offer as the start of its channel.
+	if limit != nil && isNull(n.Value()) && !isNull(limit) {
+		const reason = "it is served for negotiation of a value, not as a channel"
+		return errors.Join(errors.New("the peer asked for no value"), n.Decline(ctx, reason))
+	}
 	for err == nil && !n.Agreed() {
 		var asked, most *float64
 		numbers := n.Value().Decode(&asked) == nil && limit.Decode(&most) == nil && asked != nil && most != nil
@@ -106,3 +111,5 @@ func holdOut(ctx context.Context, n *local.Negotiation, limit grasp.Value) (err 
 	}
 	return err
 }
+
+func isNull(v grasp.Value) bool { return toJSON(v).Kind() == 'n' }
