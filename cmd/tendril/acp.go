@@ -28,7 +28,7 @@ func (c *cli) acpCommands() []*cobra.Command {
 		},
 	}, {
 		Use: "peers", Short: "Show the route and round-trip time to every other node", Args: cobra.NoArgs,
-		Example: "  tendril peers",
+		Example: "  tendril peers", SuggestFor: []string{"neighbours", "neighbors", "routes", "nodes"},
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return report(cmd.Context(), c, asa.GetPeers, printPeers)
 		},

@@ -1,12 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tendril/tendril/asa"
+	"github.com/tendril/tendril/internal/statedir"
 )
 
 // systemStateDir is where the system's own node keeps its state.
@@ -20,7 +24,7 @@ func (c *cli) usualConfigFile(cmd *cobra.Command) string {
 	switch {
 	case cmd.Flags().Changed("state-dir"):
 		return ""
-	case c.stateDir == systemStateDir:
+	case statedir.Default() == systemStateDir:
 		dir = "/etc"
 	case !filepath.IsAbs(dir):
 		dir = os.ExpandEnv("$HOME/.config")
@@ -30,4 +34,16 @@ func (c *cli) usualConfigFile(cmd *cobra.Command) string {
 		return ""
 	}
 	return file
+}
+
+// followConfigFile has a command look for the node where `run` keeps it.
+func (c *cli) followConfigFile(cmd *cobra.Command) {
+	if cmd.Flags().Lookup("config") != nil { // it reads a file of its own choice
+		return
+	}
+	if file := c.usualConfigFile(cmd); file != "" {
+		var cfg asa.Config
+		_ = cfg.ReadFile(file) // `run` reports a fault, which must not keep anyone from stopping an agent
+		c.stateDir = cmp.Or(cfg.StateDir, c.stateDir)
+	}
 }

@@ -3,10 +3,14 @@ package main
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/tendril/tendril/internal/show"
+	"github.com/tendril/tendril/internal/words"
 )
 
 const (
@@ -28,32 +32,41 @@ func fromVariable(flags *pflag.FlagSet, name, variable string) {
 	flag.Usage += " [$" + variable + "]"
 }
 
-func (c *cli) readEnvironment(cmd *cobra.Command, _ []string) (err error) {
-	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+// readEnvironment sets each flag that was not given from its variable.
+func readEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(f *pflag.Flag) {
 		for _, variable := range f.Annotations[variableKey] {
 			if value := os.Getenv(variable); value != "" && !f.Changed && err == nil {
-				if err = cmd.Flags().Set(f.Name, value); err != nil {
+				if err = flags.Set(f.Name, value); err != nil {
 					err = fmt.Errorf("$%s: %w", variable, err)
 				}
 			}
 		}
 	})
+	return err
+}
 
-	known := map[string]bool{}
+func (c *cli) warnOfUnknownVariables(root *cobra.Command) {
+	var known []string
 	note := func(f *pflag.Flag) {
 		for _, variable := range f.Annotations[variableKey] {
-			known[variable] = true
+			known = append(known, strings.TrimPrefix(variable, variablePrefix))
 		}
 	}
-	walk(cmd.Root(), func(cmd *cobra.Command) {
+	walk(root, func(cmd *cobra.Command) {
 		cmd.Flags().VisitAll(note)
 		cmd.PersistentFlags().VisitAll(note)
 	})
 	for _, setting := range os.Environ() {
 		variable, _, _ := strings.Cut(setting, "=")
-		if strings.HasPrefix(variable, variablePrefix) && !known[variable] && !strings.HasPrefix(variable, variablePrefix+"TEST_") {
-			fmt.Fprintf(c.err, "tendril: ignoring $%s, which is not a setting\n", variable)
+		name, ours := strings.CutPrefix(variable, variablePrefix)
+		if !ours || slices.Contains(known, name) || strings.HasPrefix(name, "TEST_") {
+			continue
 		}
+		near := words.Nearest(name, known)
+		if near != "" {
+			near = variablePrefix + near
+		}
+		fmt.Fprintf(c.err, "tendril: ignoring $%s, which is not a setting%s\n", show.Line(variable), didYouMean(near))
 	}
-	return err
 }

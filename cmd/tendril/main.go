@@ -27,6 +27,7 @@ func (c *cli) main(ctx context.Context, args []string) int {
 	defer c.close()
 	root := c.root()
 	root.SetArgs(args)
+	explainMistakes(root)
 	// Whatever fails before a command starts is a fault in the command line.
 	started := false
 	walk(root, func(cmd *cobra.Command) {
@@ -35,8 +36,6 @@ func (c *cli) main(ctx context.Context, args []string) int {
 				started = true
 				return run(cmd, args)
 			}
-		} else if cmd != root && cmd.HasSubCommands() {
-			cmd.RunE = needsSubcommand
 		}
 	})
 	cmd, err := root.ExecuteContextC(ctx)
@@ -55,17 +54,6 @@ func (c *cli) main(ctx context.Context, args []string) int {
 	return int(code)
 }
 
-func needsSubcommand(cmd *cobra.Command, args []string) error {
-	if len(args) == 0 {
-		return cmd.Help()
-	}
-	cmd.SuggestionsMinimumDistance = 2
-	if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-		return usagef("%q has no command %q; did you mean %q?", cmd.CommandPath(), args[0], near[0])
-	}
-	return usagef("%q has no command %q", cmd.CommandPath(), args[0])
-}
-
 func walk(cmd *cobra.Command, visit func(*cobra.Command)) {
 	visit(cmd)
 	for _, child := range cmd.Commands() {
@@ -80,11 +68,16 @@ func (c *cli) root() *cobra.Command {
 		Short: "Hand network work to agents, and stay in charge",
 		Long: `Tendril lets you hand network work to agents and stay in charge: an agent can
 always be found, reached, stopped and undone, even after it has broken the network.`,
-		Example:           "  tendril demo\n  tendril ask \"fix connectivity from r1 to 10.0.0.4\"",
-		Version:           version.String(),
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		PersistentPreRunE: c.readEnvironment,
+		Example:       "  tendril demo\n  tendril ask \"fix connectivity from r1 to 10.0.0.4\"",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			c.warnOfUnknownVariables(cmd.Root())
+			err := readEnvironment(cmd.Flags())
+			c.followConfigFile(cmd)
+			return err
+		},
 	}
 	root.SetIn(c.in)
 	root.SetOut(c.out)

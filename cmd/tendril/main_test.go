@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -73,7 +74,13 @@ func TestExitCodesAndMessages(t *testing.T) {
 		line, says string
 		code       int
 	}{
-		{"version", "ignoring $TENDRIL_LISTNE", 0},
+		{"version", `ignoring $TENDRIL_LISTNE, which is not a setting; did you mean "TENDRIL_LISTEN"?`, 0},
+		{"run --interfaces eth1", `did you mean "--interface"?`, 2},
+		{"task list --state_dir x", `did you mean "--state-dir"?`, 2},
+		{"neighbours", "peers", 2},
+		{"help aks", "ask", 2},
+		{"completion bsh", `did you mean "bash"?`, 2},
+		{"dial r3 22", "Usage: tendril dial NODE:PORT", 2},
 		{"aks", "ask", 2},
 		{"task lsit", `did you mean "list"?`, 2},
 		{"task list --state done", "COMPLETED", 2},
@@ -90,6 +97,25 @@ func TestExitCodesAndMessages(t *testing.T) {
 		if code != c.code || !strings.Contains(stderr, c.says) || code != 0 && stdout != "" {
 			t.Errorf("%s: exit %d, want %d and %q:\n%s%s", c.line, code, c.code, c.says, stdout, stderr)
 		}
+	}
+}
+
+func TestEveryCommandFindsTheNodeThatTheConfigFileNames(t *testing.T) {
+	home := t.TempDir()
+	for name, value := range map[string]string{"XDG_CONFIG_HOME": home, "XDG_STATE_HOME": home, "STATE_DIRECTORY": "", "TENDRIL_STATE_DIR": ""} {
+		t.Setenv(name, value)
+	}
+	moved := filepath.Join(home, "moved")
+	if err := os.CopyFS(home, fstest.MapFS{"tendril/tendril.yaml": {Data: []byte("state-dir: " + moved + "\ntypo: 1\n")}}); err != nil {
+		t.Fatal(err)
+	}
+	for _, line := range []string{"init", "status"} {
+		if stdout, stderr, _ := tendril(t.Context(), "", line); !strings.Contains(stdout+stderr, moved) {
+			t.Errorf("%s does not use %s: %s%s", line, moved, stdout, stderr)
+		}
+	}
+	if _, stderr, _ := tendril(t.Context(), "", "status", "--state-dir", filepath.Join(home, "other")); strings.Contains(stderr, moved) {
+		t.Errorf("the file wins over the flag: %s", stderr)
 	}
 }
 
