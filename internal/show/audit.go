@@ -11,6 +11,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/audit"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/words"
 )
 
 const dateAndTime = "2006-01-02 15:04:05"
@@ -45,7 +46,7 @@ func Trajectory(w io.Writer, t audit.Trajectory, all bool) {
 		fmt.Fprintf(w, "  %s  %-*s  %s\n", p.Dim(e.Stamp.Time().Local().Format("15:04:05.000")), width, Line(e.Node), text)
 	}
 	if hidden > 0 {
-		fmt.Fprintln(w, p.Dim(fmt.Sprintf("  (%s more with --all)", count(hidden, "event"))))
+		fmt.Fprintln(w, p.Dim(fmt.Sprintf("  (%s more with --all)", words.Count(hidden, "event"))))
 	}
 	if len(t.Tasks) > 1 {
 		fmt.Fprintf(w, "\n%s\n", p.Bold("Delegation"))
@@ -66,7 +67,7 @@ func Trajectory(w io.Writer, t audit.Trajectory, all bool) {
 		if t.Standing == 0 {
 			fmt.Fprintf(w, "\n%s by %s at %s: none of its changes stands.\n", p.Yellow("Undone"), Line(u.Actor), when)
 		} else {
-			fmt.Fprintf(w, "\n%s by %s at %s: the changes of %s still stand.\n", p.Yellow("Partly undone"), Line(u.Actor), when, count(int(t.Standing), "step"))
+			fmt.Fprintf(w, "\n%s by %s at %s: the changes of %s still stand.\n", p.Yellow("Partly undone"), Line(u.Actor), when, words.Count(int(t.Standing), "step"))
 		}
 	}
 }
@@ -194,7 +195,7 @@ func Logs(w io.Writer, logs []audit.Report, absent string) {
 		case r.Lost != "" && r.Checked+r.Expired == 0:
 			fmt.Fprintf(w, "%s: %s, and no copy of its log is held\n", node, p.Yellow("not checked"))
 		default:
-			fmt.Fprintf(w, "%s: %s, %s", node, p.Green("intact"), count(int(r.Checked), "event"))
+			fmt.Fprintf(w, "%s: %s, %s", node, p.Green("intact"), words.Count(int(r.Checked), "event"))
 			switch {
 			case r.Holder == audit.InBundle && r.Newer == 0:
 				fmt.Fprint(w, ", as their node signed them")

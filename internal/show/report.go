@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/internal/words"
 )
 
 // Report tells what an order did: the nodes that have something to say, then the result.
@@ -36,7 +37,7 @@ func Report(w io.Writer, order icon.Order, r icon.Report) {
 	}
 
 	what := fmt.Sprintf("%s %s", r.Command, Line(order.String()))
-	nodes := fmt.Sprintf("%d of %s", applied, count(len(r.Nodes), "node"))
+	nodes := fmt.Sprintf("%d of %s", applied, words.Count(len(r.Nodes), "node"))
 	switch {
 	case r.Command == icon.Inquire:
 		fmt.Fprintf(w, "%s answered.\n", nodes)
@@ -50,11 +51,11 @@ func Report(w io.Writer, order icon.Order, r icon.Report) {
 	case (r.Command == icon.Undo || order.Rollback) && undone == 0:
 		fmt.Fprintf(w, "%s: %s found nothing left to undo.\n", colour.Green(string(r.Result)), what)
 	case r.Command == icon.Undo || order.Rollback:
-		fmt.Fprintf(w, "%s: %s took back %s.\n", colour.Green(string(r.Result)), what, count(undone, "change"))
+		fmt.Fprintf(w, "%s: %s took back %s.\n", colour.Green(string(r.Result)), what, words.Count(undone, "change"))
 	case order.Task != "" && tasks == 0:
 		fmt.Fprintf(w, "%s: %s was applied, but the task was not running.\n", colour.Green(string(r.Result)), what)
 	case r.Command == icon.Correct:
-		fmt.Fprintf(w, "%s: %s will plan again.\n", colour.Green(string(r.Result)), count(tasks, "task"))
+		fmt.Fprintf(w, "%s: %s will plan again.\n", colour.Green(string(r.Result)), words.Count(tasks, "task"))
 	default:
 		fmt.Fprintf(w, "%s: %s was applied on %s, %s.\n", colour.Green(string(r.Result)), what, nodes, Line(transition(r.Nodes[0].Before, r.Nodes[0].After)))
 	}
@@ -111,11 +112,4 @@ func transition(before, after icon.Mode) string {
 		return string(after)
 	}
 	return fmt.Sprintf("%s -> %s", before, after)
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }
