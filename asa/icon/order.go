@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tendril/tendril/asa/icon/redact"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -47,6 +48,7 @@ func (c Command) Op() rpc.Urgent[Order, Report] {
 // Send gives an order through any node of the domain, under a new ID if it has none.
 func (c Command) Send(ctx context.Context, node *rpc.Client, o Order) (Report, error) {
 	o.ID = cmp.Or(o.ID, strings.ToLower(rand.Text()[:12]))
+	o.Reason = redact.Text(o.Reason) // every node stores what is signed
 	return c.Op().Call(ctx, node, o)
 }
 

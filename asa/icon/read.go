@@ -74,7 +74,7 @@ func (g *Gate) check(ctx context.Context, _ string, r checkRequest) (nothing, er
 }
 
 // maxLoggedOutput bounds what the log keeps of one read. Of more it keeps the hash.
-const maxLoggedOutput = 16 << 10
+const maxLoggedOutput = 1 << 20
 
 type callRecord struct {
 	Action

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon/redact"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -54,6 +55,7 @@ func (g *Gate) open(s signedOrder) (*order, error) {
 		sum := sha256.Sum256(fmt.Append(nil, caller.Signed.UnixNano(), s.Command, in.Target))
 		in.ID = hex.EncodeToString(sum[:8])
 	}
+	in.Reason = redact.Text(in.Reason) // of a client that signed it as it was; a stop is never refused for that
 	return &order{Signed: s, Order: in, By: caller.Identity, Received: time.Now().UTC()}, nil
 }
 
