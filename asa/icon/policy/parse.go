@@ -9,10 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agnivade/levenshtein"
-
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/internal/textfile"
+	"github.com/tendril/tendril/internal/words"
 )
 
 // The limits of a document.
@@ -64,21 +63,11 @@ func oneOf[T ~string](at textfile.Place, what string, value T, known []T) {
 	case value == "" || slices.Contains(known, value):
 	case len(known) == 0:
 		at.Errorf("unknown %s %.60q; the document defines none", what, value)
-	case nearest(value, known) != "":
-		at.Errorf("unknown %s %.60q; did you mean %q? Choose from %s", what, value, nearest(value, known), list(known))
+	case words.Nearest(value, known) != "":
+		at.Errorf("unknown %s %.60q; did you mean %q? Choose from %s", what, value, words.Nearest(value, known), list(known))
 	default:
 		at.Errorf("unknown %s %.60q; choose from %s", what, value, list(known))
 	}
-}
-
-// nearest returns the known word that value may be a slip for, or "".
-func nearest[T ~string](value T, known []T) T {
-	word := strings.ToLower(string(value[:min(len(value), 100)]))
-	distance := func(other T) int { return levenshtein.ComputeDistance(word, string(other)) }
-	if best := slices.MinFunc(known, func(a, b T) int { return distance(a) - distance(b) }); distance(best) <= max(1, len(best)/3) {
-		return best
-	}
-	return ""
 }
 
 func list[T ~string](items []T) string {
