@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/netip"
 	"slices"
 	"time"
@@ -73,13 +72,13 @@ func (t *Tool) state(ctx context.Context, p stateParams) (s State, err error) {
 	err = t.synced(ctx, func() error {
 		var destinations []netip.Prefix
 		if len(p.Toward) == 0 {
-			destinations = slices.Collect(maps.Keys(t.mirror.routes))
+			destinations = t.mirror.routes.shortest(MaxListed + 1) // one more shows that some are left out
 		} else {
 			destinations = t.toward(p.Toward)
 		}
 		if s.Truncated = len(destinations) > MaxListed; s.Truncated {
 			// The shortest prefixes say most about where packets go.
-			slices.SortFunc(destinations, func(a, b netip.Prefix) int { return cmp.Or(a.Bits()-b.Bits(), a.Compare(b)) })
+			slices.SortFunc(destinations, shortestFirst)
 			destinations = append(destinations[:MaxListed], t.toward(nil)...)
 		}
 		listed := map[netip.Prefix]bool{}

@@ -1,6 +1,7 @@
 package linux
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"reflect"
@@ -50,6 +51,29 @@ func (x routeIndex) covering(addrs ...netip.Addr) (destinations []netip.Prefix) 
 		}
 	}
 	return destinations
+}
+
+// shortest returns the first n destinations by [shortestFirst], without sorting them all.
+func (x routeIndex) shortest(n int) []netip.Prefix {
+	kept, trimmed := make([]netip.Prefix, 0, min(len(x), 2*n)), false
+	trim := func() {
+		slices.SortFunc(kept, shortestFirst)
+		kept, trimmed = kept[:min(len(kept), n)], true
+	}
+	for d := range x {
+		if trimmed && shortestFirst(d, kept[n-1]) > 0 {
+			continue
+		}
+		if kept = append(kept, d); len(kept) == 2*n {
+			trim()
+		}
+	}
+	trim()
+	return kept
+}
+
+func shortestFirst(a, b netip.Prefix) int {
+	return cmp.Or(a.Bits()-b.Bits(), a.Addr().Compare(b.Addr()))
 }
 
 func (x routeIndex) compare(next routeIndex) []Change {

@@ -237,6 +237,8 @@ func TestNoChangeIsMissedWhenEventsAreLost(t *testing.T) {
 	}
 	if all := ask(r, linux.ReadState()); !all.Truncated || len(all.Now.Routes) > 2*linux.MaxListed {
 		t.Errorf("the whole state has %d routes and is not marked as cut", len(all.Now.Routes))
+	} else if key := hostRoute(linux.MaxListed / 2).Key(); all.Now.Find(key) == nil {
+		t.Errorf("the whole state lacks %s, which is among the first", key)
 	}
 	last := hostRoute(routes - 1)
 	part := ask(r, linux.ReadState(last.Destination.Addr()))

@@ -172,7 +172,9 @@ func (r reader) structuredView(target string, c constraints, wide bool) (v View,
 	}
 	switch t := lexicon()[target]; {
 	case t.is(topic):
-		v.Topics, v.Routing = []Topic{Topic(t.value)}, strings.TrimPrefix(scan(target, nil).routing(), AnyRouting)
+		if v.Topics = []Topic{Topic(t.value)}; t.about(Sessions) {
+			v.Routing = strings.TrimPrefix(scan(target, nil).routing(), AnyRouting)
+		}
 	case target == "" || t.is(report, network):
 		v.Topics = []Topic{Summary}
 	default:

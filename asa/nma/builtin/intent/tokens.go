@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode"
 )
@@ -182,17 +183,21 @@ func timeUnit(word string) (time.Duration, bool) {
 
 const punctuation = ".,;:!?"
 
-// split cuts text into words and marks of punctuation.
-func split(text string, nodes []string) []string {
-	plain := strings.NewReplacer(
+// plain spells marks and arrows in one way.
+var plain = sync.OnceValue(func() *strings.Replacer {
+	return strings.NewReplacer(
 		"\ufeff", "", "\u200b", "", "’", "'", "‘", "'", "“", " ", "”", " ", `"`, " ", "`", " ", "(", " ", ")", " ",
 		"<->", " to ", "-->", " to ", "->", " to ", "=>", " to ", "→", " to ", "↔", " to ", "&", " and ",
 		"—", " , ", "–", " , ", "…", " . ", "...", " . ", ",", " , ", ";", " ; ", "?", " ? ", "!", " ! ", "%", " % ", "=", " ",
 		"<>", " to ", "<=>", " to ", "⇒", " to ", "➜", " to ", " > ", " to ", "|", " , ", "*", " ", "\r", "", "][", "] [", " + ", " and ",
 	)
+})
+
+// split cuts text into words and marks of punctuation.
+func split(text string, nodes []string) []string {
 	var words []string
 	for line := range strings.Lines(text) {
-		line = plain.Replace(retell(line, nodes))
+		line = plain().Replace(retell(line, nodes))
 		// A line that begins with a preposition continues the one before.
 		fields := strings.Fields(line)
 		if len(words) > 0 && len(fields) > 0 && !lexicon()[strings.ToLower(fields[0])].is(from, to, on, via, node) {
