@@ -111,7 +111,7 @@ func (s sentence) ordersAt(i int) bool {
 		return false // "the fix failed", "Bob will fix it"
 	case t.is(repair) && (strings.HasSuffix(strings.ToLower(t.text), "ing") && !strings.Contains(t.text, " ") || t.says("a fix", "remediation")):
 		return s[:i].has(polite, wish) || t.says("remediation") && i == 0 // "would you mind fixing", but not "we are fixing"
-	case t.says("correct", "handle", "recover", "heal", "resolve", "sort"):
+	case t.says("correct", "handle", "recover", "heal", "resolve", "sort", "stabilise", "stabilize", "normalise", "normalize"):
 		return len(lead) == 0 || s.at(i-1).is(polite, and, to, wish) // not "looks correct" or "names resolve"
 	case t.says("fixed", "repaired", "restored", "resolved", "sorted"):
 		// "I need it fixed" and "it needs to be fixed", but not "it should be fixed by now".
@@ -146,8 +146,12 @@ func (s sentence) namesEventAt(i int) bool {
 		s[i].is(set, add) && s.at(i+1).says(":")
 }
 
-// curesAt reports whether the verb at i is aimed at the trouble itself, as in "stop the packet loss".
+// curesAt reports whether the verb at i is aimed at the trouble itself, as in
+// "stop the packet loss", or in "unblock it" after a complaint.
 func (s sentence) curesAt(i int, afterComplaint bool) bool {
+	if s[i].is(unblock) || s[i].says("bring") && s[i:].has(up) {
+		return afterComplaint && len(s[i+1:].without(traffic, polite, up, works, stop)) == 0
+	}
 	object := s[i+1:].without(traffic, polite).at(0)
 	cures := object.is(trouble) || afterComplaint && object.is(stop) && !s[i].says("stop", "kill")
 	return s[i].says("stop", "eliminate", "clear", "remove", "get rid of", "kill", "undo") && cures && !s.has(topic)
@@ -195,7 +199,7 @@ func (s sentence) narrates(i int) bool {
 // Nor does the fault itself limit a repair ("if r1 cannot reach r4, fix it").
 func (s sentence) condition(repairing bool) (token, bool) {
 	for n, clause := range s.clauses() {
-		if i := clause.index(except); i >= 0 {
+		if i := clause.index(except); i >= 0 && !clause.belittlesAt(i) {
 			return clause[i], true
 		}
 		i := clause.index(hedge)
@@ -217,6 +221,13 @@ func (s sentence) condition(repairing bool) (token, bool) {
 		}
 	}
 	return token{}, false
+}
+
+// belittlesAt reports whether the word at i is the "only" of a complaint, as in
+// "r1 can only reach r4 now and then".
+func (s sentence) belittlesAt(i int) bool {
+	return s[i].says("only") && s.at(i-1).is(verb) && s.at(i-2).is(node, address) && len(s.ends()) == 2 &&
+		!s.has(via, avoid, hedge) && !s[i+1:].has(except) && !slices.ContainsFunc(s, token.isOrder) && s[i:].has(reach, reached, works, number)
 }
 
 // ends returns the nodes and addresses that a sentence names, each once.

@@ -181,6 +181,10 @@ func timeUnit(word string) (time.Duration, bool) {
 	return 0, false
 }
 
+func isRateUnit(word string) bool {
+	return slices.Contains([]string{"bps", "bit", "bit/s", "b/s"}, strings.TrimLeft(strings.ToLower(word), "kmg"))
+}
+
 const punctuation = ".,;:!?"
 
 // plain spells marks and arrows in one way.
@@ -207,6 +211,7 @@ func split(text string, nodes []string) []string {
 			if field = strings.Trim(field, "'"); !strings.Contains(field, "]:") || strings.HasSuffix(field, ":") { // but not [fd00::4]:80
 				field = strings.Trim(strings.Replace(field, "]:", ":", 1), "[]{}<>")
 			}
+			field = strings.TrimLeft(field, "~≈") // "~30% loss"
 			word := field
 			if _, err := parsePrefix(word); err != nil {
 				word = strings.TrimRight(field, ".:'")
@@ -269,7 +274,7 @@ func splitWord(word string, nodes []string) []string {
 		}
 	}
 	if unit := strings.TrimLeft(word, "0123456789."); unit != word {
-		if _, ok := timeUnit(unit); ok {
+		if _, ok := timeUnit(unit); ok || isRateUnit(unit) {
 			return []string{strings.TrimSuffix(word, unit), unit}
 		}
 	}

@@ -184,6 +184,8 @@ func (t *Traffic) qualify(s sentence, i int, kind Kind) error {
 	switch {
 	case tok.is(family):
 		t.Family = int(tok.number)
+	case tok.says("ping6"):
+		t.Family = 6
 	case tok.is(protocol) && tok.value != "icmp":
 		t.Protocol, t.Port = tok.value, cmp.Or(t.Port, uint16(tok.number))
 	case tok.is(number) && s.at(i-1).is(port, protocol):

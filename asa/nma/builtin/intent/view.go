@@ -33,7 +33,8 @@ func (r reader) view(s sentence) (View, error) {
 			return v, r.unknownName(t.text)
 		}
 	}
-	if slices.Contains(v.Topics, Changes) { // "which routes changed?"
+	blames := s.at(0).says("who", "when") && slices.ContainsFunc(s, func(t token) bool { return t.says("deleted", "removed", "added", "modified") })
+	if blames || slices.Contains(v.Topics, Changes) { // "which routes changed?"
 		v.Topics = []Topic{Changes}
 	}
 	if s.asksForNeighbours() {
