@@ -144,6 +144,31 @@ func TestEveryChangeIsUndoneExactly(t *testing.T) {
 	}
 }
 
+func TestRestorePutsAChangeBackOverSomeoneElses(t *testing.T) {
+	r := start(t)
+	commit := func(a icon.Action) icon.Diff {
+		d := r.apply(a)
+		r.ok(r.tool.Commit(t.Context(), d))
+		return d
+	}
+	for _, c := range []struct{ ours, theirs icon.Action }{
+		{set(p1+"/note", "ours & <mine>"), set(p1+"/note", "theirs")},
+		{set(p2+"/mtu", "9000"), at(netconf.OpDelete, p2+"/mtu")},
+		{setXML(p1+"/medium", `<medium xmlns:x="urn:example:box">x:copper</medium>`), at(netconf.OpDelete, p1+"/medium")},
+		{setXML(p2, `<port><name>p2</name><mtu>100</mtu></port>`), set(p2+"/note", "theirs")},
+		{at(netconf.OpDelete, p1+"/mtu"), set(p1+"/mtu", "1400")},
+	} {
+		d, want := commit(c.ours), r.running()
+		commit(c.theirs)
+		restore, err := r.tool.Restore(d.Changes[0])
+		r.ok(err)
+		commit(restore)
+		if r.await(d, icon.AsAfter); r.running() != want {
+			t.Errorf("after %s:\n%s\nwant:\n%s", restore.Params, r.running(), want)
+		}
+	}
+}
+
 func TestOnlyApplyWritesAndInTheSafeOrder(t *testing.T) {
 	r := start(t)
 	var (
