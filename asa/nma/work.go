@@ -140,8 +140,11 @@ func applied(review *icon.Review, found string) string {
 	if len(review.Plan.Checks) > 0 {
 		summary += ", and the checks passed"
 	}
-	if found == "" {
+	switch plan := strings.TrimSuffix(review.Plan.Summary, "."); {
+	case found == "":
 		return summary + "."
+	case plan != "" && strings.HasSuffix(strings.TrimSuffix(found, "."), plan) && !strings.Contains(found, "\n"): // it found nothing, and only told its plan
+		return summary + ".\nThe plan: " + plan + "."
 	}
 	return summary + ".\nBefore the change: " + found
 }

@@ -52,9 +52,8 @@ func change(s *survey.Survey, edits []intent.Edit) (nma.Outcome, error) {
 			}
 			changes := v.Of(e.Node).Compare(next.Of(e.Node))
 			if v = next; len(changes) > 0 {
-				why := fmt.Sprintf("%s the %s, as asked", e.Verb, e.Object)
-				addStep(&o, e.Node, action, why)
-				lines = append(lines, fmt.Sprintf("%s the %s on %s", e.Verb, nameOf(e), e.Node))
+				addStep(&o, e.Node, action, orderOf(e)+", as asked")
+				lines = append(lines, orderOf(e)+" on "+e.Node)
 			}
 		}
 		if len(o.Plan.Steps) > planned {
@@ -113,18 +112,40 @@ func whichLink(node, peer string, links []string) error {
 	return &intent.Question{Text: fmt.Sprintf("%s has %s to %s. Which do you mean: %s?", node, count(len(links), "link"), peer, strings.Join(links, " or "))}
 }
 
+// orderOf puts an edit into words, without its node.
+func orderOf(e intent.Edit) string {
+	switch {
+	case e.Object == intent.Forwarding:
+		return fmt.Sprintf("turn IPv%d forwarding %s", cmp.Or(e.Family, 4), map[string]string{"up": "on", "down": "off"}[e.State])
+	case e.Object == intent.Link && e.MTU == 0:
+		return fmt.Sprintf("set %s %s", e.Interface, e.State)
+	case e.Object == intent.Link && e.State == "":
+		return fmt.Sprintf("set the MTU of %s to %d", e.Interface, e.MTU)
+	case e.Object == intent.Link:
+		return fmt.Sprintf("set %s %s with MTU %d", e.Interface, e.State, e.MTU)
+	}
+	return fmt.Sprintf("%s the %s", e.Verb, nameOf(e))
+}
+
+// nameOf names the route, address or filter of an edit.
 func nameOf(e intent.Edit) string {
 	switch e.Object {
 	case intent.Route:
 		return "route to " + e.Prefix.String()
 	case intent.Address:
 		return "address " + e.Prefix.String()
-	case intent.Link:
-		return "link " + e.Interface
-	case intent.Forwarding:
-		return "forwarding setting"
 	}
-	return string(e.Object)
+	name := "filter that drops " + cmp.Or(e.Protocol, "traffic")
+	if e.Port != 0 {
+		name += fmt.Sprint(" port ", e.Port)
+	}
+	if e.Source.IsValid() {
+		name += " from " + e.Source.String()
+	}
+	if e.Prefix.IsValid() {
+		name += " to " + e.Prefix.String()
+	}
+	return name
 }
 
 func riskOf(e intent.Edit) icon.Risk {

@@ -219,3 +219,12 @@ func TestAssure(t *testing.T) {
 		waiting(0) // its repair ends with it
 	})
 }
+
+func TestAChangeIsToldInFull(t *testing.T) {
+	inLab(t, ring(), nil, func(_ *testing.T, l *lab) {
+		const plan = "create the filter that drops tcp port 22 from 10.9.0.0/16 on r3; turn IPv4 forwarding off on r5; set the MTU of eth1 to 1400 on r4."
+		task := l.want(l.ask("block ssh from 10.9.0.0/16 on r3; disable forwarding on r5; set mtu 1400 on r4 eth1"), a2u.AwaitingConfirmation, plan)
+		l.approve(task)
+		l.want(l.wait(task), a2u.Completed, "The plan: "+plan)
+	})
+}

@@ -63,7 +63,7 @@ func TestIntentThatFitsTwoLinksAsks(t *testing.T) {
 		}
 		_, err := l.client.Clarify(t.Context(), a2u.ClarifyInput{TaskID: task.ID, Answer: "eth3"})
 		l.check(err)
-		l.approve(l.want(l.wait(task), a2u.AwaitingConfirmation, "link eth3 on r2"))
+		l.approve(l.want(l.wait(task), a2u.AwaitingConfirmation, "eth3 down on r2"))
 		if steps := l.approve(l.ask("set the MTU of the r4-r5 link to 1400")); steps != "r4 r5" {
 			t.Errorf("the MTU changed on %s", steps)
 		}
