@@ -49,6 +49,14 @@ func (a *Agent) Skills() []a2u.Skill { return intent.Skills() }
 
 // Think implements [nma.Agent].
 func (a *Agent) Think(ctx context.Context, job nma.Job) (nma.Outcome, error) {
+	if len(job.Done) > 0 {
+		return a.lookAgain(ctx, job)
+	}
+	return a.look(ctx, job)
+}
+
+// look answers a job from one survey of the network.
+func (a *Agent) look(ctx context.Context, job nma.Job) (nma.Outcome, error) {
 	s := a.survey(ctx, job.Task)
 	defer s.Close()
 	request, err := a.understand(ctx, job, s)
@@ -77,6 +85,15 @@ func (a *Agent) perform(ctx context.Context, job nma.Job, s *survey.Survey, r in
 		return change(s, r.Edits)
 	}
 	scope, err := diagnosis.ScopeOf(s, r.Traffic)
+	if r.Kind == intent.Diagnose || r.Kind == intent.Repair {
+		if hidden, ok := errors.AsType[*diagnosis.HiddenError](err); ok {
+			if found := diagnosis.Hidden(s, hidden.Node); len(found.Faults) > 0 {
+				return outOfSight(s, r.Kind, found, []string{hidden.Node})
+			}
+		} else if found := scope.Hiding(s, r.Traffic); len(found.Steps) > 0 {
+			return outOfSight(s, r.Kind, found, s.Silent())
+		}
+	}
 	switch {
 	case err != nil:
 		return nma.Outcome{}, err
@@ -84,6 +101,9 @@ func (a *Agent) perform(ctx context.Context, job nma.Job, s *survey.Survey, r in
 		return nma.Outcome{}, assure(ctx, s, job.Desk, r.Traffic, scope.Flows)
 	case r.Kind == intent.Optimize:
 		return optimize(s, job.Desk, r, scope)
+	}
+	if len(job.Done) > 0 {
+		scope = scope.FullSize(s) // the link that was put back may have been too narrow
 	}
 	return diagnose(s, job.Desk, r, scope)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tendril/tendril/asa/nma/builtin/diagnosis"
 	"github.com/tendril/tendril/asa/nma/builtin/intent"
 	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/tools/frr"
 )
 
 // Finding is the data of a diagnosis, a repair or a path.
@@ -54,25 +55,38 @@ func diagnose(s *survey.Survey, desk nma.Desk, request intent.Request, scope dia
 	case unmet && len(r.Faults) > 0:
 		lines = append(lines, "I found no change that would repair it.")
 	case request.Kind == intent.Diagnose && len(r.Steps) > 0:
-		lines = append(lines, fmt.Sprintf("I changed nothing. Ask me to fix it, and I will propose %s.", count(len(r.Steps), "change")))
+		lines = append(lines, offer(r))
 	case len(r.Steps) > 0 && r.Unmended > 0:
 		lines = append(lines, fmt.Sprintf("The plan leaves %s broken.", count(r.Unmended, "flow")))
 	}
-	o, err := answer(strings.Join(lines, "\n"), Finding{
+	if request.Kind != intent.Diagnose && slices.ContainsFunc(r.Steps, func(s diagnosis.Step) bool { return s.Action.Tool == frr.Name }) {
+		lines = append(lines, "This changes FRR's running configuration only. To keep it across a restart of FRR, run `vtysh -c write` afterwards.")
+	}
+	o, err := report(lines, Finding{
 		Healthy: len(r.Broken)+len(r.Faults) == 0, Faults: r.Faults, RuledOut: r.RuledOut, Notes: r.Notes,
 		Path: r.Trips[shown].There.Nodes(), Confidence: r.Confidence,
 	})
-	for _, f := range r.Faults {
-		if !slices.Contains(o.Affected, f.Node) {
-			o.Affected = append(o.Affected, f.Node)
-		}
-	}
 	if request.Kind != intent.Diagnose {
 		if o.Failed = unmet; len(r.Steps) > 0 {
 			propose(&o, s, r, goalText(request, flow))
 		}
 	}
 	return o, err
+}
+
+// report returns the answer for a finding.
+func report(lines []string, finding Finding) (nma.Outcome, error) {
+	o, err := answer(strings.Join(lines, "\n"), finding)
+	for _, f := range finding.Faults {
+		if !slices.Contains(o.Affected, f.Node) {
+			o.Affected = append(o.Affected, f.Node)
+		}
+	}
+	return o, err
+}
+
+func offer(r diagnosis.Report) string {
+	return fmt.Sprintf("I changed nothing. Ask me to fix it, and I will propose %s.", count(len(r.Steps), "change"))
 }
 
 // verdict says in one sentence how the traffic fares.

@@ -182,17 +182,11 @@ func TestRepairsTheWholeNetwork(t *testing.T) {
 	})
 }
 
-func TestRepairsALinkThatHidesTheRestOfTheNetwork(t *testing.T) {
-	plan, _ := topology.Generate("line:4")
-	inLab(t, plan, nil, func(t *testing.T, l *lab) {
-		link := plan.Links[1].A
-		l.run(link.Node + ": ip link set " + link.Interface + " down")
-		l.want(l.ask("fix r1 to 10.0.0.4"), a2u.AwaitingConfirmation, "on r2 is down")
-		l.want(l.ask("what is wrong?"), a2u.Completed, "on r2 is down", "r3 does not answer")
-		l.approve(l.want(l.ask("fix r1 to r4"), a2u.AwaitingConfirmation, "on r2 is down", "r4 does not answer"))
-		if !l.pings("10.0.0.4") {
-			t.Error("the ping still fails")
-		}
+func TestFindsAFilterOfNeighbourDiscovery(t *testing.T) {
+	inLab(t, ring(), nil, func(_ *testing.T, l *lab) {
+		l.put("r2", linux.Block(linux.Input, netip.Prefix{}, netip.Prefix{}, linux.UDP, 0))
+		l.put("r3", linux.Block(linux.Input, netip.Prefix{}, prefix("fd00:23::/64"), linux.ICMP, 0))
+		l.want(l.ask("why can't r1 reach fd00::4?"), a2u.Completed, "on r3 blocks", "r3 drops neighbour discovery", "Also on r2")
 	})
 }
 

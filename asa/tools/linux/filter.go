@@ -176,6 +176,27 @@ type screening struct {
 	packet   Packet
 	decision *Decision
 	out      string
+	// discovery is the ICMPv6 type, if the packet is one of neighbour discovery.
+	discovery string
+}
+
+// DropsDiscovery returns the filter, or the chain by its policy, that keeps the
+// router from exchanging IPv6 solicitations and advertisements (RFC 4861 §4.3,
+// §4.4) with a neighbour on a link. It is nil if there is none.
+func (s Snapshot) DropsDiscovery(link string, own, neighbour netip.Addr) Object {
+	for _, kind := range []string{"135", "136"} {
+		var d Decision
+		in := screening{Snapshot: s, packet: Packet{From: neighbour, To: own, In: link}, decision: &d, discovery: kind}
+		out := screening{Snapshot: s, packet: Packet{From: own, To: neighbour}, decision: &d, out: link, discovery: kind}
+		switch {
+		case !in.drops(Prerouting) && !in.drops(Input) && !out.drops(Output) && !out.drops(Postrouting):
+		case d.Filter != nil:
+			return *d.Filter
+		default:
+			return *d.Chain
+		}
+	}
+	return nil
 }
 
 // drops runs the chains on a hook, and records in the decision what drops the packet.
@@ -252,8 +273,11 @@ func (s screening) field(name string) (string, bool) {
 	case "icmp type":
 		return pick(p.Reply, "echo-reply", "echo-request"), p.protocol() == ICMP
 	case "icmpv6 type":
-		return pick(p.Reply, "echo-reply", "echo-request"), p.protocol() == icmp6
+		return cmp.Or(s.discovery, pick(p.Reply, "echo-reply", "echo-request")), p.protocol() == icmp6
 	case "ct state":
+		if s.discovery != "" {
+			return "untracked", true
+		}
 		return pick(p.Reply, "established", "new"), true
 	}
 	return "", false

@@ -123,7 +123,7 @@ func (s Snapshot) Lookup(p Packet) Decision {
 	if p.To.Is6() && s.blames(&d, Ignored, DisableIPv6.On(p.In), 1) {
 		return d
 	}
-	if (screening{s, p, &d, ""}).drops(Prerouting) {
+	if (screening{Snapshot: s, packet: p, decision: &d}).drops(Prerouting) {
 		return d
 	}
 	s.route(p, &d)
@@ -154,7 +154,7 @@ func (s Snapshot) send(p Packet) (d Decision) {
 		return d
 	}
 	if s.transmit(p, &d, Output); d.Drop == "" && d.Local {
-		if p.In = Loopback; !(screening{s, p, &d, ""}).drops(Prerouting) {
+		if p.In = Loopback; !(screening{Snapshot: s, packet: p, decision: &d}).drops(Prerouting) {
 			s.deliver(p, &d)
 		}
 	}
@@ -168,13 +168,13 @@ func (s Snapshot) transmit(p Packet, d *Decision, hook Hook) {
 	}
 	if p.Size > d.MTU {
 		d.Drop = TooBig
-	} else if chains := (screening{s, p, d, d.Link}); !chains.drops(hook) {
+	} else if chains := (screening{Snapshot: s, packet: p, decision: d, out: d.Link}); !chains.drops(hook) {
 		chains.drops(Postrouting)
 	}
 }
 
 func (s Snapshot) deliver(p Packet, d *Decision) {
-	if !(screening{s, p, d, ""}).drops(Input) && !p.Reply && (p.protocol() == ICMP || p.protocol() == icmp6) {
+	if !(screening{Snapshot: s, packet: p, decision: d}).drops(Input) && !p.Reply && (p.protocol() == ICMP || p.protocol() == icmp6) {
 		s.blames(d, Ignored, pick(p.To.Is6(), IgnoreEcho6, IgnoreEcho4), 1)
 	}
 }

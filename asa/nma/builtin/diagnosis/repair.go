@@ -139,24 +139,31 @@ func (sc Scope) involved(f Flow, trip Trip) []string {
 // restore returns the steps that take a router back to when the flow worked.
 // If it never did, they only put back what has gone since the baseline. They
 // leave alone what earlier steps have changed.
-func (sc Scope) restore(v survey.View, node string, f Flow, earlier []Step) (steps []Step) {
+func (sc Scope) restore(v survey.View, node string, f Flow, earlier []Step) []Step {
 	good := v.Baseline().Of(node)
 	if sc.good != nil {
 		good = sc.good.Of(node)
 	}
-	start := v.Of(node)
-	tried := map[string]bool{}
+	start, changed := v.Of(node), map[string]bool{}
 	for _, s := range earlier {
 		if s.Node == node {
-			tried[s.Change.Key()] = true
+			changed[s.Change.Key()] = true
 		}
 	}
+	return putBack(node, start, good, func(c linux.Change) bool {
+		if changed[c.Key()] || f.pinned && c.Learnt() || c.After == nil && sc.good == nil {
+			return false
+		}
+		return concerns(v, f, c) || c.Before == nil && start.Find(c.Key()) != nil
+	})
+}
+
+// putBack returns the steps that make the wanted changes of those between two states of a router.
+func putBack(node string, state, good linux.Snapshot, wanted func(linux.Change) bool) (steps []Step) {
 	// One step can make others needless, or needed: deleting an address takes
 	// routes with it. So each is chosen by comparing afresh.
-	for state := start; ; {
-		changes := slices.DeleteFunc(state.Compare(good), func(c linux.Change) bool {
-			return tried[c.Key()] || f.pinned && c.Learnt() || c.After == nil && sc.good == nil || !concerns(v, f, c) && (c.Before != nil || start.Find(c.Key()) == nil)
-		})
+	for tried := map[string]bool{}; ; {
+		changes := slices.DeleteFunc(state.Compare(good), func(c linux.Change) bool { return tried[c.Key()] || !wanted(c) })
 		if len(changes) == 0 {
 			return steps
 		}

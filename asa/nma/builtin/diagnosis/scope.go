@@ -56,15 +56,25 @@ func (sc Scope) Pinned() Scope {
 	return sc
 }
 
+// FullSize returns the scope with its pings as large as their paths allow. An
+// answer to one also makes the sender forget a smaller path MTU that it has learnt.
+func (sc Scope) FullSize(s *survey.Survey) Scope {
+	sc.Flows = slices.Clone(sc.Flows)
+	for i, f := range sc.Flows {
+		if trip := f.Trip(s.Now()); f.Protocol == "" && f.Size == 0 && trip.stop() == nil && trip.There.Last().Local {
+			sc.Flows[i].Size = pathMTU(s.Now(), trip)
+		}
+	}
+	return sc
+}
+
 // ScopeOf works out what is meant by traffic between nodes. A node has several
 // addresses, and a sound network need not route them all, so the flows that
 // count are those that worked at the baseline or, failing that, at any time.
 func ScopeOf(s *survey.Survey, t intent.Traffic) (Scope, error) {
 	baseline := s.Baseline()
 	candidates, err := candidatesOf(s, t)
-	if _, hidden := errors.AsType[hiddenError](err); hidden {
-		return behindLink(s, t, err)
-	} else if err != nil {
+	if err != nil {
 		return Scope{}, err
 	}
 	scope := Scope{Flows: working(candidates, baseline), good: &baseline}
@@ -136,7 +146,7 @@ func candidatesOf(s *survey.Survey, t intent.Traffic) ([]Flow, error) {
 		}
 	}
 	if from.Err != nil {
-		return nil, unreadable(from)
+		return nil, &HiddenError{from.Name, from.Err}
 	}
 	if slices.Contains(t.Avoid, from.Name) && !t.To.IsZero() || slices.Contains(t.Avoid, t.To.Node) {
 		return nil, errors.New("a path cannot avoid one of its own ends")
@@ -151,7 +161,7 @@ func candidatesOf(s *survey.Survey, t intent.Traffic) ([]Flow, error) {
 		targets = []Flow{{Packet: linux.Packet{To: t.To.Addr}}}
 	case t.To.Node != "":
 		if to := s.Router(t.To.Node); to.Err != nil {
-			return nil, unreadable(to)
+			return nil, &HiddenError{to.Name, to.Err}
 		}
 		targets = targetsOf(s.Router(t.To.Node), t.Family)
 	default:
@@ -254,35 +264,6 @@ func addressesOf(r *survey.Router, family int, loopback bool) (addrs []netip.Add
 		}
 	}
 	return addrs
-}
-
-// A hiddenError says that an end of the traffic cannot be read.
-type hiddenError struct{ error }
-
-func unreadable(r *survey.Router) error {
-	return hiddenError{fmt.Errorf("%s does not answer (%w)", r.Name, r.Err)}
-}
-
-// behindLink is the scope of traffic with an end that cannot be read. If a link
-// that was set down hides it, its addresses are unknown, so the scope is every
-// host beyond that link that the other end used to reach.
-func behindLink(s *survey.Survey, t intent.Traffic, cause error) (Scope, error) {
-	near := s.Router(s.Self())
-	for _, name := range []string{t.To.Node, t.From.Node} {
-		if name != "" && s.Router(name).Err == nil {
-			near = s.Router(name)
-		}
-	}
-	baseline := s.Baseline()
-	flows := working(pair([]*survey.Router{near}, unseen(s, t.Family), intent.Traffic{Family: t.Family}), baseline)
-	flows = slices.DeleteFunc(flows, func(f Flow) bool {
-		out := f.Trip(baseline).There.Last().Out()
-		return s.Now().Link(out).Up
-	})
-	if len(flows) == 0 {
-		return Scope{}, cause
-	}
-	return Scope{Flows: flows, good: &baseline, notes: []string{cause.Error() + ", so I followed the traffic to every host beyond that link."}}, nil
 }
 
 // filtered returns variants of the flows for the ports that filters and rules

@@ -78,7 +78,7 @@ const (
 	NoAnswer                         // nobody on the wire has Addr
 	BadNeighbour                     // Object is the entry
 	Duplicate                        // Port and Far both have Addr
-	Impaired                         // Object is the queueing discipline, or what drops ARP
+	Impaired                         // Object is the queueing discipline, or what drops ARP or neighbour discovery
 	Narrow                           // Port's MTU is below Size
 	Astray                           // the packet takes a way that it should not
 )

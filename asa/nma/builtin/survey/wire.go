@@ -32,6 +32,9 @@ func (v View) cross(near Port, next netip.Addr, p linux.Packet) (Port, *Stop) {
 	if stop := cmp.Or(v.mutesARP(near, entry), v.mutesARP(far, entry)); stop != nil && next.Is4() {
 		return far, stop
 	}
+	if stop := v.mutesDiscovery(near, far, entry, next); stop != nil {
+		return far, stop
+	}
 	switch {
 	case len(holders) > 1 && !v.past:
 		return far, &Stop{Kind: Duplicate, Port: holders[0], Far: holders[1], Addr: next,
@@ -137,6 +140,31 @@ func (v View) mutesARP(p Port, entry linux.Neighbour) *Stop {
 		}
 	}
 	return nil
+}
+
+// mutesDiscovery finds what has dropped IPv6 neighbour discovery at either end of
+// a wire since the baseline, unless the neighbour's entry shows that it works.
+func (v View) mutesDiscovery(near, far Port, entry linux.Neighbour, next netip.Addr) *Stop {
+	if !next.Is6() || v.lenient || entry.MAC != "" && entry.State != "failed" {
+		return nil
+	}
+	own := netip.IPv6Unspecified()
+	for _, a := range v.Of(near.Node).Addresses {
+		if a.Link == near.Link && a.Subnet().Contains(next) {
+			own = a.Prefix.Addr()
+		}
+	}
+	at := func(p Port, own, neighbour netip.Addr) *Stop {
+		if p.Link == "" {
+			return nil
+		}
+		o := v.Of(p.Node).DropsDiscovery(p.Link, own, neighbour)
+		if o == nil || v.Router(p.Node).Baseline.DropsDiscovery(p.Link, own, neighbour) != nil {
+			return nil
+		}
+		return &Stop{Kind: Impaired, Port: p, Object: o, Text: fmt.Sprintf("%s drops neighbour discovery by %q", p.Node, o)}
+	}
+	return cmp.Or(at(near, own, next), at(far, next, own))
 }
 
 // isStranger reports whether a neighbour entry is that of a host with no agent.
