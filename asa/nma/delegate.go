@@ -189,6 +189,10 @@ func (d *desk) prepare(ctx context.Context, request Request) (Delegation, error)
 	if err != nil {
 		return Delegation{}, err
 	}
+	proof, err := e.handOver(r, request.Node)
+	if err != nil {
+		return Delegation{}, err
+	}
 	key := fmt.Sprintf("%s %d %d %x", r.Task.ID, r.Round, r.Plans, sha256.Sum256(content))
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -200,7 +204,7 @@ func (d *desk) prepare(ctx context.Context, request Request) (Delegation, error)
 	}
 	d.asked[key]++
 	return Delegation{
-		ID: fmt.Sprint(key, " ", d.asked[key]), Parent: r.supervised(e.node), Request: r.Request, Intent: intent,
+		ID: fmt.Sprint(key, " ", d.asked[key]), Parent: r.supervised(e.node), Request: proof, Intent: intent,
 		ReadOnly: request.ReadOnly || r.readOnly(), Constraints: r.Constraints, Knowledge: r.Knowledge,
 	}, nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -16,6 +17,8 @@ type Proof struct {
 	Envelope rpc.Envelope `json:"envelope,omitzero"`
 	// Reference stands for an envelope that holds a secret, and so is in the vault.
 	Reference string `json:"reference,omitzero"`
+	// Handovers show how the work came from the node that was asked to this one.
+	Handovers []rpc.Envelope `json:"handover,omitempty"`
 }
 
 // prove returns the proof of a request whose intent is stored as concealed. A question needs none.
@@ -31,7 +34,15 @@ func (e *Engine) prove(ctx context.Context, caller rpc.Caller, in a2u.SubmitInpu
 	return p, err
 }
 
-// proofs returns what gates are shown with a plan: the request, then the approvals.
+// handOver returns the proof for work that r delegates to a node.
+func (e *Engine) handOver(r *record, node string) (Proof, error) {
+	p := r.Request
+	signed, err := icon.HandOver(e.cfg.Node, r.supervised(e.node), node)
+	p.Handovers = append(slices.Clip(p.Handovers), signed)
+	return p, err
+}
+
+// proofs returns what gates are shown with a plan: the request, its handovers, then the approvals.
 func (e *Engine) proofs(ctx context.Context, r *record) ([]rpc.Envelope, error) {
 	request := r.Request.Envelope
 	if r.Request.Reference != "" {
@@ -46,5 +57,5 @@ func (e *Engine) proofs(ctx context.Context, r *record) ([]rpc.Envelope, error) 
 	if request == nil {
 		return r.Consent.Proofs, nil
 	}
-	return slices.Concat([]rpc.Envelope{request}, r.Consent.Proofs), nil
+	return slices.Concat([]rpc.Envelope{request}, r.Request.Handovers, r.Consent.Proofs), nil
 }
