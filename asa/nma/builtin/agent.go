@@ -9,7 +9,6 @@ package builtin
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -179,12 +178,4 @@ func addStep(o *nma.Outcome, node string, action icon.Action, why string) {
 	if !slices.Contains(o.Affected, node) {
 		o.Affected = append(o.Affected, node)
 	}
-}
-
-// count writes a number of things.
-func count(n int, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	return fmt.Sprintf("%d %ss", n, thing)
 }

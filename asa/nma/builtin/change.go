@@ -13,6 +13,7 @@ import (
 	"github.com/tendril/tendril/asa/nma/builtin/intent"
 	"github.com/tendril/tendril/asa/nma/builtin/survey"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/words"
 )
 
 // change proposes edits as one plan. It tries each on the state that those
@@ -68,7 +69,7 @@ func change(s *survey.Survey, edits []intent.Edit) (nma.Outcome, error) {
 		return nma.Outcome{Summary: "That is already so, and there is nothing to change."}, nil
 	}
 	if lines = slices.Compact(lines); len(lines) > maxTold {
-		lines = []string{fmt.Sprintf("make %s on %s, the first to %s", count(len(lines), "change"), count(len(o.Affected), "node"), lines[0])}
+		lines = []string{fmt.Sprintf("make %s on %s, the first to %s", words.Count(len(lines), "change"), words.Count(len(o.Affected), "node"), lines[0])}
 	}
 	o.Plan.Summary = strings.Join(lines, "; ")
 	o.Summary = "The plan is to " + o.Plan.Summary + "."
@@ -109,7 +110,7 @@ func findLinks(s *survey.Survey, edits []intent.Edit) (found []intent.Edit, err 
 
 // whichLink is the question for an intent that fits several links (ICON ARC-3).
 func whichLink(node, peer string, links []string) error {
-	return &intent.Question{Text: fmt.Sprintf("%s has %s to %s. Which do you mean: %s?", node, count(len(links), "link"), peer, strings.Join(links, " or "))}
+	return &intent.Question{Text: fmt.Sprintf("%s has %s to %s. Which do you mean: %s?", node, words.Count(len(links), "link"), peer, strings.Join(links, " or "))}
 }
 
 // orderOf puts an edit into words, without its node.

@@ -12,6 +12,7 @@ import (
 	"github.com/tendril/tendril/asa/nma/builtin/intent"
 	"github.com/tendril/tendril/asa/nma/builtin/survey"
 	"github.com/tendril/tendril/asa/tools/frr"
+	"github.com/tendril/tendril/internal/words"
 )
 
 // Finding is the data of a diagnosis, a repair or a path.
@@ -45,7 +46,7 @@ func diagnose(s *survey.Survey, desk nma.Desk, request intent.Request, scope dia
 	}
 	lines := []string{verdict(r, request.Traffic, shown)}
 	if steering && len(r.Steps) > 0 {
-		lines[0] = fmt.Sprintf("With %s, %s reaches %s by %s.", count(len(r.Steps), "change"), flow.From, flow.Destination(), r.Repaired.There)
+		lines[0] = fmt.Sprintf("With %s, %s reaches %s by %s.", words.Count(len(r.Steps), "change"), flow.From, flow.Destination(), r.Repaired.There)
 	}
 	lines = append(lines, grounds(r)...)
 	unmet := (len(r.Broken) > 0 || len(r.Faults) > 0 && request.Traffic.Routing != "") && len(r.Steps) == 0
@@ -57,7 +58,7 @@ func diagnose(s *survey.Survey, desk nma.Desk, request intent.Request, scope dia
 	case request.Kind == intent.Diagnose && len(r.Steps) > 0:
 		lines = append(lines, offer(r))
 	case len(r.Steps) > 0 && r.Unmended > 0:
-		lines = append(lines, fmt.Sprintf("The plan leaves %s broken.", count(r.Unmended, "flow")))
+		lines = append(lines, fmt.Sprintf("The plan leaves %s broken.", words.Count(r.Unmended, "flow")))
 	}
 	if request.Kind != intent.Diagnose && slices.ContainsFunc(r.Steps, func(s diagnosis.Step) bool { return s.Action.Tool == frr.Name }) {
 		lines = append(lines, "This changes FRR's running configuration only. To keep it across a restart of FRR, run `vtysh -c write` afterwards.")
@@ -86,7 +87,7 @@ func report(lines []string, finding Finding) (nma.Outcome, error) {
 }
 
 func offer(r diagnosis.Report) string {
-	return fmt.Sprintf("I changed nothing. Ask me to fix it, and I will propose %s.", count(len(r.Steps), "change"))
+	return fmt.Sprintf("I changed nothing. Ask me to fix it, and I will propose %s.", words.Count(len(r.Steps), "change"))
 }
 
 // verdict says in one sentence how the traffic fares.
@@ -95,11 +96,11 @@ func verdict(r diagnosis.Report, t intent.Traffic, shown int) string {
 	subject := fmt.Sprintf("%s reaches %s", flow.From, flow.Destination())
 	switch {
 	case len(r.Broken) == 0 && t.To.IsZero():
-		subject = fmt.Sprintf("Traffic gets through (%s checked)", count(len(r.Flows), "flow"))
+		subject = fmt.Sprintf("Traffic gets through (%s checked)", words.Count(len(r.Flows), "flow"))
 	case len(r.Broken) == 0:
 		subject += fmt.Sprintf(" (%s, %s)", r.Trips[shown].There, probe)
 	case t.To.IsZero():
-		subject = fmt.Sprintf("%d of %s fail", len(r.Broken), count(len(r.Flows), "flow"))
+		subject = fmt.Sprintf("%d of %s fail", len(r.Broken), words.Count(len(r.Flows), "flow"))
 	case probe.Received > 0:
 		subject += ", but not as it should"
 	case flow.Packet.From.IsValid():
@@ -109,7 +110,7 @@ func verdict(r diagnosis.Report, t intent.Traffic, shown int) string {
 	}
 	switch {
 	case len(r.Faults) == 0 && len(r.Broken) == 0 && r.Sessions > 0:
-		return fmt.Sprintf("%s, I checked %s, and nothing is wrong.", subject, count(r.Sessions, "routing session"))
+		return fmt.Sprintf("%s, I checked %s, and nothing is wrong.", subject, words.Count(r.Sessions, "routing session"))
 	case len(r.Faults) == 0 && len(r.Broken) == 0 && t.Routing != "":
 		return subject + ", and nothing is wrong. I know of no such routing session."
 	case len(r.Faults) == 0 && len(r.Broken) == 0:

@@ -14,6 +14,7 @@ import (
 	"github.com/tendril/tendril/asa/nma/builtin/survey"
 	"github.com/tendril/tendril/asa/tools/frr"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/words"
 )
 
 // Listing is the data of a query.
@@ -68,7 +69,7 @@ func query(s *survey.Survey, view intent.View) (nma.Outcome, error) {
 		listing.Nodes = append(listing.Nodes, node)
 	}
 	if len(lines) == 0 {
-		lines = section(count(len(routers), "node")+",", view.Topics[0], nil)
+		lines = section(words.Count(len(routers), "node")+",", view.Topics[0], nil)
 	}
 	if len(lines) > maxLines {
 		lines = append(lines[:maxLines], fmt.Sprintf("… and %d more lines, which are in the task's data", len(lines)-maxLines))
@@ -188,10 +189,10 @@ func troubles(r *survey.Routing) []string {
 
 func routingHealth(r *survey.Routing) (parts []string) {
 	if len(r.Sessions) > 0 {
-		parts = append(parts, fmt.Sprintf("%d of %s up", len(keep(r.Sessions, func(s frr.Session) bool { return s.Up })), count(len(r.Sessions), "routing session")))
+		parts = append(parts, fmt.Sprintf("%d of %s up", len(keep(r.Sessions, func(s frr.Session) bool { return s.Up })), words.Count(len(r.Sessions), "routing session")))
 	}
 	if len(r.Drift) > 0 {
-		parts = append(parts, fmt.Sprintf("%s in FRR (%s)", count(len(r.Drift), "difference"), r.Drift[0]))
+		parts = append(parts, fmt.Sprintf("%s in FRR (%s)", words.Count(len(r.Drift), "difference"), r.Drift[0]))
 	}
 	return append(parts, troubles(r)...)
 }
@@ -248,7 +249,7 @@ func changeText(c linux.Change) string {
 func health(r *survey.Router) []string {
 	links := keep(r.Now.Links, func(l linux.Link) bool { return l.Name != linux.Loopback })
 	down := texts(keep(links, func(l linux.Link) bool { return !l.Up || !l.Carrier }), func(l linux.Link) string { return l.Name })
-	parts := []string{fmt.Sprintf("%d of %s up", len(links)-len(down), count(len(links), "link")), count(len(r.Now.Routes), "route")}
+	parts := []string{fmt.Sprintf("%d of %s up", len(links)-len(down), words.Count(len(links), "link")), words.Count(len(r.Now.Routes), "route")}
 	if r.Truncated {
 		parts[1] = "at least " + parts[1]
 	}
@@ -259,5 +260,5 @@ func health(r *survey.Router) []string {
 	if len(drift) == 0 {
 		return append(parts, "as at its baseline")
 	}
-	return append(parts, fmt.Sprintf("%s from its baseline (%s)", count(len(drift), "difference"), drift[0]))
+	return append(parts, fmt.Sprintf("%s from its baseline (%s)", words.Count(len(drift), "difference"), drift[0]))
 }

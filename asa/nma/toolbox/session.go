@@ -26,6 +26,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/nma/builtin"
+	"github.com/tendril/tendril/internal/words"
 )
 
 // The events of a session.
@@ -148,12 +149,7 @@ func (s *Session) conclude(o nma.Outcome) (any, error) {
 // Note puts a finding on record, redacted.
 func (s *Session) Note(f nma.Finding) {
 	const longest = 4096
-	clip := func(text string) string {
-		if text = redact.Text(text); len(text) > longest {
-			return strings.ToValidUTF8(text[:longest], "") + "…"
-		}
-		return text
-	}
+	clip := func(text string) string { return words.Shorten(redact.Text(text), longest) }
 	f.Action, f.Target, f.Observation = clip(f.Action), clip(f.Target), clip(f.Observation)
 	s.job.Desk.Note(f)
 }

@@ -3,6 +3,8 @@ package intent
 import (
 	"net/netip"
 	"slices"
+
+	"github.com/tendril/tendril/internal/words"
 )
 
 // A Fact is something that a supervisor says of the network (ICON INT-4). It
@@ -18,7 +20,7 @@ type Fact struct {
 func Facts(statements, nodes []string) (facts []Fact, unread []string) {
 	for _, text := range statements {
 		if len(text) > MaxText {
-			unread = append(unread, text[:80]+"…")
+			unread = append(unread, words.Shorten(text, 80))
 			continue
 		}
 		understood := false
