@@ -9,7 +9,7 @@ import (
 // for them is a hundred times cheaper than the rules, and most text has none.
 const (
 	anywhere = `pass pw secret psk cak key token credential community auth priv aead cookie bearer ` +
-		`snmp md5 com2sec sink createuser gnmic mysql ipmitool curl $ %^% eyj akia glpat- xox github_pat_ ghp_ gho_ ghu_ ghs_ ghr_ \u`
+		`snmp md5 sha1 cmac hooks racadm com2sec sink createuser account gnmic mysql ipmitool curl $ %^% eyj akia glpat- xox github_pat_ ghp_ gho_ ghu_ ghs_ ghr_ \u`
 	atWordStart = `enc sk-`
 )
 
@@ -40,6 +40,10 @@ func suspect[T ~string | ~[]byte](text T) bool {
 			}
 		case '+':
 			if hasDigits(text, i+1, 1) {
+				return true
+			}
+		case '=': // a WireGuard key in a column
+			if hasPrefix(text, i, "=\t") || hasPrefix(text, i, `=\t`) {
 				return true
 			}
 		case '-': // as in 555-0123

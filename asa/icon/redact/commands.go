@@ -25,7 +25,7 @@ const notSecrets = " a an the and or but not no of on in at to for from with wit
 	"mismatch mismatches mismatched failed fails failure error errors expired expires expiry required missing invalid incorrect wrong " +
 	"changed change changes reset rejected accepted denied correct configured set unset empty unknown differs matches match used needed " +
 	"authentication encryption policy recovery prompt length min-length minimum-length strength-check complexity aging history rotation rollover " +
-	"chain key-chain keychain id exchange generate zeroize pair size lifetime bucket ring address hostname point follows file add print none disable enable { } "
+	"chain key-chain keychain id exchange generate zeroize pair size lifetime bucket ring address hostname point follows file add print none disable enable { } | "
 
 // inCommands finds the secrets of command lines, configurations and prose.
 func inCommands(text string) (spans []span) {
@@ -176,6 +176,9 @@ func (l line) byPosition(i int) span {
 		return l.word(i + 1).span
 	case strings.HasPrefix(first, "name=") && l.words[0].text == "/snmp" && l.word(1).text == "community":
 		return span{l.words[i].start + len("name="), l.words[i].end}
+	case first == "create" && l.word(i+1).text == "account" && among(l.word(i+2).text, " admin user "): // ExtremeXOS
+		at, _, _ := l.valueAfter(i + 3)
+		return l.word(at).span
 	case among(first, " com2sec com2sec6 "):
 		return l.word(i + 3).span
 	case among(first, " trapsink trap2sink informsink "), first == "securityname" && l.snmp && l.word(i+1).text == "cipher":
@@ -191,7 +194,7 @@ func secretFlags(program string) string {
 	switch program {
 	case "snmpwalk", "snmpbulkwalk", "snmpget", "snmpgetnext", "snmpbulkget", "snmpset", "snmptable", "snmptrap", "snmpinform", "snmpstatus":
 		return " -c -A -X "
-	case "sshpass", "gnmic", "mysql":
+	case "sshpass", "gnmic", "mysql", "racadm":
 		return " -p "
 	case "ipmitool":
 		return " -P "

@@ -64,7 +64,8 @@ func hintOf(name string) hint {
 		return secret
 	case last == "community" && before == "", last == "name" && before == "community":
 		return community
-	case among(last, " auth authentication priv privacy enc aead ") && before == "", last == "mode" && among(before, " authentication privacy "):
+	case among(last, " auth authentication priv privacy enc aead ") && before == "", last == "mode" && among(before, " authentication privacy "),
+		last == "trunc" && before == "auth":
 		return authentication
 	}
 	return harmless

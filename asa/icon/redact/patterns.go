@@ -7,7 +7,7 @@ import (
 )
 
 type patternSet struct {
-	quoted, element, assignment, word, bgpCommunity, modifier, email *regexp.Regexp
+	quoted, element, assignment, pair, word, bgpCommunity, modifier, email *regexp.Regexp
 	// forms are secrets wherever they stand. The first group of each is hidden.
 	forms []form
 }
@@ -18,15 +18,18 @@ type form struct {
 	*regexp.Regexp
 }
 
+const wireGuardKey = `[A-Za-z\d+/]{43}=`
+
 var patterns = sync.OnceValue(func() *patternSet {
 	re := regexp.MustCompile
 	return &patternSet{
 		quoted:       re(`\B"(?:[^"\\\n]|\\.)*"|\B'[^'\n]*'\B`),
 		element:      re(`<([\w.:-]+)(?:\s[^<>]*)?>\s*(?:<!\[CDATA\[((?s:.*?))\]\]>|([^<]*[^<\s]))\s*</`),
 		assignment:   re(`([A-Za-z][\w.-]*)["']?[ \t]*(?:=>|[:=])[ \t]*`),
+		pair:         re(`(?:\b(?:[Nn]ame|[Pp]ath)|[Kk]ey)["']?[ \t]*[:=][ \t]*["']?([^\s"',]+)["']?[\s,]+["']?(\w*[Vv]al(?:ue)?)["']?[ \t]*[:=][ \t]*`),
 		word:         re(`"[^"]*"|'[^']*'\B|\S+`),
 		bgpCommunity: re(`^(?i:\(?\d+[:,]\d+|(?:target|origin|large|rt|soo):|no[-_](?:export|advertise|peer)|local-as|internet$|blackhole$|graceful-shutdown|none$)`),
-		modifier: re(`^(?:(?:hmac|cmac|keyed|ietf)-\S+|(?:md5|sha|aes|3?des|usm)[-\d]*(?:-?(?:cbc|cfb|gcm|cmac)[-\d]*)?|\w+\(\w+\)\S*|` +
+		modifier: re(`^(?:(?:hmac|cmac|keyed|ietf)-\S+|(?:md5|sha|aes|3?des|usm)[-\d]*(?:-?(?:cbc|cfb|gcm|cmac)[-\d]*)?|\w+\(\w+[(),]\S*|` +
 			`(?:ir)?reversible-cipher|cipher|simple|plain|plain-?text|clear|clear-?text|text|(?:un)?encrypted|enc|hash2?|hashed|hidden|scrypt|bcrypt|pbkdf2|yescrypt|` +
 			`ascii|ascii-text|hex|hexadecimal|type|value|level|local|remote|key|key-id|string|read|write|set-key)$`),
 		email: re(`([\w.+%-]+)@(?:[A-Za-z\d-]+\.)+([A-Za-z]{2,})\b`),
@@ -36,6 +39,13 @@ var patterns = sync.OnceValue(func() *patternSet {
 			{":", re(`(?i)\b(?:authorization:[ \t]*(?:(?:bearer|basic|token|negotiate)[ \t]+)?|cookie:[ \t]*)([^\r\n"']+)`)},
 			{"Bb", re(`\b[Bb]earer[ \t]+([\w.~+/-]{16,}=*)`)},
 			{"$", re(`(\$(?:\d{1,2}[a-z]?|y|sha\d+|aes\d*|apr1|argon2\w+|pbkdf2[\w-]*)\$[^\s"'<;]{4,})`)},
+			// In `wg show dump`, an interface's first key is its private one, and a peer's second its shared one.
+			{"\t", re(`(` + wireGuardKey + `)\t` + wireGuardKey + `\t\d+\t`)},
+			{"\t", re(wireGuardKey + `\t(` + wireGuardKey + `)\t(?:\S+:\d+|\(none\))`)},
+			{"(", re(`[Aa]uth=?\(["'][^"'\n]*["'], ?["']([^"'\n]+)["']\)`)},
+			{"|", re(`echo ["']?[\w.-]+:([^\s"']+)["']? *\| *(?:sudo )?chpasswd`)},
+			{"MS", re(`(?m)^\d+[ \t]+(?:MD5|SHA1|AES128CMAC)[ \t]+(\S{8,})`)}, // ntp.keys, chrony.keys
+			{"/", re(`(?:hooks\.slack\.com/services/\w+/\w+|discord\.com/api/webhooks/\d+)/([\w-]+)`)},
 			{"%", re(`(%\^%#\S+%\^%#)`)},
 			{"J", re(`\b(eyJ[\w-]{6,}\.[\w-]{6,}\.[\w-]*)`)},
 			{"-_K", re(`\b((?:sk-|gh[pousr]_|github_pat_|glpat-|xox[abps]-)[\w-]{20,}|AKIA[A-Z\d]{16})`)},

@@ -74,7 +74,7 @@ func rewrite(value jsontext.Value, swap func(string) string) (jsontext.Value, er
 		case '"', '0':
 			text := token.String()
 			if within, n := from.StackIndex(from.StackDepth()); within == '{' && n%2 == 1 {
-				if *name = text; text == "value" {
+				if *name = text; among(text, " value val Value ") {
 					*name = leafOf(value[starts[len(starts)-1]:])
 				}
 			} else if holdsSecret(*name, text) {
@@ -95,7 +95,7 @@ func find(text string, depth int) []span {
 	}
 	view, escaped := searchEscaped(text, depth)
 	view, quoted := searchStrings(view, depth)
-	return slices.Concat(escaped, quoted, byForm(view), inElements(view), inAssignments(view), inCommands(view))
+	return slices.Concat(escaped, quoted, byForm(view), inElements(view), inAssignments(view), inPairs(view), inTables(view), inCommands(view))
 }
 
 // searchStrings searches each quoted passage as a text of its own, such as a

@@ -61,6 +61,18 @@ var samples = []string{
 	"the password for ops on r2 is § so log in",
 	"change the password to § on r3",
 	"rpc-error: bad command 'neighbor 10.0.0.2 password § ' at line 3",
+	"\taead rfc4106(gcm(aes)) § 128\n\tauth-trunc hmac(sha256) § 128",
+	"create account admin noc §\ncreate account user ops encrypted §",
+	"env:\n- name: RADIUS_SECRET\n  value: §\n- name: RADIUS_HOST\n  value: 192.0.2.1",
+	`{"path":"/aaa/server[address=192.0.2.1]/config/secret-key","val":"§"}`,
+	"hostname,username,password,site\r\nsw1,ops,§,west\r\n\"sw,2\",,\"§\",east\r\n\r\na,b,c,d",
+	"| Device | Password |\n|---|---|\n| sw1 | § |\nThat is all",
+	"User     Role    Password\n-----    ----    --------\nops      admin   §\n",
+	"Neighbor   AS      Community\n10.0.0.1   65001   65000:100\n\nuser ops, wrong password, retrying\nlink eth1, down, no carrier",
+	`get(url, auth=("ops", "§"))`,
+	"echo 'ops:§' | chpasswd\nracadm -r 192.0.2.1 -u root -p § getsysinfo",
+	"10 SHA1 §\n",
+	"# set the user password\ninterface eth1 mtu 1500",
 	"key chain K\n key 10\ntunnel key 4242\nntp server 192.0.2.1 key 1\ncrypto key generate rsa",
 	"aaa authentication login default local\nip ospf authentication message-digest\nip ospf authentication key-chain K",
 	"The password is wrong, and the token expired. Password authentication failed for agent@r1.",
@@ -81,6 +93,17 @@ func TestOnlyTheSecretGoes(t *testing.T) {
 func TestAPhraseGoesWhole(t *testing.T) {
 	if got := redact.Text("wpa-passphrase dreamt up\n password made up phrase\nexit"); strings.Contains(got, "up") || !strings.HasSuffix(got, "\nexit") {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestSecretsKnownByTheirColumn(t *testing.T) {
+	public, private := strings.Repeat("A", 43)+"=", strings.Repeat("B", 43)+"="
+	for _, sample := range []string{
+		"wg0\t§\t" + public + "\t51820\toff", "wg0\t" + public + "\t§\t192.0.2.1:51820\t10.0.0.0/8", "# client\tserver\tsecret\nbranch * § ",
+	} {
+		if got := redact.Text(strings.ReplaceAll(sample, "§", private)); got != strings.ReplaceAll(sample, "§", redact.Mask) {
+			t.Errorf("got %q", got)
+		}
 	}
 }
 
@@ -123,6 +146,7 @@ func TestSharedCorpus(t *testing.T) {
 func TestJSON(t *testing.T) {
 	for in, want := range map[string]string{
 		`{"password":1234,"secrets":["a","b"],"n":1e3,"cli":["password x1"]}`: `{"password":"§","secrets":["§","§"],"n":1e3,"cli":["password §"]}`,
+		`[{"value":"x1","name":"DB_PASSWORD"},{"name":"mtu","value":"9000"}]`: `[{"value":"§","name":"DB_PASSWORD"},{"name":"mtu","value":"9000"}]`,
 		`{"password":"cut off`: `"{\"password\":\"§"`,
 	} {
 		if got := string(redact.JSON(jsontext.Value(in))); got != strings.ReplaceAll(want, "§", redact.Mask) {

@@ -68,13 +68,17 @@ func replace(text string, spans []span, swap func(string) string) string {
 }
 
 // leafOf returns the name under which the member "value" of the object at the
-// start of text is judged: that of the YANG node to which its "path" leads.
+// start of text is judged: that of the YANG node to which its "path" leads, or
+// else its "name" or "key".
 func leafOf(text []byte) string {
 	const longest = 64 << 10 // so that nested objects are not read again and again
-	var object struct {
-		Path string `json:"path"`
+	var object struct{ Path, Name, Key jsontext.Value }
+	// What follows those may be cut off or of any shape.
+	_ = json.UnmarshalDecode(jsontext.NewDecoder(bytes.NewBuffer(text[:min(len(text), longest)])), &object, json.MatchCaseInsensitiveNames(true))
+	for _, member := range []jsontext.Value{object.Path, object.Name, object.Key} {
+		if name, err := jsontext.AppendUnquote(nil, member); err == nil && len(name) > 0 {
+			return lastNode(string(name))
+		}
 	}
-	// What follows the path may be cut off or of any shape.
-	_ = json.UnmarshalDecode(jsontext.NewDecoder(bytes.NewBuffer(text[:min(len(text), longest)])), &object)
-	return cmp.Or(object.Path[strings.LastIndexAny(object.Path, "/:")+1:], "value")
+	return "value"
 }
