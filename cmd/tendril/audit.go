@@ -149,6 +149,9 @@ func (c *cli) verifyStore(ctx context.Context, path, node string) error {
 		return fmt.Errorf("%s finds no checkpoint of %q to check the file against: check the name, and ask a supervisor", holdings.By, node)
 	}
 	report, err := audit.VerifyStore(ctx, path, node, holdings.Held, ca)
+	if _, noWAL := os.Stat(path + "-wal"); noWAL != nil && !errors.Is(err, os.ErrNotExist) && (err != nil || len(report.Problems) > 0) {
+		fmt.Fprintf(c.err, "There is no %s-wal. If the node had one, copy that too: it holds the latest events.\n", path)
+	}
 	if err != nil {
 		return err
 	}

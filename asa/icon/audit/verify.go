@@ -3,8 +3,11 @@ package audit
 import (
 	"context"
 	"crypto/x509"
+	"errors"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/tendril/tendril/asa/icon/eventlog"
@@ -86,14 +89,24 @@ func (s *Service) verifyNode(ctx context.Context, ev evidence, lost error) Repor
 }
 
 // VerifyStore checks a node's database file, or a copy of one, against the
-// checkpoints that [OpCheckpoints] has returned. It trusts nothing in the file.
+// checkpoints that [OpCheckpoints] has returned. It trusts nothing in the file,
+// and works on a copy in the temporary directory, since SQLite writes to what it opens.
 func VerifyStore(ctx context.Context, path, node string, held []Held, ca *x509.Certificate) (Report, error) {
-	if _, err := os.Stat(path); err != nil { // or the store would make it
-		return Report{}, err
-	}
-	db, err := store.Open(path)
+	dir, err := os.MkdirTemp("", "tendril-verify-")
 	if err != nil {
 		return Report{}, err
+	}
+	defer os.RemoveAll(dir)
+	scratch := filepath.Join(dir, "tendril.db")
+	if err := copyFile(scratch, path); err != nil {
+		return Report{}, err
+	}
+	if err := copyFile(scratch+"-wal", path+"-wal"); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return Report{}, err
+	}
+	db, err := store.Open(scratch)
+	if err != nil {
+		return Report{}, fmt.Errorf("%s is no database that can be read: %w", path, errors.Unwrap(err))
 	}
 	defer db.Close()
 	ev := evidenceOn(node, held, ca)
@@ -106,6 +119,20 @@ func VerifyStore(ctx context.Context, path, node string, held []Held, ca *x509.C
 		return Report{}, fmt.Errorf("%s holds no event log that can be read: %w", path, err)
 	}
 	return ev.judge(scan), nil
+}
+
+func copyFile(to, from string) error {
+	in, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	out, err := os.Create(to)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, in)
+	return errors.Join(err, out.Close())
 }
 
 // evidence is what others hold of one node's log.

@@ -60,6 +60,7 @@ func TestOBS5EveryKindOfTamperingShows(t *testing.T) {
 			"1 to 4 are missing":   by(`DELETE FROM events WHERE seq <= 4`),
 			"no record of their":   by(`INSERT INTO event_edges SELECT 1, 0, hashes FROM events WHERE seq = 1; DELETE FROM events WHERE seq = 1`),
 			"it ends at event 12,": by(`DELETE FROM events WHERE seq > 12`),
+			"before the first":     by(`CREATE TEMP TABLE planted AS SELECT * FROM events WHERE seq = 1; UPDATE planted SET seq = 0; INSERT INTO events SELECT * FROM planted`),
 			"older copy put back":  func(path string) { l.check(os.WriteFile(path, older, 0o600)) },
 			"it was rewritten":     l.rewrite,
 		} {
@@ -70,6 +71,39 @@ func TestOBS5EveryKindOfTamperingShows(t *testing.T) {
 			if want == "" && (r.Problems != nil || r.Newer != 3 || r.Holder != "r1") || !strings.Contains(strings.Join(r.Problems, ""), want) {
 				l.Errorf("want %q, got %+v", want, r)
 			}
+		}
+	})
+}
+
+func TestVerifyingLeavesTheEvidenceAsItWas(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.change("r2", "first", route("r2", "192.0.2.1/32"))
+		time.Sleep(5 * time.Second)
+		held := must(audit.OpCheckpoints.Call(l.Context(), l.client(l.alice, "r4"), audit.Selection{Nodes: []string{"r2"}})).Held
+		path, files := filepath.Join(l.TempDir(), "seized.db"), map[string][]byte{}
+		for _, suffix := range []string{"", "-wal"} { // as a crash leaves them
+			files[path+suffix] = must(os.ReadFile(l.database("r2") + suffix))
+			l.check(os.WriteFile(path+suffix, files[path+suffix], 0o400))
+		}
+		if r := must(audit.VerifyStore(l.Context(), path, "r2", held, l.ca)); r.Problems != nil || r.Vouched == 0 {
+			l.Errorf("got %+v", r)
+		}
+		for name, before := range files {
+			if after, err := os.ReadFile(name); !slices.Equal(before, after) {
+				l.Errorf("%s has changed: %v", name, err)
+			}
+		}
+	})
+}
+
+func TestARowPlantedInACopyIsNotTold(t *testing.T) {
+	inLab(t, func(l *lab) {
+		run := l.change("r2", "first", route("r2", "192.0.2.1/32"))
+		time.Sleep(5 * time.Second)
+		l.edit(l.database("r1"), `CREATE TEMP TABLE planted AS SELECT * FROM events WHERE kind = 'intent.received';
+			UPDATE planted SET seq = seq + 1000, actor = 'mallory'; INSERT INTO events SELECT * FROM planted`)
+		if told := story(run.trajectory(l.alice, "r1")); strings.Contains(told, "mallory") {
+			l.Error(told)
 		}
 	})
 }

@@ -134,7 +134,7 @@ func (l *Log) merge(ctx context.Context, from Cursor, seen map[*History]uint64, 
 // OfTask yields the events of a task that are held here, a node at a time.
 func (l *Log) OfTask(ctx context.Context, task string) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		nodes := l.nodesByBase()
+		histories := l.byBase()
 		for after := uint64(0); ; {
 			p, err := readPage(l.db.Query(ctx, selectRows+`WHERE task != '' AND task = ? AND seq > ? ORDER BY seq`, task, after))
 			if err != nil {
@@ -142,7 +142,7 @@ func (l *Log) OfTask(ctx context.Context, task string) iter.Seq2[Event, error] {
 				return
 			}
 			for _, r := range p.rows {
-				if after, r.Node = r.base+r.Seq, nodes[r.base]; r.Node != "" && !yield(r.Event, nil) {
+				if after = r.base + r.Seq; histories.claim(&r) && !yield(r.Event, nil) {
 					return
 				}
 			}
@@ -153,12 +153,25 @@ func (l *Log) OfTask(ctx context.Context, task string) iter.Seq2[Event, error] {
 	}
 }
 
-func (l *Log) nodesByBase() map[uint64]string {
-	nodes := map[uint64]string{}
+type byBase map[uint64]*History
+
+func (l *Log) byBase() byBase {
+	histories := byBase{}
 	for _, h := range l.current() {
-		nodes[h.base] = h.node
+		histories[h.base] = h
 	}
-	return nodes
+	return histories
+}
+
+// claim names r's node, and reports whether r is in its tree. No hash vouches
+// for a row that someone has put before or after that.
+func (histories byBase) claim(r *row) bool {
+	h := histories[r.base]
+	if h == nil || r.Seq == 0 || r.Seq > h.Size() {
+		return false
+	}
+	r.Node = h.node
+	return true
 }
 
 // Objects yields, in order, each object with that prefix that an event held here names.
@@ -180,7 +193,7 @@ func (l *Log) Objects(ctx context.Context, prefix string) iter.Seq2[string, erro
 func (l *Log) Latest(ctx context.Context, object string, n int) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		const query = selectRows + `WHERE object != '' AND object = ? AND seq < ? ORDER BY seq DESC LIMIT ?`
-		nodes := l.nodesByBase()
+		histories := l.byBase()
 		for before := uint64(math.MaxInt64); ; {
 			p, err := readPage(l.db.Query(ctx, query, object, before, n))
 			if err != nil {
@@ -191,7 +204,7 @@ func (l *Log) Latest(ctx context.Context, object string, n int) iter.Seq2[Event,
 			}
 			before = p.rows[0].base
 			for _, r := range p.rows {
-				if r.Node = nodes[r.base]; r.base == before && r.Node != "" && !yield(r.Event, nil) {
+				if r.base == before && histories.claim(&r) && !yield(r.Event, nil) {
 					return
 				}
 			}

@@ -53,6 +53,13 @@ type scanner struct {
 }
 
 func (s *scanner) run(ctx context.Context) error {
+	var planted bool
+	err := s.db.QueryRow(ctx, `SELECT EXISTS (SELECT 1 FROM events WHERE seq = ?1) OR ?1 = 0 AND EXISTS (SELECT 1 FROM events WHERE seq < 0)`, s.base).Scan(&planted)
+	if err != nil {
+		return err
+	} else if planted {
+		s.Damage = "an event was put in before the first"
+	}
 	s.reach()
 	for size := s.History.Size(); s.tree.Size < size && s.Damage == ""; {
 		p, err := s.page(ctx, Filter{After: s.tree.Size}, size)
