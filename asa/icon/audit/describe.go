@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/tendril/tendril/a2u"
@@ -202,7 +203,7 @@ func describeChange(e eventlog.Event) string {
 	case icon.KindRestored:
 		return e.Object + " is put back as the task left it"
 	case kindForeign:
-		return e.Object + " is changed from outside Tendril"
+		return foreignText(e)
 	}
 	return ""
 }
@@ -273,6 +274,21 @@ func changeText(object string, c icon.Change) string {
 		return fmt.Sprintf("~ %s: %s (was %s)", object, c.After.Text, c.Before.Text)
 	}
 	return "~ " + object
+}
+
+func foreignText(e eventlog.Event) string {
+	c := bodyOf[struct {
+		Before jsontext.Value `json:"before"`
+		After  jsontext.Value `json:"after"`
+	}](e)
+	verb := "changed"
+	switch {
+	case c.Before == nil && c.After != nil:
+		verb = "added"
+	case c.Before != nil && c.After == nil:
+		verb = "removed"
+	}
+	return e.Object + " is " + verb + " from outside Tendril" + after(": ", string(c.After)) + after(" (was ", string(c.Before), ")")
 }
 
 // join joins the parts that are not empty.

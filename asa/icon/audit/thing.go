@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -22,6 +23,8 @@ type thing struct {
 	node, link string
 	// tasks are those whose intent may say what an alarm is about.
 	tasks []string
+	// mistake is set if a word cannot be what it seems, so that any answer would mislead.
+	mistake string
 }
 
 // The words of `ip`, of a router's CLI and of prose that name a kind of object or nothing.
@@ -75,6 +78,9 @@ func parseThing(text string, nodes []string) (t thing) {
 			t.link = word
 		default:
 			links = append(links, strings.TrimSuffix(word, ":"))
+			if !alarm {
+				t.mistake = cmp.Or(t.mistake, mistakeIn(previous, word))
+			}
 		}
 	}
 	if len(t.stems) == 0 || alarm {
@@ -91,6 +97,18 @@ func parseThing(text string, nodes []string) (t thing) {
 		t.stems = append(t.stems, strings.TrimSuffix(whole, " on "+t.node))
 	}
 	return t
+}
+
+// mistakeIn says what is wrong with a word that is no node, address or prefix, unless it may be an interface.
+func mistakeIn(previous, word string) string {
+	switch {
+	case previous == "on":
+		return fmt.Sprintf("the domain has no node %.80q: `tendril audit clocks` lists them, and an interface follows \"dev\"", word)
+	case strings.Count(word, ".") > 1 && strings.Trim(word, "0123456789./") == "",
+		strings.Contains(word, "::") && strings.Trim(strings.ToLower(word), "0123456789abcdef:/") == "":
+		return fmt.Sprintf("%.80q is no address or prefix", word)
+	}
+	return ""
 }
 
 // parsePrefix reads a prefix, or an address with or without a port.

@@ -30,6 +30,9 @@ func (s *Service) why(ctx context.Context, q question, in WhyInput) (Explanation
 		return out, rpc.Errorf(rpc.InvalidRequest, "the thing to explain has %d bytes, and the limit is %d", len(in.Thing), maxThing)
 	}
 	t := parseThing(in.Thing, slices.Concat(nodes, s.cfg.Peers.Known()))
+	if t.mistake != "" {
+		return out, rpc.Errorf(rpc.InvalidRequest, "%s", t.mistake)
+	}
 	asked := nodes
 	if t.node != "" && len(t.tasks) == 0 {
 		asked = []string{t.node}

@@ -66,8 +66,10 @@ func TestOBS7ARouteOrAnAlarmLeadsBackToItsTask(t *testing.T) {
 				t.Errorf("%q is blamed on %s", thing, x.Causes[0].Change.Text)
 			}
 		}
-		if _, err := audit.OpWhy.Call(l.Context(), l.client(l.alice, "r2"), audit.WhyInput{Thing: "is it all broken"}); !rpc.Is(err, rpc.InvalidRequest) {
-			t.Errorf("words with no thing in them: %v", err)
+		for _, thing := range []string{"is it all broken", "203.0.113.0/24 on r9", "203.0.113.999", "203.0.113/24", "203.0.113.0/33", "2001:db8::/129"} {
+			if _, err := audit.OpWhy.Call(l.Context(), l.client(l.alice, "r2"), audit.WhyInput{Thing: thing}); !rpc.Is(err, rpc.InvalidRequest) {
+				t.Errorf("%q: %v", thing, err)
+			}
 		}
 	})
 }
@@ -81,6 +83,7 @@ func TestOBS7WhatWasDoneByHandIsNotTendrils(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		l.order(l.bob, icon.Undo, icon.Order{Target: icon.Target{Task: run.id}, Steps: []string{"s3"}})
 
+		l.inOrder(l.why("192.0.2.0/24").Causes[0].Change.Text, "is added from outside Tendril", "10.34.0.3")
 		for thing, want := range map[string]string{
 			"192.0.2.0/24 via 10.34.0.3 dev to-r3": "r4 by hand;",
 			"address 2001:DB8:0::A":                "r2 s1;",
