@@ -93,12 +93,16 @@ func (l *labCLI) withTopology(cmd *cobra.Command, run func(context.Context, *top
 		if err != nil {
 			return err
 		}
-		if plan.Notice != "" {
-			fmt.Fprintln(l.err, "tendril:", plan.Notice)
-		}
 		return run(cmd.Context(), plan)
 	}
 	return cmd
+}
+
+// warnOfIgnored says what of its file a lab would leave out.
+func (l *labCLI) warnOfIgnored(plan *topology.Topology) {
+	if plan.Notice != "" {
+		fmt.Fprintln(l.err, "tendril:", plan.Notice)
+	}
 }
 
 func (l *labCLI) up() *cobra.Command {
@@ -110,6 +114,7 @@ func (l *labCLI) up() *cobra.Command {
 	}
 	cmd.Flags().StringArrayVar(&configs, "config", nil, "give all nodes, or one, a config file: `[NODE=]FILE` (repeatable)")
 	return l.withTopology(cmd, func(ctx context.Context, plan *topology.Topology) error {
+		l.warnOfIgnored(plan)
 		start, meter := time.Now(), show.NewMeter(l.err)
 		opts := testnet.Options{
 			Name: cmp.Or(l.name, plan.Name), Binary: thisProgram, Configs: map[string]string{},
@@ -150,6 +155,7 @@ func (l *labCLI) validate() *cobra.Command {
 		Example: "  tendril lab validate mylab.clab.yml",
 	}
 	return l.withTopology(cmd, func(_ context.Context, plan *topology.Topology) error {
+		l.warnOfIgnored(plan)
 		if l.json {
 			return l.printJSON(plan)
 		}
