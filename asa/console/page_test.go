@@ -120,15 +120,18 @@ func TestAStopShowsEachNodeAndALostConnectionShows(t *testing.T) {
 	b, r := newBrowser(t), start(t, "line:4")
 	client := r.operator("r2")
 	relay, cut := r.relay(client, 0)
-	link := must(relay.Open(t.Context(), time.Hour)).URL
+	link := must(relay.Open(t.Context(), 10*time.Minute)).URL
 	b.do(chromedp.Navigate(link))
+	b.see("#ending", "This session ends at")
 	b.see("#figures", "4 / 4")
 	check(t, r.Cut(t.Context(), "r3", "r4"))
 	b.see(".node.silent", "r4")
+	b.until(`(document.getElementById("ask-text").focus(), true)`) // where it is after asking
 	b.keys("!\r")
 	b.see("#holds", "3 of 4 acknowledge")
 	b.see("#holds .bad .badge.bad", "✗ r4")
 	b.see(".node.held", "r1")
+	b.see(".node.silent .role", "no answer")
 	b.shoot("stop")
 	check(t, r.Heal(t.Context(), "r3", "r4"))
 	b.see("#holds", "All agents are paused · 4 of 4 acknowledge · ordered by operator")

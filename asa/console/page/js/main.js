@@ -17,6 +17,7 @@ import { clock, span, tick } from "./words.js";
 // all its tabs, and a stop must always find one free.
 const POLL = 700;
 const STALE = 4000;
+const LAST_CALL = 15 * 60 * 1000;
 const NAMES = new Intl.Collator("en", { numeric: true });
 
 let heard = null;
@@ -50,6 +51,13 @@ function showConnection() {
   setText($("lost"), `${why}${since} Agents may still be working: to stop them, run “tendril pause --all” on any node.`);
 }
 
+// A page on a wall must not go blank unannounced.
+function showEnding() {
+  const { expires } = state.session;
+  $("ending").hidden = Date.parse(expires) - now() > LAST_CALL;
+  setText($("ending"), `This session ends at ${clock(expires)}. For a new link, run “tendril console”.`);
+}
+
 function signOut(why) {
   $("app").hidden = true;
   $("signed-out").hidden = false;
@@ -60,7 +68,9 @@ function signOut(why) {
 function onKey(event) {
   if (event.key === "Escape") return update({ pickedTask: null, pickedNode: state.pickedTask ? state.pickedNode : null });
   const target = { "/": "ask-text", "!": "stop" }[event.key];
-  if (target && !event.target.matches("input, textarea, select")) {
+  // In an empty box "!" still leads to the stop, or "!" and Enter would be sent to an agent in its place.
+  const typing = event.target.matches("input, textarea") && (event.target.value !== "" || event.key === "/");
+  if (target && !typing) {
     event.preventDefault();
     $(target).focus();
   }
@@ -77,7 +87,8 @@ if (state.session) {
   for (const start of [startHeader, startStop, startMap, startNode, startTasks, startQueue, startDetail]) start();
   $("logout").onclick = async () => (await act("logout")) && signOut("You have signed out.");
   addEventListener("keydown", onKey);
-  setInterval(() => (tick(), showConnection()), 1000);
+  setInterval(() => (tick(), showConnection(), showEnding()), 1000);
   showConnection();
+  showEnding();
   poll();
 }

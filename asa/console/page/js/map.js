@@ -102,7 +102,7 @@ function drawNode({ key: name, supervisor, radius: r, font, roomy, point, going,
   supervisor ? svg("rect.body", { x: -r, y: -r, width: 2 * r, height: 2 * r, rx: r / 3 }) : svg("circle.body", { r }),
   svg("path.mark", { d: MARKS[going[0]?.[0] ?? "idle"], transform: `scale(${r})` }),
   svg("text", { y: below, "font-size": font }, name),
-  roomy && svg("text.role", { y: below + 1.1 * font, "font-size": 0.8 * font }, words.at(-1)));
+  roomy && svg("text.role", { y: below + 1.1 * font, "font-size": 0.8 * font }, going[0]?.[1] ?? words[0]));
 }
 
 function onKey(event, [x, y], pick) {
