@@ -72,7 +72,8 @@ func (c *cli) taskShowCommand() *cobra.Command {
 func (c *cli) showTask(ctx context.Context, agent *a2u.Client, id string, all bool) error {
 	task, err := agent.Task(ctx, id)
 	// A task that has run elsewhere, even on a node that is lost, still has a history.
-	elsewhere := rpc.Is(err, rpc.NotFound)
+	// The role audit may read only that.
+	elsewhere := rpc.Is(err, rpc.NotFound) || rpc.Is(err, rpc.Forbidden)
 	switch {
 	case err != nil && (!elsewhere || c.json && !all):
 		return err

@@ -48,7 +48,7 @@ type status struct {
 }
 
 func (s *Service) status(ctx context.Context, caller rpc.Caller, _ struct{}) (status, error) {
-	if err := caller.RequireRead(); err != nil && caller.Kind != pki.Node {
+	if err := requireRecord(caller); err != nil && caller.Kind != pki.Node {
 		return status{}, err
 	}
 	st := status{Node: s.self, Clock: Reading{Time: s.cfg.Log.Clock().Wall().UTC(), Source: s.cfg.TimeSource}, Supervisors: s.cfg.Peers.Supervisors()}

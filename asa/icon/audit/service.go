@@ -81,7 +81,7 @@ func Open(cfg Config) (*Service, error) {
 	s := &Service{cfg: cfg, self: cfg.Peers.Self(), alarmed: map[alarm]time.Time{}}
 	cfg.Peers.SetClock(carrier{s})
 
-	serve(s, OpTrajectory, rpc.Caller.RequireRead, s.trajectory)
+	serve(s, OpTrajectory, requireRecord, s.trajectory)
 	serve(s, OpWhy, requireClearView, s.why)
 	serve(s, OpVerify, requireWholeView, s.verify)
 	serve(s, OpCheckpoints, requireWholeView, s.checkpoints)
@@ -171,7 +171,7 @@ func (s *Service) findSupervisor(ctx context.Context) (string, error) {
 // seesTopology reports whether a reader has the right to addresses, names and
 // prompts (ICON OBS-6). It comes with any duty beyond reading.
 func seesTopology(c rpc.Caller) bool {
-	return slices.ContainsFunc(c.Roles, func(r pki.Role) bool { return r != pki.ReadOnly && r != pki.Dial })
+	return slices.ContainsFunc(c.Roles, func(r pki.Role) bool { return r != pki.ReadOnly && r != pki.Dial && r != pki.Audit })
 }
 
 // requireClearView guards what would let a reader match pseudonyms to addresses.
@@ -182,11 +182,21 @@ func requireClearView(c rpc.Caller) error {
 	return nil
 }
 
-func requireWholeView(c rpc.Caller) error {
+// requireRecord guards the answers that have pseudonyms for whoever lacks the right to more.
+func requireRecord(c rpc.Caller) error {
+	if c.Has(pki.Audit) {
+		return nil
+	}
+	return c.RequireRead()
+}
+
+func requireWholeView(c rpc.Caller) error { return cmp.Or(requireAllTenants(c), c.RequireRead()) }
+
+func requireAllTenants(c rpc.Caller) error {
 	if c.Tenant != "" {
 		return rpc.Errorf(rpc.Forbidden, "the log has the work of every tenant, and this credential of %s is for %s alone", c.Name, c.Tenant)
 	}
-	return c.RequireRead()
+	return nil
 }
 
 func requireAdmin(c rpc.Caller) error { return c.Require(pki.Admin) }

@@ -13,11 +13,14 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/audit"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/asa/overview"
 	"github.com/tendril/tendril/internal/need"
+	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 func TestOBS6NoSecretReachesAnySink(t *testing.T) {
@@ -51,6 +54,10 @@ func TestOBS6NoSecretReachesAnySink(t *testing.T) {
 				l.inOrder(kept.Output, keep)
 			}
 		}
+		const said = "madeUp42x"
+		hidden = append(hidden, said)
+		l.order(l.bob, icon.Pause, icon.Order{Target: icon.Target{All: true}, Reason: "the password " + said + " has leaked"})
+		must(icon.OpLock.Call(l.Context(), l.client(l.bob, "r2"), icon.LockInput{Reason: "to set password " + said}))
 		time.Sleep(time.Second)
 		sinks := map[string]string{"the export": l.export(l.alice, audit.ExportInput{})}
 		for _, path := range []string{l.database("r1"), l.database("r1") + "-wal", l.database("r2"), l.database("r2") + "-wal"} {
@@ -77,7 +84,19 @@ func TestOBS6AReaderWithoutTheRightGetsPseudonymsAndNoPrompts(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		l.inOrder(l.export(l.alice, audit.ExportInput{}), "Zanzibar", "198.51.100.0/24")
 
-		trajectory := run.trajectory(l.reader, "r5")
+		auditor := l.issue("auditor", "", pki.Audit)
+		client := l.client(auditor, "r2")
+		_, readTask := a2u.NewClient(client).Task(l.Context(), run.id)
+		_, readDomain := overview.OpGet.Call(l.Context(), client, overview.Input{})
+		_, readNames := audit.OpVerify.Call(l.Context(), client, audit.Selection{})
+		_, askWhy := audit.OpWhy.Call(l.Context(), client, audit.WhyInput{Thing: "198.51.100.0/24"})
+		for i, err := range []error{readTask, readDomain, readNames, askWhy} {
+			if !rpc.Is(err, rpc.Forbidden) {
+				t.Errorf("way %d around the pseudonyms: %v", i, err)
+			}
+		}
+
+		trajectory := run.trajectory(auditor, "r5")
 		pseudonym := regexp.MustCompile(`\+ route (addr-\w+)/24`).FindStringSubmatch(story(trajectory))
 		if pseudonym == nil || !trajectory.Pseudonymous {
 			t.Fatal(story(trajectory))
@@ -86,7 +105,8 @@ func TestOBS6AReaderWithoutTheRightGetsPseudonymsAndNoPrompts(t *testing.T) {
 		l.restart("r1")
 		views := map[string]string{"trajectory": string(must(json.Marshal(trajectory)))}
 		for name, bundle := range map[string]string{
-			"a reader's export": l.export(l.reader, audit.ExportInput{}), "one made for a vendor": l.export(l.alice, audit.ExportInput{Pseudonyms: true}),
+			"an auditor's export": l.export(auditor, audit.ExportInput{}),
+			"a reader's export":   l.export(l.reader, audit.ExportInput{}), "one made for a vendor": l.export(l.alice, audit.ExportInput{Pseudonyms: true}),
 		} {
 			if b, err := audit.VerifyBundle(strings.NewReader(bundle), l.ca); err != nil || !b.Pseudonymous {
 				t.Errorf("%s: %+v, %v", name, b, err)
