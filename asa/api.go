@@ -133,6 +133,9 @@ func (n *Node) wireRESTCONF(api *northbound.Server) error {
 	}
 	n.apiAddr = l.Addr().String()
 	rest := restconf.NewHandler(api, n.keyring.Trust())
+	if n.exporter != nil {
+		rest.Traced = n.exporter.Join
+	}
 	n.mount(rpc.HTTPPath, n.server)
 	n.mount(peer.Path, n.a2a)
 	n.mount(peer.CardPath, n.a2a)

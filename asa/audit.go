@@ -48,6 +48,9 @@ func (n *Node) wireLog(context.Context) (err error) {
 		Bytes: int64(cmp.Or(cfg.KeepMegabytes, defaultAuditMegabytes)) << 20,
 	}
 	n.run("retention", func(ctx context.Context) error {
+		if n.exporter != nil {
+			retention.Leaving = n.exporter.Spare
+		}
 		n.log.Keep(ctx, retention, func(err error) { n.logger.Error("cannot remove old events", "error", err) })
 		return nil
 	})

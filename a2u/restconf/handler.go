@@ -23,6 +23,10 @@ const Root = "/restconf"
 // A Handler answers RESTCONF requests. It reads each path as it was sent, so
 // it must not sit behind an [http.ServeMux], which rewrites some.
 type Handler struct {
+	// Traced, if set before the handler serves, is told of each task that a
+	// request with the header traceparent has begun.
+	Traced func(traceparent, caller, task string)
+
 	api     *northbound.Server
 	trust   *pki.Trust
 	origins http.CrossOriginProtection

@@ -7,6 +7,9 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/go-json-experiment/json"
+
+	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/a2u/northbound"
 	"github.com/tendril/tendril/internal/yang"
 )
@@ -41,7 +44,21 @@ func (x *exchange) invoke(op *northbound.Operation) error {
 		x.w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
+	x.noteTrace(op, reply.Output)
 	return x.reply(http.StatusOK, reply.Output)
+}
+
+func (x *exchange) noteTrace(op *northbound.Operation, output *yang.Node) {
+	traceparent := x.r.Header.Get("Traceparent")
+	if traceparent == "" || x.Traced == nil || op.Module+":"+op.Name != string(a2u.OpSubmit) {
+		return
+	}
+	var begun struct {
+		Task string `json:"task-id"`
+	}
+	if json.Unmarshal(output.AppendContent(nil), &begun) == nil {
+		x.Traced(traceparent, x.session.Caller.Name, begun.Task)
+	}
 }
 
 // body reads the request's body, and not a byte of one that is declared too big.

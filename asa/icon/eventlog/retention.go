@@ -30,6 +30,8 @@ type Retention struct {
 	// Bytes bounds all histories together. The largest loses its events first, so
 	// a node that floods a supervisor does not push out those of the others.
 	Bytes int64
+	// Leaving, if set, is shown each of this node's own events in the write that removes it.
+	Leaving func(*store.Tx, Event) error
 }
 
 // Keep calls [Log.Expire] as the log grows and ages, until ctx ends.
@@ -85,7 +87,7 @@ func (l *Log) Expire(ctx context.Context, r Retention) error {
 	for _, x := range kept {
 		for more := x.to-x.from > share || x.oldest < before; more; {
 			err := l.db.Write(ctx, func(tx *store.Tx) (err error) {
-				more, err = l.expire(tx, x.History, x.to-share, before)
+				more, err = l.expire(tx, x.History, x.to-share, before, r.Leaving)
 				return err
 			})
 			if err != nil {
@@ -110,7 +112,7 @@ func fairShare(kept []extent, room int64) int64 {
 
 // expire removes some of the oldest events that end within bytes or are from
 // before a time, and reports whether there may be more.
-func (l *Log) expire(tx *store.Tx, h *History, bytes, before int64) (more bool, err error) {
+func (l *Log) expire(tx *store.Tx, h *History, bytes, before int64, leaving func(*store.Tx, Event) error) (more bool, err error) {
 	const query = `WITH oldest AS MATERIALIZED (
 			SELECT seq, bytes, bytes <= ?3 OR time < ?4 AS due, kind FROM events WHERE seq BETWEEN ?1 AND ?2 ORDER BY seq LIMIT ?5)
 		SELECT count(*), coalesce(max(seq) - ?1, 0), coalesce(max(bytes), 0), coalesce(min(kind = ?6), 1) FROM oldest
@@ -124,7 +126,7 @@ func (l *Log) expire(tx *store.Tx, h *History, bytes, before int64) (more bool, 
 	edge, err := h.tree(tx, through)
 	if err == nil && h == l.own {
 		tx.OnCommit(func() { l.tail.forget(through) })
-		err = l.noteExpiry(tx, through)
+		err = errors.Join(l.showLeaving(tx, through, leaving), l.noteExpiry(tx, through))
 	}
 	if err != nil {
 		return false, err
@@ -133,6 +135,23 @@ func (l *Log) expire(tx *store.Tx, h *History, bytes, before int64) (more bool, 
 	_, edges := tx.Exec(`DELETE FROM event_edges WHERE seq BETWEEN ? AND ?`, h.base, h.base+through)
 	_, shrink := tx.Exec(`PRAGMA incremental_vacuum`)
 	return count == expireEvents, errors.Join(events, edges, shrink, h.storeEdge(tx, edge, bytes))
+}
+
+func (l *Log) showLeaving(tx *store.Tx, through uint64, leaving func(*store.Tx, Event) error) error {
+	for after, more := uint64(0), leaving != nil; more; {
+		p, err := readPage(tx.Query(selectRows+`WHERE seq > ? AND seq <= ? ORDER BY seq`, after, through))
+		if err != nil {
+			return err
+		}
+		for _, r := range p.rows {
+			after, r.Node = r.Seq, l.own.node
+			if err := leaving(tx, r.Event); err != nil {
+				return err
+			}
+		}
+		more = p.full
+	}
+	return nil
 }
 
 func (l *Log) noteExpiry(tx *store.Tx, through uint64) error {

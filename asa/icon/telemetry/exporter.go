@@ -87,7 +87,7 @@ func NewExporter(ctx context.Context, c ExportConfig) (_ *Exporter, err error) {
 	if x.collector, err = newCollector(c.OTLP, c.Domain, c.Node); err != nil {
 		return nil, err
 	}
-	if err := c.DB.Migrate("telemetry", `CREATE TABLE telemetry (id INTEGER PRIMARY KEY CHECK (id = 1), exported INTEGER NOT NULL)`); err != nil {
+	if err := c.DB.Migrate("telemetry", `CREATE TABLE telemetry (id INTEGER PRIMARY KEY CHECK (id = 1), exported INTEGER NOT NULL)`, sparedSchema); err != nil {
 		return nil, err
 	}
 	err = c.DB.Write(ctx, func(tx *store.Tx) error {
@@ -154,14 +154,26 @@ func (x *Exporter) Run(ctx context.Context) error {
 // A batch is what becomes of the events up to and with end.
 type batch struct {
 	spans            []*tracepb.Span
+	bytes            int
 	end              uint64
 	sampled, expired uint64
 }
+
+func (b *batch) add(seq uint64, s *tracepb.Span) {
+	b.spans, b.bytes, b.end = append(b.spans, s), b.bytes+proto.Size(s), seq
+}
+
+func (b *batch) full() bool { return len(b.spans) == maxBatchSpans || b.bytes >= maxBatchBytes }
 
 func (x *Exporter) exportBatch(ctx context.Context) error {
 	b, err := x.gather(ctx)
 	if err != nil {
 		return err
+	}
+	if len(b.spans) > 0 {
+		x.mu.Lock()
+		x.oldest = time.Unix(0, int64(b.spans[0].EndTimeUnixNano))
+		x.mu.Unlock()
 	}
 	rejected, err := x.deliver(ctx, b.spans)
 	if err != nil {
@@ -175,26 +187,25 @@ func (x *Exporter) exportBatch(ctx context.Context) error {
 	x.status.Expired += b.expired
 	x.mu.Unlock()
 	return x.config.DB.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {
-		_, err := tx.Exec(`UPDATE telemetry SET exported = ?`, b.end)
-		return err
+		_, moved := tx.Exec(`UPDATE telemetry SET exported = ?`, b.end)
+		_, freed := tx.Exec(`DELETE FROM telemetry_spared WHERE seq <= ?`, b.end)
+		return errors.Join(moved, freed)
 	})
 }
 
 func (x *Exporter) gather(ctx context.Context) (batch, error) {
-	b, last, size := batch{end: x.done}, x.config.Log.Last(), 0 // only this goroutine changes x.done
+	b, last := batch{end: x.done}, x.config.Log.Last() // only this goroutine changes x.done
 	keepOneIn := oneIn(last - b.end)
 	for e, err := range x.config.Log.Read(ctx, eventlog.Filter{After: b.end}) {
-		if err != nil {
+		if err == nil {
+			err = x.bridge(ctx, &b, e.Seq-1)
+		}
+		if err != nil || b.full() {
 			return b, err
 		}
-		if b.end == x.done {
-			x.mu.Lock()
-			x.oldest = e.Time
-			x.mu.Unlock()
-		}
-		b.expired, b.end = b.expired+e.Seq-b.end-1, e.Seq
 		thinned := keepOneIn > 1 && sampled(e.Kind)
 		if thinned && rand.N(keepOneIn) > 0 {
+			b.end = e.Seq
 			b.sampled++
 			continue
 		}
@@ -202,15 +213,12 @@ func (x *Exporter) gather(ctx context.Context) (batch, error) {
 		if thinned {
 			s.number("tendril.sampling.rate", 1/float64(keepOneIn))
 		}
-		b.spans, size = append(b.spans, s.Span), size+proto.Size(s.Span)
-		if len(b.spans) == maxBatchSpans || size >= maxBatchBytes {
+		if b.add(e.Seq, s.Span); b.full() {
 			return b, nil
 		}
 	}
-	if b.end < last {
-		b.expired, b.end = b.expired+last-b.end, last
-	}
-	return b, nil
+	err := x.bridge(ctx, &b, last)
+	return b, err
 }
 
 // deliver sends spans until the collector has answered for each, or ctx ends.

@@ -3,6 +3,7 @@ package telemetry_test
 import (
 	"context"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -105,6 +106,59 @@ func TestAStormOfThoughtsLosesNoAction(t *testing.T) {
 	l.Says(fetch(l, "r1", "/healthz"), `"subject":"collector","verdict":"ok"`)
 }
 
+// ICON OBS-9.
+func TestActionsOutliveRetentionWhileTheCollectorIsGone(t *testing.T) {
+	t.Parallel()
+	c := newCollector(t, httptest.NewServer)
+	c.be(gone)
+	l := scriptlab.Up(t, 1, func(_ string, cfg *asa.Config) { cfg.Telemetry.OTLP.Endpoint, cfg.Audit.KeepMegabytes = c.URL, 1 })
+	log := l.Node("r1").Log()
+	post(t, log, "in.flight", nil)
+	l.Await("the first request", func() bool { return c.requests.Load() > 0 })
+	l.Run("r1", scriptlab.Propose(scriptlab.Route("r1", 1))).Approved().Ends(a2u.Completed)
+	acted := time.Now()
+	for range 100 {
+		post(t, log, "agent.finding", strings.Repeat("hm ", 10_000))
+	}
+	l.Await("retention", func() bool { return must(log.Oldest(t.Context())).After(acted) })
+	c.be(well)
+	l.Await("the action", func() bool {
+		return len(c.named("execute_tool linux.add-route")) == 1 && len(c.named("confirmation.closed")) == 1
+	})
+}
+
+// ICON OBS-6.
+func TestNoSecretReachesSpansOrMetrics(t *testing.T) {
+	t.Parallel()
+	const secret, config = "madeUp42x", "neighbor 192.0.2.9 password madeUp42x"
+	c := newCollector(t, httptest.NewServer)
+	l := scriptlab.Up(t, 1, func(node string, cfg *asa.Config) {
+		openMetrics(node, cfg)
+		cfg.Telemetry.OTLP = telemetry.OTLP{Endpoint: c.URL, Content: true}
+	})
+	log := l.Node("r1").Log()
+	post(t, log, "agent.call", map[string]any{"tool": config, "arguments": map[string]string{"password": secret}, "output": config, "error": config})
+	post(t, log, "model.reply", map[string]string{"model": config, "error": config})
+	l.Run("r1", func(_ context.Context, job nma.Job) (nma.Outcome, error) {
+		job.Desk.Note(nma.Finding{Action: "think", Observation: config})
+		return nma.Outcome{}, errors.New(config)
+	}).Ends(a2u.Failed)
+	l.Await("the task's end", func() bool {
+		return len(c.named("invoke_agent")) == 1 && scrapeOf(l, "r1").sum("tendril_tasks_total") == 1
+	})
+
+	var spans strings.Builder
+	for _, s := range c.named("") {
+		spans.Write(must(proto.Marshal(s.Span)))
+	}
+	l.Says(spans.String(), "192.0.2.9 password [REDACTED]")
+	for name, sink := range map[string]string{"a span": spans.String(), "a metric": string(scrapeOf(l, "r1")), "health": fetch(l, "r1", "/healthz")} {
+		if strings.Contains(sink, secret) {
+			t.Errorf("%s has the secret", name)
+		}
+	}
+}
+
 func openLog(t *testing.T) (*eventlog.Log, *store.DB) {
 	db := must(store.Open(filepath.Join(t.TempDir(), "db")))
 	log := must(eventlog.Open(db, "r1"))
@@ -150,9 +204,13 @@ func TestExportGoesOnAfterARestartAndCountsWhatExpired(t *testing.T) {
 	await(t, "the first span", func() bool { return x.Status().Exported == 1 })
 	stop()
 
-	record("too.old")
-	record("too.old")
-	must(0, log.Expire(t.Context(), eventlog.Retention{Age: time.Nanosecond}))
+	const actions = 600 // more than a batch
+	for range actions {
+		post(t, log, "agent.finding", nil)
+		post(t, log, "an.action", nil)
+	}
+	record("agent.finding")
+	must(0, log.Expire(t.Context(), eventlog.Retention{Age: time.Nanosecond, Leaving: x.Spare}))
 	record("while.down")
 	must(0, log.Close())
 	log = must(eventlog.Open(db, "r1"))
@@ -163,8 +221,9 @@ func TestExportGoesOnAfterARestartAndCountsWhatExpired(t *testing.T) {
 	for _, s := range c.named("") {
 		names = append(names, s.Name)
 	}
-	if want := []string{"first", string(eventlog.KindExpired), "while.down"}; !slices.Equal(names, want) || x.Status().Expired != 2 {
-		t.Errorf("got %q and %+v, want %q and two expired", names, x.Status(), want)
+	want := slices.Concat([]string{"first"}, slices.Repeat([]string{"an.action"}, actions), []string{string(eventlog.KindExpired), "while.down"})
+	if !slices.Equal(names, want) || x.Status().Expired != actions+1 {
+		t.Errorf("got %d spans, %q, and %+v; want every action, and the thoughts expired", len(names), slices.Compact(names), x.Status())
 	}
 }
 

@@ -104,12 +104,14 @@ type mood func(http.ResponseWriter, *http.Request, []span) bool
 type collector struct {
 	spanList
 	*httptest.Server
-	mood atomic.Pointer[mood]
+	mood     atomic.Pointer[mood]
+	requests atomic.Int64
 }
 
 func newCollector(t *testing.T, start func(http.Handler) *httptest.Server) *collector {
 	c := &collector{}
 	c.Server = start(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		c.requests.Add(1)
 		var request collectorpb.ExportTraceServiceRequest
 		body, err := io.ReadAll(r.Body)
 		if err != nil {

@@ -62,6 +62,8 @@ func newSpan(e eventlog.Event, withContent bool) span {
 		s.toolCall(e)
 	case kindReply:
 		s.chat(bodyOf[reply](e))
+	case kindJoined:
+		s.join(e)
 	case kindFinding:
 		s.finding(e)
 	default:
