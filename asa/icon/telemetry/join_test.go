@@ -1,6 +1,7 @@
 package telemetry_test
 
 import (
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/tendril/tendril/asa"
+	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/internal/scriptlab"
 )
 
@@ -28,7 +30,8 @@ func TestACallersTraceLeadsToItsTask(t *testing.T) {
 	const good = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 	headers := []string{"", "nonsense", strings.ToUpper(good), "00-" + strings.Repeat("0", 32) + good[35:], good + "-more", good, good}
 	for i, header := range headers {
-		const body = `{"ietf-nma-a2u:input": {"intent": {"mode": "natural-language", "natural-language": {"text": "show interfaces"}}}}`
+		intent := l.Intent(func(context.Context, nma.Job) (nma.Outcome, error) { return nma.Outcome{Summary: "done"}, nil })
+		body := fmt.Sprintf(`{"ietf-nma-a2u:input": {"intent": {"mode": "natural-language", "natural-language": {"text": %q}}}}`, intent.NaturalLanguage.Text)
 		request := must(http.NewRequestWithContext(t.Context(), http.MethodPost,
 			"https://"+l.Node("r1").APIAddr()+"/restconf/operations/ietf-nma-a2u:submit-intent", strings.NewReader(body)))
 		request.Header.Set("Content-Type", "application/yang-data+json")
