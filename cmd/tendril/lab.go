@@ -41,9 +41,9 @@ func (c *cli) labCommands() []*cobra.Command {
 	}
 	lab.PersistentFlags().StringVar(&l.name, "name", "", "the lab's `name`, when several are up")
 	fromVariable(lab.PersistentFlags(), "name", "TENDRIL_LAB")
-	lab.AddCommand(l.up(), l.validate(), l.provision(), l.exec(), l.console(), l.show(), l.cut(), l.impair(), l.heal())
+	lab.AddCommand(l.up(), l.validate(), l.provision(), l.exec(), l.console(), l.orByTopology(l.show()), l.cut(), l.impair(), l.heal())
 	lab.AddCommand(l.daemonCommands()...)
-	lab.AddCommand(l.down(), &cobra.Command{
+	lab.AddCommand(l.orByTopology(l.down()), &cobra.Command{
 		Use: "hold", Short: "Own a lab's namespaces, for lab up", Hidden: true, Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error { return testnet.Hold() },
 	})
@@ -103,6 +103,22 @@ func (l *labCLI) warnOfIgnored(plan *topology.Topology) {
 	if plan.Notice != "" {
 		fmt.Fprintln(l.err, "tendril:", plan.Notice)
 	}
+}
+
+// orByTopology lets a command pick its lab by the file that it came from, as containerlab's do.
+func (l *labCLI) orByTopology(cmd *cobra.Command) *cobra.Command {
+	source := cmd.Flags().StringP("topo", "t", "", "pick the lab that this `file` names")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		if *source == "" || l.name != "" {
+			return nil
+		}
+		plan, err := topology.Load(*source)
+		if err == nil {
+			l.name = plan.Name
+		}
+		return err
+	}
+	return cmd
 }
 
 func (l *labCLI) up() *cobra.Command {
