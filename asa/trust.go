@@ -21,6 +21,7 @@ func (n *Node) wireTrust(ctx context.Context) (err error) {
 	}
 	n.trust, err = trust.Open(ctx, trust.Config{
 		Node: n.Name(), DB: n.db, Log: n.log, Shared: n.election.Store(), Policy: n.rules, Mux: n.mux, Logger: n.logger,
+		Supervisors: n.peers.Supervisors,
 	})
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"hash/fnv"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -15,6 +14,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/nma/builtin/survey"
 	"github.com/tendril/tendril/internal/wait"
+	"github.com/tendril/tendril/internal/words"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -119,7 +119,7 @@ func (s *Service) ownPart(ctx context.Context, viewer rpc.Caller) (part, error) 
 func (s *Service) describe(ctx context.Context, viewer rpc.Caller, task a2u.Task, active icon.Task) (Task, error) {
 	t := Task{
 		ID: task.ID, Title: task.Title, Tenant: task.TenantID, State: task.State,
-		Created: task.CreatedAt, Updated: task.UpdatedAt, Summary: shorten(task.Result.Summary),
+		Created: task.CreatedAt, Updated: task.UpdatedAt, Summary: words.Shorten(task.Result.Summary, maxSummary),
 	}
 	for _, step := range task.Plan[:min(len(task.Plan), maxSteps)] {
 		t.Steps = append(t.Steps, Step{step.ID, step.Status})
@@ -139,13 +139,6 @@ func (s *Service) describe(ctx context.Context, viewer rpc.Caller, task a2u.Task
 		return t, fmt.Errorf("the plan of %s: %w", task.ID, err)
 	}
 	t.Touches = review.Task.Nodes
-	t.Confirmation = Confirmation{c.ID, shorten(c.Summary), review.Risk().Max(review.Verdict.Risk), review.Verdict.Rule, c.ExpiresAt}
+	t.Confirmation = Confirmation{c.ID, words.Shorten(c.Summary, maxSummary), review.Risk().Max(review.Verdict.Risk), review.Verdict.Rule, c.ExpiresAt}
 	return t, nil
-}
-
-func shorten(text string) string {
-	if len(text) <= maxSummary {
-		return text
-	}
-	return strings.ToValidUTF8(text[:maxSummary], "") + "…"
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/words"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -176,7 +177,7 @@ func (m *Metrics) countReply(r reply) {
 type vocabulary map[string]bool
 
 func (v vocabulary) label(value string) string {
-	if value = clip(value, 64); !v[value] && len(v) == maxLabelValues {
+	if value = words.Clip(value, 64); !v[value] && len(v) == maxLabelValues {
 		return "other"
 	}
 	v[value] = true

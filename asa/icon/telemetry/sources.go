@@ -7,6 +7,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/trust"
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/internal/version"
+	"github.com/tendril/tendril/internal/words"
 )
 
 // Sources are the parts of a node whose state is read at each scrape. Any may be nil.
@@ -44,7 +45,7 @@ type scrape chan<- prometheus.Metric
 func (out scrape) put(kind prometheus.ValueType, name, help string, value float64, labels []string) {
 	set := prometheus.Labels{}
 	for i := 0; i < len(labels); i += 2 {
-		set[labels[i]] = clip(labels[i+1], maxAttribute)
+		set[labels[i]] = words.Clip(labels[i+1], maxAttribute)
 	}
 	out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, set), kind, value)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/icon/trust"
+	"github.com/tendril/tendril/internal/words"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -137,7 +138,7 @@ func (s span) finding(e eventlog.Event) {
 		s.text("gen_ai.data_source.id", "runbooks")
 	case f.Action == "think" && s.withContent:
 		// Half the limit, so that the JSON around it is not cut off.
-		thought, _ := json.Marshal(clip(f.Observation, maxAttribute/2)) // clip leaves valid UTF-8
+		thought, _ := json.Marshal(words.Clip(f.Observation, maxAttribute/2)) // Clip leaves valid UTF-8
 		s.content("gen_ai.output.messages", fmt.Sprintf(`[{"role":"assistant","parts":[{"type":"reasoning","content":%s}],"finish_reason":"stop"}]`, thought))
 		return
 	}
@@ -185,14 +186,14 @@ func (s span) evaluation(name, label, explanation string, score *float64) {
 }
 
 func (s span) operation(operation, subject string) {
-	s.Name = strings.TrimSpace(operation + " " + clip(subject, 128))
+	s.Name = strings.TrimSpace(operation + " " + words.Clip(subject, 128))
 	s.text("gen_ai.operation.name", operation)
 }
 
 func (s span) fail(errorType, message string) {
 	s.text("error.type", cmp.Or(errorType, "_OTHER"))
 	if s.Status = (&tracepb.Status{Code: tracepb.Status_STATUS_CODE_ERROR}); s.withContent {
-		s.Status.Message = clip(message, maxAttribute)
+		s.Status.Message = words.Clip(message, maxAttribute)
 	}
 }
 
@@ -225,10 +226,5 @@ func (s span) number(key string, value float64) {
 }
 
 func textValue(text string) *commonpb.AnyValue {
-	return &commonpb.AnyValue{Value: &commonpb.AnyValue_StringValue{StringValue: clip(text, maxAttribute)}}
-}
-
-// clip also makes text valid UTF-8, without which neither protobuf nor Prometheus takes it.
-func clip(text string, bytes int) string {
-	return strings.ToValidUTF8(text[:min(len(text), bytes)], "")
+	return &commonpb.AnyValue{Value: &commonpb.AnyValue_StringValue{StringValue: words.Clip(text, maxAttribute)}}
 }

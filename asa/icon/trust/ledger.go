@@ -3,7 +3,6 @@ package trust
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -12,6 +11,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/icon/policy"
+	"github.com/tendril/tendril/internal/words"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -38,6 +38,8 @@ type ledger struct {
 	agents   map[string]*record
 	changed  map[string]bool // the agents whose records are unsaved
 	findings []finding
+	// supervisors may be nil.
+	supervisors func() []string
 }
 
 // A place is how far the ledger has read, with the tasks that were under way there.
@@ -145,9 +147,10 @@ func (l *ledger) open(key string, began time.Time) {
 	l.Open[key] = &openTask{Began: began}
 }
 
-// record returns the record to change, or nil. A node does not speak for another's own agent.
+// record returns the record to change, or nil. A node does not speak for another's
+// own agent, unless it is a supervisor, which may have inherited that agent's task.
 func (l *ledger) record(node, agent string) *record {
-	if home, has := (pki.Identity{Name: agent}).Home(); has && home != node || agent == "" || len(agent) > maxName {
+	if home, has := (pki.Identity{Name: agent}).Home(); has && home != node && !l.supervises(node) || agent == "" || len(agent) > maxName {
 		return nil
 	}
 	if l.agents[agent] == nil {
@@ -160,13 +163,17 @@ func (l *ledger) record(node, agent string) *record {
 	return l.agents[agent]
 }
 
+func (l *ledger) supervises(node string) bool {
+	return l.supervisors != nil && slices.Contains(l.supervisors(), node)
+}
+
 func (l *ledger) find(kind eventlog.Kind, cause eventlog.Event, agent string, body any) {
 	l.findings = append(l.findings, finding{eventlog.Event{Kind: kind, Task: cause.Task, Root: cause.Root, Object: agent}, body})
 }
 
 func (l *ledger) evaluate(e eventlog.Event, agent string, outcome Outcome, evidence string) {
 	if r := l.record(e.Node, agent); r != nil {
-		evidence = strings.ToValidUTF8(evidence[:min(len(evidence), maxEvidenceText)], "")
+		evidence = words.Clip(evidence, maxEvidenceText)
 		l.find(KindEvaluated, e, agent, r.add(Evaluation{Task: e.Task, Node: e.Node, Time: e.Time, Outcome: outcome, Evidence: evidence}))
 	}
 }

@@ -63,6 +63,8 @@ type Config struct {
 	Policy *policy.Service
 	Mux    *rpc.Mux
 	Logger *slog.Logger
+	// Supervisors names the nodes that may finish one another's tasks. It may be nil.
+	Supervisors func() []string
 }
 
 // A Service is a supervisor's judgement of the domain's agents. It is safe for concurrent use.
@@ -79,6 +81,7 @@ type Service struct {
 func Open(ctx context.Context, c Config) (*Service, error) {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	s := &Service{config: c, dirty: make(chan struct{}, 1), news: make(chan struct{}, 1), ledger: newLedger()}
+	s.ledger.supervisors = c.Supervisors
 	if err := c.DB.Migrate("trust", schema); err != nil {
 		return nil, err
 	}
