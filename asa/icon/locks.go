@@ -129,6 +129,11 @@ func (g *Gate) lockByHand(ctx context.Context, caller rpc.Caller, in LockInput) 
 	case len(l.ID)+len(l.Reason) > maxLockID:
 		return out, rpc.Errorf(rpc.InvalidRequest, "the scope and reason of a lock hold %d bytes at most: lock a whole kind, such as \"route\"", maxLockID)
 	}
+	for _, object := range l.Scope {
+		if err := CheckObject(object); err != nil {
+			return out, rpc.Errorf(rpc.InvalidRequest, "%w", err)
+		}
+	}
 	err = g.changeLocks(ctx, func() error {
 		g.withLocks(func(t *lock.Table) {
 			if t.Lost(l.ID) != nil {
