@@ -31,6 +31,9 @@ func Write(ctx context.Context, dir *statedir.Dir, path string) error {
 	if _, err := os.Lstat(path); err == nil {
 		return taken
 	}
+	if err := dir.CheckDatabase(); err != nil {
+		return err
+	}
 	work, err := os.MkdirTemp(filepath.Dir(path), ".tendril-backup-")
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@
 //	ca.key, ledger.json         on a supervisor: the CA and what it has issued
 //	term.json                   which supervisor leads, if there have been several
 //	tendril.db                  tasks, journal and event log
+//	database-begun              empty: says that tendril.db must be there
 //	control.sock, lock          while the daemon runs
 package statedir
 
