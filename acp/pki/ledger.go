@@ -26,6 +26,8 @@ type Records struct {
 	Revocations []byte       `json:"revocations,omitempty"` // the latest list, in DER
 	// Appointed lists the nodes that were made supervisors after they joined.
 	Appointed []netip.Addr `json:"appointed,omitempty"`
+	// Edition counts the changes, where a ledger has copies and must tell which is later.
+	Edition uint64 `json:"edition,omitzero"`
 }
 
 // A Record describes one certificate that was issued.

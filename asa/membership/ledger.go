@@ -3,6 +3,7 @@ package membership
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
 
@@ -15,37 +16,37 @@ const ledgerKey = "ledger"
 
 // A sharedLedger is the [pki.Ledger] of several supervisors. Any of them may
 // change it, leading or not. Each keeps a copy in its state directory, which
-// goes into its backups and fills a store that is empty.
+// goes into its backups and fills a store that is empty or out of date.
 type sharedLedger struct {
 	store shared.Store
 	dir   *statedir.Dir
 
-	mu       sync.Mutex
-	revision int64
-	latest   []byte // nil until the store has answered
+	keeping sync.Mutex
+	latest  atomic.Pointer[[]byte] // nil until the store has answered
 }
 
 // Read answers from the copy, so that it works while the store is away.
 func (l *sharedLedger) Read() (records pki.Records, err error) {
-	l.mu.Lock()
-	latest := l.latest
-	l.mu.Unlock()
+	latest := l.latest.Load()
 	if latest == nil {
 		return l.dir.Ledger().Read()
 	}
-	err = json.Unmarshal(latest, &records)
+	err = json.Unmarshal(*latest, &records)
 	return records, err
 }
 
+// Update starts from the copy if the store is behind that, so that one that was
+// emptied or restored takes back no revocation.
 func (l *sharedLedger) Update(change func(*pki.Records) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), shared.Timeout)
 	defer cancel()
-	err := shared.Update(ctx, l.store, ledgerKey, func(r *pki.Records) (err error) {
-		if r.Nodes == 0 {
-			if *r, err = l.Read(); err != nil {
-				return err
-			}
+	err := shared.Update(ctx, l.store, ledgerKey, func(r *pki.Records) error {
+		if own, err := l.Read(); err != nil && r.Nodes == 0 {
+			return err
+		} else if err == nil && (r.Nodes == 0 || r.Edition < own.Edition) {
+			*r = own
 		}
+		r.Edition++
 		return change(r)
 	})
 	if err != nil {
@@ -57,28 +58,31 @@ func (l *sharedLedger) Update(change func(*pki.Records) error) error {
 	return nil
 }
 
-// filled returns the store's ledger, and first gives it the copy if it has none.
-func (l *sharedLedger) filled(ctx context.Context) (shared.Entry, error) {
-	if entry, err := l.store.Get(ctx, ledgerKey); err != nil || entry.Revision != 0 {
-		return entry, err
+// reconcile makes the copy and the store agree on the later of the two.
+func (l *sharedLedger) reconcile(ctx context.Context) error {
+	own, _ := l.Read() // a damaged copy is replaced
+	entry, err := l.store.Get(ctx, ledgerKey)
+	if err != nil {
+		return err
 	}
-	if err := l.Update(func(*pki.Records) error { return nil }); err != nil {
-		return shared.Entry{}, err
+	var stored pki.Records
+	if entry.Revision == 0 || json.Unmarshal(entry.Value, &stored) == nil && stored.Edition < own.Edition {
+		return l.Update(func(*pki.Records) error { return nil })
 	}
-	return l.store.Get(ctx, ledgerKey)
+	return l.keep(entry)
 }
 
-// keep makes an entry the copy, unless that is newer.
+// keep makes an entry the copy, unless that is later.
 func (l *sharedLedger) keep(entry shared.Entry) error {
 	var records pki.Records
 	if err := json.Unmarshal(entry.Value, &records); err != nil {
 		return err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if entry.Revision < l.revision {
+	l.keeping.Lock()
+	defer l.keeping.Unlock()
+	if own, err := l.Read(); err == nil && records.Edition < own.Edition {
 		return nil
 	}
-	l.revision, l.latest = entry.Revision, entry.Value
+	l.latest.Store(&entry.Value)
 	return l.dir.SaveLedgerCopy(records)
 }

@@ -108,7 +108,10 @@ func (s *Service) Run(ctx context.Context) error {
 		tasks.Go(func() error { return registrar.Serve(ctx, s.est.Net()) })
 	}
 	if s.ledger != nil {
-		tasks.Go(func() error { s.c.Election.Follow(ctx, ledgerKey, s.copyLedger); return nil })
+		tasks.Go(func() error {
+			s.c.Election.Follow(ctx, ledgerKey, func(entry shared.Entry) error { return s.copyLedger(ctx, entry) })
+			return nil
+		})
 	}
 	if err := tasks.Wait(); !errors.Is(err, net.ErrClosed) {
 		return err
@@ -167,17 +170,18 @@ func (s *Service) readLedger() error {
 	return s.adopt(records.Revocations)
 }
 
-func (s *Service) copyLedger(entry shared.Entry) error {
-	return errors.Join(s.ledger.keep(entry), s.readLedger())
+func (s *Service) copyLedger(ctx context.Context, entry shared.Entry) error {
+	ctx, cancel := context.WithTimeout(ctx, shared.Timeout)
+	defer cancel()
+	return errors.Join(s.ledger.keep(entry), s.readLedger(), s.ledger.reconcile(ctx))
 }
 
 // takeOver has a new leader know every revocation before it serves.
 func (s *Service) takeOver(ctx context.Context, _ *shared.Term) error {
-	entry, err := s.ledger.filled(ctx)
-	if err != nil {
+	if err := s.ledger.reconcile(ctx); err != nil {
 		return err
 	}
-	return s.copyLedger(entry)
+	return s.readLedger()
 }
 
 func (s *Service) roster() ([]pki.Member, error) {

@@ -118,6 +118,7 @@ func (l ledger) Update(change func(*pki.Records) error) (err error) {
 	if err := change(&stored.Records); err != nil {
 		return err
 	}
+	stored.Edition++
 	return l.write(stored)
 }
 
