@@ -76,6 +76,9 @@ func (n *Node) wireAudit(context.Context) error {
 	}
 	n.declare(audit.Module())
 	n.run("audit", service.Run)
+	if n.election.Contested() {
+		n.run("bequest", service.Bequeath(n.election))
+	}
 	return nil
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/shared/etcd"
 	"github.com/tendril/tendril/internal/statedir"
+	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 // EtcdConfig names the etcd that several supervisors share. A supervisor with
@@ -37,6 +38,7 @@ const etcdHistory = 10 * time.Minute
 type clusterPart struct {
 	election *shared.Election // nil on a node that never leads
 	unfit    error            // why, if it is a supervisor
+	herald   *cluster.Herald
 }
 
 func (n *Node) wireCluster(context.Context) (err error) {
@@ -89,7 +91,20 @@ func (n *Node) standForElection(config *tls.Config) error {
 	n.run("etcd", func(ctx context.Context) error { store.Compact(ctx, etcdHistory); return nil })
 	n.election = shared.NewElection(store, n.Name(), n.ofUse, n.logger)
 	n.checkpoints = cluster.Checkpoints{Store: store}
-	return nil
+	n.mux.BeforeAnswer = func(ctx context.Context, caller rpc.Caller) {
+		if caller.Kind != pki.Node && caller.Kind != pki.Agent { // their calls are steps of some request, and many
+			n.election.Settle(ctx)
+		}
+	}
+	authority, err := n.dir.Authority()
+	if err != nil {
+		return err
+	}
+	key, err := x509.MarshalPKCS8PrivateKey(authority.Key())
+	if err != nil {
+		return err
+	}
+	return n.election.SealWith(key)
 }
 
 // ofUse returns an error if the nodes could not follow this supervisor, though etcd might elect it.
@@ -105,9 +120,9 @@ func (n *Node) ofUse() error {
 
 // wireHerald needs the node's peers.
 func (n *Node) wireHerald() {
-	herald := cluster.New(cluster.Config{Dir: n.dir, Engine: n.grasp, Peers: n.peers, Mux: n.mux, Logger: n.logger, Election: n.election, Unfit: n.unfit})
+	n.herald = cluster.New(cluster.Config{Dir: n.dir, Engine: n.grasp, Peers: n.peers, Mux: n.mux, Logger: n.logger, Election: n.election, Unfit: n.unfit})
 	n.declare(cluster.Module())
-	n.run("herald", herald.Run)
+	n.run("herald", n.herald.Run)
 }
 
 // check returns the TLS settings, which are nil for endpoints without TLS.

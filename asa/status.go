@@ -77,6 +77,7 @@ func (n *Node) wireStatus() {
 // checks is what `tendril doctor` and /healthz say.
 func (n *Node) checks(ctx context.Context) []acp.Check {
 	checks := append(n.acp.Diagnose(), n.checkSupervisor(ctx), n.checkStore(ctx))
+	checks = append(checks, n.herald.Checks()...)
 	if n.exporter != nil {
 		checks = append(checks, n.exporter.Status().Check())
 	}

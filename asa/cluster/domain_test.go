@@ -2,10 +2,12 @@ package cluster_test
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"log/slog"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -68,8 +70,10 @@ type domain struct {
 }
 
 // newDomain has one supervisor, r1, and no use for etcd yet.
-func newDomain(t *testing.T) *domain {
-	d := &domain{T: t, plan: must(topology.Parse("mesh.clab.yml", []byte(mesh))), links: map[string]*etcdtest.Link{}, clients: map[string]*rpc.Client{}}
+func newDomain(t *testing.T) *domain { return newDomainOf(t, mesh) }
+
+func newDomainOf(t *testing.T, lab string) *domain {
+	d := &domain{T: t, plan: must(topology.Parse("mesh.clab.yml", []byte(lab))), links: map[string]*etcdtest.Link{}, clients: map[string]*rpc.Client{}}
 	d.etcd = must(etcdtest.Start(t.Context(), need.Program(t, "etcd"), t.TempDir()))
 	t.Cleanup(d.etcd.Close)
 	d.Memory = must(testnet.UpInMemory(t.Context(), d.plan, testnet.MemoryOptions{Configure: d.configure}))
@@ -184,6 +188,9 @@ func (routeAdder) Skills() []a2u.Skill { return nil }
 func (routeAdder) Think(_ context.Context, job nma.Job) (nma.Outcome, error) {
 	plan := &icon.Plan{Risk: icon.Low}
 	for n := range strings.FieldsSeq(job.Intent.NaturalLanguage.Text) {
+		if _, err := strconv.Atoi(n); err != nil {
+			continue
+		}
 		route := linux.Route{Destination: netip.MustParsePrefix("192.0.2." + n + "/32"), Link: linux.Loopback}
 		plan.Steps = append(plan.Steps, icon.Step{ID: "add-" + n, Node: router, Action: linux.AddRoute(route)})
 	}
@@ -191,7 +198,7 @@ func (routeAdder) Think(_ context.Context, job nma.Job) (nma.Outcome, error) {
 }
 
 func submission(routes string) a2u.SubmitInput {
-	return a2u.SubmitInput{Metadata: a2u.Metadata{RequestID: routes}, Intent: a2u.Words(routes), WaitSeconds: 5}
+	return a2u.SubmitInput{Metadata: a2u.Metadata{RequestID: fmt.Sprintf("%x", sha256.Sum256([]byte(routes)))}, Intent: a2u.Words(routes), WaitSeconds: 5}
 }
 
 // propose returns a task of the leader's that waits for approval.

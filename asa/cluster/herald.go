@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
@@ -63,11 +64,13 @@ type Config struct {
 type Herald struct {
 	c      Config
 	saving sync.Mutex
+	heard  atomic.Pointer[time.Time] // when the leader last flooded, or the node started
 }
 
 // New recalls the latest term and registers the node's operations. Call [Herald.Run] next.
 func New(c Config) *Herald {
 	h := &Herald{c: c}
+	h.heard.Store(new(time.Now()))
 	var last rpc.Term
 	if err := c.Dir.ReadJSON(termFile, &last); err != nil {
 		c.Logger.Warn("the leading supervisor will be learnt again", "error", err)
@@ -85,6 +88,7 @@ func (h *Herald) follow(t rpc.Term) {
 	if !h.c.Peers.Follow(t) {
 		return
 	}
+	h.heard.Store(new(time.Now()))
 	h.c.Logger.Info("following a supervisor", "name", t.Supervisor, "term", t.Number)
 	if err := h.c.Dir.WriteJSON(termFile, t); err != nil {
 		h.c.Logger.Error("cannot save the term", "error", err)
@@ -129,12 +133,20 @@ func (h *Herald) Run(ctx context.Context) error {
 		asking sync.Map
 	)
 	defer asks.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if h.c.Election.Contested() {
+		asks.Go(func() { h.standUp(ctx) })
+	}
 	for flood, err := range h.c.Engine.Watch(ctx, objectiveLeader) {
 		var heard hint
 		if err != nil || flood.Value.Decode(&heard) != nil {
 			continue
 		}
 		known, term := h.c.Peers.Supervisors(), h.c.Peers.Term().Number
+		if heard.Term == term {
+			h.heard.Store(new(time.Now()))
+		}
 		stranger := func(name string) bool { return !slices.Contains(known, name) }
 		if heard.Term < term || heard.Term == term && !slices.ContainsFunc(heard.Supervisors, stranger) {
 			continue

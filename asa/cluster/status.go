@@ -3,8 +3,11 @@ package cluster
 import (
 	"context"
 	_ "embed" // the YANG module
+	"errors"
 
 	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/acp"
+	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -31,6 +34,8 @@ type Status struct {
 	Supervisors []string `json:"supervisor,omitempty"`
 	// Leading is set if this node leads now.
 	Leading bool `json:"leading"`
+	// Silent is set if this node has not heard from Leader for some seconds: nobody leads, or the node is cut off.
+	Silent bool `json:"silent,omitzero"`
 	// Trouble is why this node, a supervisor, could not lead.
 	Trouble string `json:"trouble,omitzero"`
 }
@@ -39,13 +44,31 @@ func (h *Herald) status(_ context.Context, caller rpc.Caller, _ struct{}) (Statu
 	if err := caller.RequireRead(); err != nil {
 		return Status{}, err
 	}
-	term, trouble := h.c.Peers.Term(), h.c.Unfit
-	s := Status{Leader: term.Supervisor, Term: term.Number, Supervisors: h.c.Peers.Supervisors(), Leading: h.c.Election.Term() != nil}
-	if h.c.Election != nil {
-		trouble = h.c.Election.Trouble()
-	}
-	if trouble != nil {
+	term := h.c.Peers.Term()
+	s := Status{Leader: term.Supervisor, Term: term.Number, Supervisors: h.c.Peers.Supervisors(), Leading: h.c.Election.Term() != nil, Silent: h.silent()}
+	if trouble := h.trouble(); trouble != nil {
 		s.Trouble = trouble.Error()
 	}
 	return s, nil
+}
+
+func (h *Herald) trouble() error {
+	switch {
+	case h.c.Election != nil:
+		return h.c.Election.Trouble()
+	case h.c.Unfit == nil && h.c.Peers.Keyring().Node().Has(pki.Supervisor):
+		return errors.New("it has not been restarted since it was added: set etcd.endpoints in its config file, and restart it")
+	}
+	return h.c.Unfit
+}
+
+// Checks returns what is wrong with the election, as this node sees it, for a diagnosis.
+func (h *Herald) Checks() (faults []acp.Check) {
+	if trouble := h.trouble(); trouble != nil {
+		faults = append(faults, acp.Check{Subject: "election", Verdict: acp.Fail, Detail: "this supervisor cannot lead: " + trouble.Error(), Advice: "mend that before the leader is lost"})
+	}
+	if h.silent() {
+		faults = append(faults, acp.Check{Subject: "leader", Verdict: acp.Fail, Detail: "this node hears from no leader", Advice: "run `tendril supervisor list` on each supervisor"})
+	}
+	return faults
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -157,13 +158,16 @@ func (g *Gate) inheritOrders(ctx context.Context, term *shared.Term) error {
 }
 
 // shareOrders keeps the orders that bind the domain or a shared task in the
-// store. It follows behind them, since a stop waits for no store.
+// store. It follows behind them: a stop takes effect first, and only its answer waits.
 func (g *Gate) shareOrders(term *shared.Term) {
-	for stored := []*order(nil); ; {
+	var stored []*order
+	term.Mirror(func() <-chan struct{} {
 		changed := g.orders.changes()
-		tasks := slices.DeleteFunc(g.activities(), func(a Activity) bool { return !a.Task.Shared })
-		live := g.orders.list(func(o *order) bool {
-			return o.target().wide() || slices.ContainsFunc(tasks, func(a Activity) bool { return o.concerns(a.Task) })
+		tasks := sync.OnceValue(func() []Activity {
+			return slices.DeleteFunc(g.activities(), func(a Activity) bool { return !a.Task.Shared })
+		})
+		live := slices.DeleteFunc(g.orders.list(func(*order) bool { return true }), func(o *order) bool {
+			return !o.target().wide() && !slices.ContainsFunc(tasks(), func(a Activity) bool { return o.concerns(a.Task) })
 		})
 		if !slices.Equal(live, stored) {
 			signed := make([]signedOrder, len(live))
@@ -175,10 +179,6 @@ func (g *Gate) shareOrders(term *shared.Term) {
 			}
 			stored = live
 		}
-		select {
-		case <-changed:
-		case <-term.Context().Done():
-			return
-		}
-	}
+		return changed
+	})
 }

@@ -24,6 +24,8 @@ const (
 	tasksPrefix = "tasks/"
 	openPrefix  = tasksPrefix + "open/"
 	endedPrefix = tasksPrefix + "ended/"
+	// Under secretsPrefix are the secrets that each open task refers to, sealed.
+	secretsPrefix = "secrets/"
 )
 
 // A sharedRequest is a [request] that travels in its task's record.
@@ -64,6 +66,11 @@ func (t *task) share(c *change) error {
 	writes := []shared.Write{{Key: openPrefix + t.id, Value: encoded}}
 	if c.Task.State.Final() {
 		writes = append(deletions("", icon.SharedKeys(t.id)), shared.Write{Key: openPrefix + t.id}, shared.Write{Key: endedPrefix + t.id, Value: encoded})
+		writes = append(writes, shared.Write{Key: secretsPrefix + t.id})
+	} else if secrets, err := t.engine.cfg.Vault.Export(t.engine.ctx, string(encoded)); err != nil {
+		return err
+	} else if secrets != nil {
+		writes = append(writes, t.engine.cfg.Election.Seal(secretsPrefix+t.id, secrets))
 	}
 	if err = t.term.Write(writes...); errors.Is(err, shared.ErrDeposed) {
 		return t.engine.handedOver(t.id)
@@ -110,7 +117,7 @@ func (e *Engine) succession() shared.Duty {
 					open = append(open, r)
 				}
 			}
-			return errors.Join(e.keepCopies(ctx, open...), e.closeStale(ctx, term, open))
+			return errors.Join(e.inheritSecrets(ctx, term), e.keepCopies(ctx, open...), e.closeStale(ctx, term, open))
 		},
 		Serve: func(term *shared.Term) {
 			e.mu.Lock()
@@ -126,6 +133,21 @@ func (e *Engine) succession() shared.Duty {
 			open = nil
 		},
 	}
+}
+
+// inheritSecrets fails only if the store does. A task whose secrets are lost fails by itself.
+func (e *Engine) inheritSecrets(ctx context.Context, term *shared.Term) error {
+	entries, err := term.Store.List(ctx, secretsPrefix)
+	for _, entry := range entries {
+		secrets, err := e.cfg.Election.Unseal(entry)
+		if err == nil {
+			err = e.cfg.Vault.Import(ctx, secrets)
+		}
+		if err != nil {
+			e.cfg.Logger.Error("cannot take over a task's secrets", "key", entry.Key, "error", err)
+		}
+	}
+	return err
 }
 
 // closeStale ends the copies of tasks that are not among the open ones. The store

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -23,8 +24,9 @@ func (c *cli) supervisorListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "list",
 		Short: "Show the supervisors, and which one this node follows",
-		Long: `Show the supervisors that this node knows, and which one it follows. On a
-supervisor that could not lead, it says why and exits 1.`,
+		Long: `Show the supervisors that this node knows, and which one it follows. It exits 1,
+with the reason, on a supervisor that could not lead and on a node that hears
+from no leader.`,
 		Example: "  tendril supervisor list\n  tendril --node r2 supervisor list",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -39,6 +41,9 @@ supervisor that could not lead, it says why and exits 1.`,
 			if err == nil && status.Trouble != "" {
 				err = fmt.Errorf("this supervisor cannot lead: %s", status.Trouble)
 			}
+			if err == nil && status.Silent {
+				err = errors.New("this node hears from no leader: run `tendril supervisor list` on each supervisor")
+			}
 			return err
 		},
 	}
@@ -52,6 +57,8 @@ func (c *cli) printSupervisors(s cluster.Status) error {
 		role := "stands by"
 		if name == s.Leader && s.Term == 0 {
 			role = "leads"
+		} else if name == s.Leader && s.Silent {
+			role = fmt.Sprintf("led last, in term %d", s.Term)
 		} else if name == s.Leader {
 			role = fmt.Sprintf("leads, in term %d", s.Term)
 		}

@@ -2,6 +2,7 @@ package shared
 
 import (
 	"context"
+	"crypto/cipher"
 	"crypto/rand"
 	"errors"
 	"log/slog"
@@ -51,6 +52,9 @@ type Election struct {
 	alone   *Term
 	term    atomic.Pointer[Term]
 	trouble atomic.Pointer[error]
+	leader  atomic.Pointer[claim] // as the last poll found it
+	ousted  atomic.Uint64         // the term that this supervisor does not wait for
+	cipher  cipher.AEAD
 }
 
 // A claim is the value of leaderKey. One with no name is a resignation.
@@ -108,6 +112,18 @@ func (e *Election) Trouble() error {
 	}
 	return nil
 }
+
+// Leader returns who held the lead when this supervisor, standing by, last looked.
+// The name is empty if nobody did or the store did not answer.
+func (e *Election) Leader() (name string, term uint64) {
+	if c := e.leader.Load(); c != nil {
+		return c.Name, c.Term
+	}
+	return "", 0
+}
+
+// Oust has this supervisor claim the lead from a term, though that is alive.
+func (e *Election) Oust(term uint64) { e.ousted.Store(term) }
 
 func (e *Election) note(err error) {
 	if was := e.trouble.Swap(&err); err != nil && (was == nil || *was == nil) {
@@ -214,6 +230,8 @@ func (e *Election) campaign(ctx context.Context) *Term {
 // poll looks at the leader once, and claims its place if it has gone. A claim
 // counts when a later poll finds it, so one whose answer was lost counts too.
 func (e *Election) poll(life context.Context, b *ballot) (*Term, error) {
+	var leader claim
+	defer e.leader.Store(&leader)
 	if err := e.fit(); err != nil {
 		return nil, err
 	}
@@ -224,7 +242,6 @@ func (e *Election) poll(life context.Context, b *ballot) (*Term, error) {
 	if b.blind = err != nil; b.blind {
 		return nil, err
 	}
-	var leader claim
 	seen := Revisions{leaderKey: 0, pulseKey: 0}
 	for _, entry := range entries {
 		if seen[entry.Key] = entry.Revision; entry.Key == leaderKey {
@@ -252,7 +269,9 @@ func (e *Election) poll(life context.Context, b *ballot) (*Term, error) {
 	} else {
 		e.note(nil)
 	}
-	if leader.Name != "" && !mine && time.Since(b.since) < patience {
+	if leader.Term == e.ousted.Load() {
+		delete(seen, pulseKey)
+	} else if leader.Name != "" && !mine && time.Since(b.since) < patience {
 		return nil, nil
 	}
 	next := e.self

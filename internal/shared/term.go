@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -28,6 +29,9 @@ type Term struct {
 	ctx   context.Context
 	end   context.CancelCauseFunc
 	fence Revisions // nil for a supervisor that is alone
+
+	mu      sync.Mutex
+	mirrors []chan chan struct{}
 }
 
 // NextTerm numbers a term by the clock, so that a store that was lost or

@@ -2,7 +2,6 @@ package vault
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -38,14 +37,9 @@ func (v *Vault) Share(ctx context.Context, node, text string) error {
 	if v.peers == nil || node == v.peers.Self() {
 		return nil
 	}
-	known := secrets{}
-	for _, reference := range references().FindAllString(text, -1) {
-		if err := v.lookUp(ctx, reference, known); err != nil && !errors.Is(err, errUnknown) {
-			return err
-		}
-	}
-	if len(known) == 0 {
-		return nil
+	known, err := v.keptOf(ctx, text)
+	if err != nil || len(known) == 0 {
+		return err
 	}
 	if _, err := opDeposit.Call(ctx, v.peers.Client(node), known); err != nil {
 		return fmt.Errorf("give %s the secrets that it needs: %w", node, err)
