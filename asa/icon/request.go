@@ -76,7 +76,7 @@ func (g *Gate) verifyProofs(r Review, p proofs) (consent, error) {
 		switch {
 		case errors.Is(err, pki.ErrRevoked) && !c.byPerson():
 			return c, refuse(CodeDenied, "whoever asked for the task no longer may: %v", err)
-		case err == nil && caller.Name == t.Requester.Name && caller.Kind == t.Requester.Kind && (g.holder(caller.Target, t, p.handovers) == t.Origin || len(t.Ancestors) > 0):
+		case err == nil && caller.Name == t.Requester.Name && caller.Kind == t.Requester.Kind && g.holder(caller.Target, t, p.handovers) == t.Origin:
 			c.requester, c.request = caller.Identity, fmt.Sprintf("%s %x", caller.Name, p.nonce)
 		}
 	}

@@ -1,6 +1,7 @@
 package icon_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/tendril/tendril/a2u"
@@ -30,6 +31,40 @@ func TestRankComesFromTheRequestersOwnSignature(t *testing.T) {
 		l.check(overrule(own))
 		l.wantError(l.startWith(l.review(l.task("r2", alice), plan(add("r3", 2))), own).wait(), icon.CodeDenied, "for another task")
 		l.wantWrites("r3+1", "r3+1")
+	})
+}
+
+// ICON CTL-12. Only Alice's tasks may write, and she has asked r1.
+func TestARequestGoesOnlyWhereItIsHandedOver(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.rule(func(q icon.Question) icon.Verdict {
+			return icon.Verdict{Deny: q.Task.Requester.Name != alice.Name, Rule: "only-alice"}
+		})
+		root, other := l.task("r1", alice), l.task("r1", bob)
+		request := l.request(root)
+		hand := func(from string, t icon.Task, to string) rpc.Envelope {
+			return must(icon.HandOver(peers{l.on(from)}, t, to))
+		}
+		below := func(parent icon.Task, node string) icon.Task {
+			t := l.task(node, alice)
+			t.Ancestors = append(slices.Clone(parent.Ancestors), parent.ID)
+			return t
+		}
+		run := func(t icon.Task, handovers ...rpc.Envelope) error {
+			return l.startWith(l.review(t, plan(add("r3", 1))), request, handovers...).wait()
+		}
+		for _, err := range []error{
+			run(below(root, "r2")),
+			run(below(root, "r2"), hand("r2", root, "r2")),
+			run(below(root, "r2"), hand("r1", root, "r4")),
+			run(below(other, "r2"), hand("r1", other, "r2")),
+		} {
+			l.wantError(err, icon.CodeDenied, "only-alice", "only the word of r2")
+		}
+		l.wantWrites()
+		child := below(root, "r4")
+		l.check(run(below(child, "r2"), hand("r1", root, "r4"), hand("r4", child, "r2")))
+		l.wantWrites("r3+1")
 	})
 }
 
