@@ -1,0 +1,156 @@
+package cluster_test
+
+import (
+	"context"
+	"crypto/tls"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"crypto/x509"
+	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/icon/audit"
+	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/asa/icon/policy"
+	"github.com/tendril/tendril/asa/icon/trust"
+	"github.com/tendril/tendril/asa/membership"
+	"github.com/tendril/tendril/internal/shared"
+	"github.com/tendril/tendril/internal/shared/etcd"
+	"github.com/tendril/tendril/internal/statedir"
+	"github.com/tendril/tendril/rendezvous/rpc"
+)
+
+// store returns the keys of the domain in etcd, with their prefix.
+func (d *domain) store() shared.Store {
+	config := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(d.etcd.Cert, d.etcd.Key))}}
+	config.RootCAs.AppendCertsFromPEM(must(os.ReadFile(d.etcd.CA)))
+	link := must(d.etcd.NewLink(0))
+	d.Cleanup(link.Close)
+	s := must(etcd.Open(link.Endpoints, config, "/tendril/"))
+	d.Cleanup(func() { s.Close() })
+	return s
+}
+
+func (d *domain) stored(part string) []shared.Entry {
+	return slices.DeleteFunc(must(d.store().List(d.Context(), "")), func(e shared.Entry) bool { return !strings.Contains(e.Key, part) })
+}
+
+func (d *domain) issue(name string, role pki.Role) pki.Credential {
+	in := membership.IssueInput{Identity: pki.Identity{Name: name, Kind: pki.Person, Roles: []pki.Role{role}}}
+	files := must(membership.Issue(d.Context(), d.clients["r1"], in, d.TempDir()))
+	return must(pki.ReadCredential(files.CertificateFile, files.KeyFile))
+}
+
+// ICON CTL-15 (f). The leader's wires are cut before its last answers, so that nothing can follow them.
+func TestWhatTheLeaderAcknowledgedOutlivesIt(t *testing.T) {
+	t.Parallel()
+	const secret = "s3cr3t-of-the-test"
+	d := newDomain(t)
+	validator := d.issue("vera", pki.Validate)
+	d.grow()
+	earlier := d.propose("1")
+	d.approve(earlier)
+	d.wantState(d.leader(), earlier, a2u.Completed)
+	d.atLeader("apply policy", func(ctx context.Context, c *rpc.Client) error {
+		_, err := policy.OpApply.Call(ctx, c, policy.ApplyInput{Document: "rules: [{name: checked, need: {duties: [validate]}}]\n"})
+		return err
+	})
+	task := d.propose("2 with password=" + secret)
+	if len(d.stored("/secrets/"+task.ID)) != 1 || slices.ContainsFunc(d.stored(""), func(e shared.Entry) bool { return strings.Contains(string(e.Value), secret) }) {
+		t.Error("etcd must hold the task's secret, and only sealed")
+	}
+
+	var old string
+	var size uint64
+	d.retry("a sign-off that only etcd can pass on", func(ctx context.Context) error {
+		d.part()
+		old = d.leader()
+		digest := must(a2u.NewClient(d.clients[old]).Confirmation(ctx, task.ConfirmationID)).PlanDigest
+		vera := d.Node(old).Client(validator)
+		defer vera.Close()
+		d.part(old)
+		_, err := icon.OpSignOff.Call(ctx, vera, icon.SignOff{Duty: icon.Validation, PlanDigest: digest})
+		d.links[old].Cut(err == nil)
+		return err
+	})
+	for e := range d.Node(old).Log().History(old).Read(t.Context(), eventlog.Filter{}) {
+		if e.Kind == icon.KindSignedOff {
+			size = e.Seq
+		}
+	}
+	d.crash(old)
+	next := d.leader(old)
+	if held := d.Node(next).Log().Heads()[old]; size == 0 || held < size {
+		t.Errorf("%s holds %d events of %s, and the sign-off was event %d", next, held, old, size)
+	}
+
+	d.approve(task) // which needs the sign-off, and the request that holds the secret
+	d.wantState(next, task, a2u.Completed)
+	d.wantWrites("+1 +2")
+	if left := d.stored("/secrets/"); len(left) > 0 {
+		t.Errorf("%s outlives its task", left[0].Key)
+	}
+	d.await("the new leader counts both plans", func() bool {
+		var succeeded uint32
+		for _, agent := range must(trust.OpShow.Call(t.Context(), d.clients[next], trust.ShowInput{})).Agents {
+			succeeded += agent.Succeeded
+		}
+		return succeeded == 2
+	})
+	for _, log := range must(audit.OpVerify.Call(t.Context(), d.clients[next], audit.Selection{})).Logs {
+		if len(log.Problems) > 0 {
+			t.Errorf("the audit: %+v", log)
+		}
+	}
+}
+
+func TestTheLeadPassesToTheSideWithMostNodes(t *testing.T) {
+	t.Parallel()
+	d := newDomainOf(t, strings.Replace(mesh, "r4: {}", "r4: {}, r5: {}", 1)+`    - endpoints: ["r5:eth1", "r1:eth5"]
+    - endpoints: ["r5:eth2", "r2:eth5"]
+    - endpoints: ["r5:eth3", "r3:eth5"]
+`).grow()
+	task, old := d.propose("1"), d.leader()
+	d.part(old, "r5") // it still has etcd and a neighbour
+	next := d.leader(old)
+	d.approve(task)
+	d.wantState(next, task, a2u.Completed)
+	d.await("the smaller side says that it has no leader", func() bool { return d.status("r5").Silent && d.status(old).Silent })
+	d.part()
+	d.await("it hears one again", func() bool { return !d.status("r5").Silent })
+}
+
+func TestAnOldCopyOfEtcdTakesBackNoRevocation(t *testing.T) {
+	t.Parallel()
+	d := newDomain(t)
+	alice := d.issue("alice", pki.ReadOnly)
+	d.links["r1"] = must(d.etcd.NewLink(delay))
+	t.Cleanup(d.links["r1"].Close)
+	d.restart("r1")
+	d.atLeader("add r2", func(ctx context.Context, c *rpc.Client) error {
+		_, err := membership.OpAddSupervisor.Call(ctx, c, membership.AddSupervisorInput{Node: "r2"})
+		return err
+	})
+	if s := d.status("r2"); !strings.Contains(s.Trouble, "restart") {
+		t.Errorf("a supervisor that was added and not restarted: %+v", s)
+	}
+	before := d.stored("/ledger")[0]
+	d.atLeader("revoke alice", func(ctx context.Context, c *rpc.Client) error {
+		_, err := membership.OpRevoke.Call(ctx, c, membership.RevokeInput{Name: "alice"})
+		return err
+	})
+	must(0, d.Kill(t.Context(), "r1"))
+	must(0, d.store().Commit(t.Context(), nil, shared.Write{Key: before.Key, Value: before.Value}))
+	d.restart("r1")
+	d.await("r1 leads", func() bool { return d.status("r1").Leading })
+	records := must(must(statedir.Open(d.StateDir("r1"))).Ledger().Read())
+	if !slices.ContainsFunc(records.Issued, func(r pki.Record) bool { return r.Serial == pki.Serial(alice.Certificate) && !r.Revoked.IsZero() }) {
+		t.Error("alice is no longer revoked")
+	}
+	if string(d.stored("/ledger")[0].Value) == string(before.Value) {
+		t.Error("etcd still has the old ledger")
+	}
+}
