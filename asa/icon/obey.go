@@ -28,6 +28,7 @@ func (g *Gate) deliver(ctx context.Context, _ string, s signedOrder) (delivery, 
 	if err != nil {
 		return delivery{}, g.refused(Task{}, "", err)
 	}
+	defer g.config.Election.Settle(ctx)
 	return g.obey(ctx, o)
 }
 
