@@ -99,7 +99,7 @@ func (n *Node) wireState(context.Context) (err error) {
 	if n.keyring, err = n.dir.Keyring(); err != nil {
 		return err
 	}
-	if n.db, err = store.Open(n.dir.Database()); err != nil {
+	if n.db, err = n.dir.OpenDatabase(); err != nil {
 		return err
 	}
 	n.onClose(n.db.Close)
