@@ -56,7 +56,7 @@ func (n *Node) wireCluster(context.Context) (err error) {
 	// A supervisor that must not lead still runs as a node, so that stop and undo work there.
 	if n.unfit = n.fitness(several); n.unfit != nil {
 		n.logger.Error("this supervisor cannot lead", "error", n.unfit)
-		return nil
+		return nil //nolint:nilerr // see above
 	}
 	if several {
 		err = n.standForElection(config)

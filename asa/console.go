@@ -7,8 +7,6 @@ import (
 	"github.com/tendril/tendril/asa/overview"
 )
 
-type consolePart struct{}
-
 func (n *Node) wireConsole(context.Context) error {
 	var agents []string
 	for _, program := range n.cfg.Outside.Agents {

@@ -47,7 +47,6 @@ type Node struct {
 	auditPart
 	trustPart
 	telemetryPart
-	consolePart
 	apiPart
 
 	loops   []func(context.Context) error

@@ -81,11 +81,12 @@ func (r *Relay) Run(ctx context.Context) error {
 	context.AfterFunc(life, func() { r.Close() })
 	for {
 		browser, err := r.listener.Accept()
-		if err == nil {
+		switch {
+		case err == nil:
 			carrying.Go(func() { r.carry(life, browser) })
-		} else if ctx.Err() == nil {
+		case ctx.Err() == nil:
 			return err
-		} else {
+		default:
 			return nil
 		}
 	}

@@ -66,9 +66,9 @@ type Verdict struct {
 	Rule   string `json:"rule,omitzero"`
 	Reason string `json:"reason,omitzero"`
 	Risk   Risk   `json:"risk,omitzero"`
-	Blast  Blast  `json:"blast-radius,omitzero,omitempty"`
+	Blast  Blast  `json:"blast-radius,omitzero,omitempty"` //nolint:modernize // JSON v2 omits an empty object
 	// Need is the approval that must come first.
-	Need Need `json:"need,omitzero,omitempty"`
+	Need Need `json:"need,omitzero,omitempty"` //nolint:modernize // JSON v2 omits an empty object
 	// Limits hold the work back. Those given at BeforePlan are counted across
 	// the domain, and those given at BeforeWrite by the node that is changed.
 	Limits []budget.Limit `json:"limit,omitempty"`

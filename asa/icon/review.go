@@ -39,7 +39,7 @@ type Review struct {
 type ReviewedStep struct {
 	Step
 	Changes []Change `json:"change,omitempty"`
-	Impact  Impact   `json:"impact,omitzero,omitempty"`
+	Impact  Impact   `json:"impact,omitzero,omitempty"` //nolint:modernize // JSON v2 omits an empty object
 	// CutsOff is set if the step, with those before it, parts some node from
 	// the rest of the control plane.
 	CutsOff bool `json:"cuts-off,omitzero"`

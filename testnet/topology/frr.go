@@ -80,12 +80,12 @@ func (n Node) assignments() (all []assignment) {
 func (t *Topology) writeBGP(config *strings.Builder, node int) {
 	fmt.Fprintf(config, "router bgp %d\n bgp router-id %s\n no bgp default ipv4-unicast\n coalesce-time 50\n", firstAS+node+1, ipv4(loopback(node)))
 	for _, own := range t.Nodes[node].assignments() {
-		lines := fmt.Sprintf("  network %s\n", own.Masked())
+		lines := fmt.Appendf(nil, "  network %s\n", own.Masked())
 		for i, other := range t.Nodes {
 			for _, far := range other.assignments() {
 				if i != node && own.Contains(far.Addr()) {
 					fmt.Fprintf(config, " neighbor %s remote-as %d\n", far.Addr(), firstAS+i+1)
-					lines += fmt.Sprintf("  neighbor %s activate\n", far.Addr())
+					lines = fmt.Appendf(lines, "  neighbor %s activate\n", far.Addr())
 				}
 			}
 		}

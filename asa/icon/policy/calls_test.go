@@ -19,7 +19,7 @@ func TestARuleCannotNameACallThatNeverComes(t *testing.T) {
 		"tools: [netconf], ops: [add-route]":  `unknown operation "add-route"`,
 		"tools: [linx]":                       `did you mean "linux"?`,
 		"protocols: [netlnk]":                 `did you mean "netlink"?`,
-		"datastores: [runing]":                `did you mean "running"?`,
+		"datastores: [candiddate]":            `did you mean "candidate"?`,
 		"tools: [optics], ops: [tun]":         `did you mean "tune"?`,
 		"tools: [optics], ops: [tune]":        "<nil>",
 		"tools: [linux], ops: [delete-route]": "<nil>",
