@@ -8,12 +8,8 @@ import (
 )
 
 func (n *Node) wireConsole(context.Context) error {
-	var agents []string
-	for _, program := range n.cfg.Outside.Agents {
-		agents = append(agents, program.Name)
-	}
 	domain := overview.Serve(overview.Config{
-		Mux: n.mux, Peers: n.peers, Log: n.log, Gate: n.gate, Tasks: n.tasks, Adjacent: n.domain.Adjacent, Agents: agents,
+		Mux: n.mux, Peers: n.peers, Log: n.log, Gate: n.gate, Tasks: n.tasks, Adjacent: n.domain.Adjacent, Agents: n.cfg.Outside.names(),
 	})
 	n.declare(overview.Module())
 	n.onClose(domain.Close)

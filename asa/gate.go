@@ -31,7 +31,7 @@ func (n *Node) wireGate(ctx context.Context) (err error) {
 		return err
 	}
 	n.gate, err = icon.NewGate(ctx, icon.Config{
-		DB: n.db, Log: n.log, Peers: n.peers, Mux: n.mux, Tools: n.tools, Logger: n.logger, Election: n.election,
+		DB: n.db, Log: n.log, Peers: n.peers, Mux: n.mux, Tools: n.tools, Agents: n.cfg.Outside.names(), Logger: n.logger, Election: n.election,
 		Policy: cmp.Or[icon.Policy](n.cfg.Gate.Policy, rules), Links: n.controlLinks, Routes: controlRoutes{n.peers, n.acp},
 		CatchUp: func(ctx context.Context, supervisor *rpc.Client) error {
 			return errors.Join(membership.FetchRevocations(ctx, n.peers), rules.CatchUp(ctx, supervisor))

@@ -18,6 +18,16 @@ type OutsideConfig struct {
 	Model model.Config `yaml:"model"`
 }
 
+func (c OutsideConfig) names() (names []string) {
+	for _, program := range c.Agents {
+		names = append(names, program.Name)
+	}
+	if c.Model != (model.Config{}) {
+		names = append(names, model.Agent)
+	}
+	return names
+}
+
 // wireOutside puts the other thinkers around the node's own agent.
 func (n *Node) wireOutside(context.Context) (err error) {
 	cfg := n.cfg.Outside

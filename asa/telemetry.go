@@ -1,6 +1,7 @@
 package asa
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,13 +94,10 @@ func (n *Node) admitMonitor(r *http.Request) (int, error) {
 		return http.StatusUnauthorized, errors.New("present a client certificate with the role read-only, or run the node with --metrics-listen")
 	}
 	caller, err := rpc.Authenticate(n.keyring.Trust(), r.TLS.PeerCertificates, "metrics")
-	switch {
-	case err != nil:
+	if err != nil {
 		return http.StatusUnauthorized, err
-	case caller.Tenant != "":
-		return http.StatusForbidden, fmt.Errorf("metrics are the whole node's, and %s acts only for tenant %s", caller.Name, caller.Tenant)
 	}
-	return http.StatusForbidden, caller.RequireRead()
+	return http.StatusForbidden, cmp.Or(caller.RequireNoTenant("monitoring"), caller.RequireRead())
 }
 
 func (n *Node) serveMetrics(handler http.Handler) error {

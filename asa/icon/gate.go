@@ -40,6 +40,8 @@ type Config struct {
 	Election *shared.Election
 	Policy   Policy
 	Tools    []Tool
+	// Agents names the agents that the node has beside its own.
+	Agents []string
 	// CheckGoal refuses a plan that does not do what its goal says, or does
 	// more (ICON CTL-13). If nil, goals are not checked.
 	CheckGoal func(context.Context, Proposal) error

@@ -80,14 +80,14 @@ func (s *spread) found() error {
 		if !d.Outcome.Applied {
 			return nil
 		}
-		known = known || len(d.Steps)+len(d.Outcome.Tasks) > 0 || d.Ended != nil
+		known = known || d.Hosts || len(d.Steps)+len(d.Outcome.Tasks) > 0 || d.Ended != nil
 		for _, step := range d.Steps {
 			steps[step.Step] = true
 		}
 	}
 	switch missing := slices.IndexFunc(o.Steps, func(id string) bool { return !steps[id] }); {
 	case !known && s.order.target().wide():
-		return rpc.Errorf(rpc.NotFound, "no node or running task has the name %q; the order stands for one that appears, until it is resumed", o.Agent+o.Touching)
+		return rpc.Errorf(rpc.NotFound, "no node or agent has the name %q; the order stands for one that appears, until it is resumed", o.Agent+o.Touching)
 	case !known && (o.Task != "" || s.order.Signed.Command == Undo):
 		return rpc.Errorf(rpc.NotFound, "no node has a record of %s: `tendril task list` shows the tasks", o.Target)
 	case missing >= 0:

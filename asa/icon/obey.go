@@ -15,6 +15,8 @@ import (
 type delivery struct {
 	Outcome Outcome
 	Trail   trail
+	// Hosts is set if the node has the agent that the order names, busy or not.
+	Hosts bool
 	// Steps lists what the order may undo here.
 	Steps []journalled
 	// A wide rollback has its steps listed later, by the nodes that are Changed
@@ -40,6 +42,7 @@ func (g *Gate) obey(ctx context.Context, received *order) (d delivery, err error
 	for _, a := range tasks {
 		out.Tasks = append(out.Tasks, TaskOutcome{ID: a.Task.ID, Title: a.Title, Agent: a.Task.Agent.Name, State: a.State, Before: g.orders.mode(a.Task)})
 	}
+	d.Hosts = slices.Contains(g.config.Agents, o.Order.Agent)
 	var forgot string
 	if o.Signed.Command == Inquire {
 		out.Status = g.status(o)

@@ -57,3 +57,12 @@ func (c Caller) RequireRead() error {
 	}
 	return c.Require(pki.ReadOnly)
 }
+
+// RequireNoTenant returns a [Forbidden] error if the caller acts for one tenant
+// only. what names something that concerns all of them, such as "policy".
+func (c Caller) RequireNoTenant(what string) error {
+	if c.Tenant != "" {
+		return Errorf(Forbidden, "%s concerns every tenant, and %s acts only for %s", what, c.Name, c.Tenant)
+	}
+	return nil
+}

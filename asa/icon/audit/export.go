@@ -70,7 +70,7 @@ func Export(ctx context.Context, node *rpc.Client, in ExportInput, w io.Writer) 
 }
 
 func (s *Service) export(ctx context.Context, caller rpc.Caller, in ExportInput) (iter.Seq2[[]byte, error], error) {
-	if err := cmp.Or(requireAllTenants(caller), requireRecord(caller)); err != nil {
+	if err := cmp.Or(caller.RequireNoTenant("the log"), requireRecord(caller)); err != nil {
 		return nil, err
 	}
 	q := question{caller, Scope{By: s.self}}

@@ -190,13 +190,8 @@ func requireRecord(c rpc.Caller) error {
 	return c.RequireRead()
 }
 
-func requireWholeView(c rpc.Caller) error { return cmp.Or(requireAllTenants(c), c.RequireRead()) }
-
-func requireAllTenants(c rpc.Caller) error {
-	if c.Tenant != "" {
-		return rpc.Errorf(rpc.Forbidden, "the log has the work of every tenant, and this credential of %s is for %s alone", c.Name, c.Tenant)
-	}
-	return nil
+func requireWholeView(c rpc.Caller) error {
+	return cmp.Or(c.RequireNoTenant("the log"), c.RequireRead())
 }
 
 func requireAdmin(c rpc.Caller) error { return c.Require(pki.Admin) }

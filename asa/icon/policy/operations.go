@@ -157,19 +157,12 @@ func governs(caller rpc.Caller) error {
 	if caller.Kind != pki.Person && caller.Kind != pki.System {
 		return rpc.Errorf(rpc.Forbidden, "only people and systems set policy, and %s is of kind %s", caller.Name, caller.Kind)
 	}
-	return cmp.Or(caller.Require(pki.Admin), wholeDomain(caller))
+	return cmp.Or(caller.Require(pki.Admin), caller.RequireNoTenant("policy"))
 }
 
 // restrains returns an error unless the caller may tighten policy.
 func restrains(caller rpc.Caller) error {
-	return cmp.Or(caller.Require(pki.Admin, pki.Intervene), wholeDomain(caller))
-}
-
-func wholeDomain(caller rpc.Caller) error {
-	if caller.Tenant != "" {
-		return rpc.Errorf(rpc.Forbidden, "policy is the whole domain's, and %s acts only for tenant %s", caller.Name, caller.Tenant)
-	}
-	return nil
+	return cmp.Or(caller.Require(pki.Admin, pki.Intervene), caller.RequireNoTenant("policy"))
 }
 
 func (e edition) status() Status {
@@ -178,7 +171,7 @@ func (e edition) status() Status {
 
 func (s *Service) show(ctx context.Context, caller rpc.Caller, _ struct{}) (Status, error) {
 	if restrains(caller) != nil {
-		if err := cmp.Or(caller.RequireRead(), wholeDomain(caller)); err != nil {
+		if err := cmp.Or(caller.RequireRead(), caller.RequireNoTenant("policy")); err != nil {
 			return Status{}, err
 		}
 	}

@@ -1,6 +1,7 @@
 package trust
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"slices"
@@ -102,8 +103,5 @@ func (s *Service) show(_ context.Context, caller rpc.Caller, in ShowInput) (Repo
 
 // reads returns an error unless the caller may see evidence and feedback, which tell of every tenant's tasks.
 func reads(caller rpc.Caller) error {
-	if caller.Tenant != "" {
-		return rpc.Errorf(rpc.Forbidden, "trust and feedback are the whole domain's, and %s acts only for tenant %s", caller.Name, caller.Tenant)
-	}
-	return caller.RequireRead()
+	return cmp.Or(caller.RequireNoTenant("trust"), caller.RequireRead())
 }

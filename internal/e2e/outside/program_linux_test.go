@@ -199,6 +199,8 @@ while True:
     time.sleep(0.01)
 `, mark)
 	running := func() bool { s := states(mark); return len(s) == 4 && !strings.Contains(s, "T") }
+	l.order(icon.Pause, icon.Target{Agent: "mtu"}) // it is known while idle too
+	l.order(icon.Resume, icon.Target{Agent: "mtu"})
 	id := l.start(a2u.Words("mtu-fix"))
 	eventually(t, "four processes run", running)
 	l.order(icon.Pause, icon.Target{Agent: "mtu"})
