@@ -136,8 +136,14 @@ func (a *Agent) services(ctx context.Context, task icon.Task, device string) ([]
 		return nil, err
 	}
 	var data netconf.Data
-	if err := json.Unmarshal(output, &data); err != nil || data.XML == "" {
+	if err := json.Unmarshal(output, &data); err != nil {
 		return nil, err
+	}
+	if data.Pruned { // a hidden alarm would pass for none
+		return nil, fmt.Errorf("device %s: by policy this agent may read only part of %s, and an incident needs all of it", device, root)
+	}
+	if data.XML == "" {
+		return nil, nil
 	}
 	var state otn
 	if err := xml.Unmarshal([]byte(data.XML), &state); err != nil {

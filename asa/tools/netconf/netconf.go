@@ -54,6 +54,8 @@ func (in Params) Action(op string) icon.Action {
 type Data struct {
 	// XML is the node's element, or empty if the device has no such node.
 	XML string `json:"xml"`
+	// Pruned says that policy hides parts of the data, so that what is missing may exist.
+	Pruned bool `json:"pruned,omitzero"`
 }
 
 // Tool is an [icon.Tool] and an [icon.Committer]. It is safe for concurrent use.

@@ -18,7 +18,7 @@ func (t *Tool) ReadPruned(ctx context.Context, a icon.Action, sight func(path st
 	if a.Op == OpGet {
 		source = withState
 	}
-	var data Data
+	data := Data{Pruned: sight != nil}
 	if err := t.visit(ctx, a, []string{OpGet, OpGetConfig}, func(s *session, _ Params, p path) error {
 		root, err := s.read(ctx, source, p)
 		if err != nil {
