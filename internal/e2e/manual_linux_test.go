@@ -12,12 +12,12 @@ import (
 	"github.com/tendril/tendril/internal/need"
 )
 
-// walkThroughPrelude stops at the first failure, and keeps what tendril prints,
+// walkThroughPrelude stops at the first failure, and keeps what is printed,
 // so that the word TASK can stand for the last task in it.
 const walkThroughPrelude = `set -eo pipefail
-trap 'echo "failed: $BASH_COMMAND"' ERR
+exec >>"$HOME/printed"
+trap '{ cat "$HOME/printed"; echo "failed: $BASH_COMMAND"; } >&2' ERR
 trap 'kill $(jobs -p) 2>/dev/null || true' EXIT
-tendril() { command tendril "$@" | tee -a "$HOME/printed"; }
 last_task() { grep -oE 'task-[a-z0-9]{14}' "$HOME/printed" | tail -n 1; }
 `
 

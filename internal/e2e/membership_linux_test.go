@@ -119,7 +119,7 @@ func TestSSHIntoARouterWhoseDataPlaneIsWiped(t *testing.T) {
 	upload, text := u.command(ssh("uname -n; ls /sys/class/net; sha256sum")...), strings.Repeat("configuration\n", 300_000)
 	upload.Stdin = strings.NewReader(text)
 	wantInOrder(t, u.succeeded(u.finish(upload), upload.Args).stdout, "r3\neth1\n", fmt.Sprintf("%x", sha256.Sum256([]byte(text))))
-	u.refused(1, "r2 does not expose port 22", in("r1", "tendril", "dial", "r2:22")...)
+	u.refused(4, "r2 does not expose port 22", in("r1", "tendril", "dial", "r2:22")...)
 
 	session := u.command(ssh("echo in; exec sleep 1000")...)
 	stdout, _ := session.StdoutPipe()

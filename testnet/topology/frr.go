@@ -1,7 +1,9 @@
 package topology
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/netip"
 	"path/filepath"
 	"slices"
@@ -29,7 +31,10 @@ func (r *reader) binds(d *declaration, placeholders *strings.Replacer) {
 				source = filepath.Join(filepath.Dir(r.file), source)
 			}
 			text, err := textfile.ReadFile(source, maxFileSize)
-			if err != nil {
+			if errors.Is(err, fs.ErrNotExist) { // a topology is often shared without the files beside it
+				r.ignored["binds of a missing frr.conf"] = true
+				continue
+			} else if err != nil {
 				r.errorf(item.line, "FRR's configuration: %v", err)
 			}
 			d.FRR = string(text) + "\n"
