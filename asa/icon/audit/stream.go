@@ -19,6 +19,10 @@ const (
 	// gather is how long events collect before they are sent, so that a busy node
 	// signs a few batches a second and no task waits for any.
 	gather = 200 * time.Millisecond
+	// In a domain of more than crowd nodes, each further one adds gatherEach to
+	// that. An order for all makes events everywhere at once, and their batches
+	// must not compete with its answers.
+	crowd, gatherEach = 16, 20 * time.Millisecond
 	// gatherCheckpoint is the same for a checkpoint that goes without its events.
 	gatherCheckpoint = 5 * time.Second
 	// A failed send is tried again after a time that doubles between these.
@@ -103,10 +107,11 @@ func (s *Service) keepers() (keepers []keeper) {
 // supply sends what a keeper lacks. The keeper says what that is in each answer,
 // so neither end has a place to remember, and a lost answer costs one repeat.
 func (s *Service) supply(ctx context.Context, k keeper) {
-	send, pause := s.sendEvents, gather
+	send, pause := s.sendEvents, func() time.Duration { return gather + s.turn() }
 	if k.witness {
-		send, pause = s.sendCheckpoint, gatherCheckpoint
+		send, pause = s.sendCheckpoint, func() time.Duration { return gatherCheckpoint }
 	}
+	_ = wait.For(ctx, s.turn())
 	held, heard, retry := s.own().Size(), false, firstRetry
 	for ctx.Err() == nil {
 		grown := s.cfg.Log.Grown()
@@ -114,7 +119,7 @@ func (s *Service) supply(ctx context.Context, k keeper) {
 		if size == 0 || heard && held == size {
 			select {
 			case <-grown:
-				_ = wait.For(ctx, pause)
+				_ = wait.For(ctx, pause())
 			case <-ctx.Done():
 			}
 			continue
@@ -127,10 +132,16 @@ func (s *Service) supply(ctx context.Context, k keeper) {
 			continue
 		}
 		if now >= size && now < s.own().Size() || heard && now == held {
-			_ = wait.For(ctx, pause)
+			_ = wait.For(ctx, pause())
 		}
 		held, heard, retry = now, true, firstRetry
 	}
+}
+
+// turn is how long this node lets others go first, which is no time in a small domain.
+func (s *Service) turn() time.Duration {
+	d := time.Duration(max(0, len(s.cfg.Peers.Known())-crowd)) * gatherEach
+	return d/2 + rand.N(d+1)
 }
 
 func (s *Service) sendEvents(ctx context.Context, supervisor string, held uint64) (uint64, error) {
