@@ -56,7 +56,7 @@ func (h *Herald) reachable(ctx context.Context, nodes []string) (reached []strin
 			defer cancel()
 			if node != h.c.Peers.Self() {
 				if _, err := opTerm.Call(ctx, h.c.Peers.Client(node), struct{}{}); err != nil {
-					return nil //nolint:nilerr // that is the finding
+					return nil // that is the finding
 				}
 			}
 			mu.Lock()

@@ -3,12 +3,12 @@ package cluster_test
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 
-	"crypto/x509"
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
@@ -76,7 +76,10 @@ func TestWhatTheLeaderAcknowledgedOutlivesIt(t *testing.T) {
 		d.links[old].Cut(err == nil)
 		return err
 	})
-	for e := range d.Node(old).Log().History(old).Read(t.Context(), eventlog.Filter{}) {
+	for e, err := range d.Node(old).Log().History(old).Read(t.Context(), eventlog.Filter{}) {
+		if err != nil {
+			t.Fatal(err)
+		}
 		if e.Kind == icon.KindSignedOff {
 			size = e.Seq
 		}

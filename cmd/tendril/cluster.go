@@ -54,12 +54,15 @@ func (c *cli) printSupervisors(s cluster.Status) error {
 		return c.printJSON(s)
 	}
 	for _, name := range s.Supervisors {
-		role := "stands by"
-		if name == s.Leader && s.Term == 0 {
+		var role string
+		switch {
+		case name != s.Leader:
+			role = "stands by"
+		case s.Term == 0:
 			role = "leads"
-		} else if name == s.Leader && s.Silent {
+		case s.Silent:
 			role = fmt.Sprintf("led last, in term %d", s.Term)
-		} else if name == s.Leader {
+		default:
 			role = fmt.Sprintf("leads, in term %d", s.Term)
 		}
 		if _, err := fmt.Fprintln(c.out, show.Line(name), role); err != nil {

@@ -110,18 +110,11 @@ func (r *scaleRig) rounds(ctx context.Context) (times []scaleTime, err error) {
 					continue
 				}
 				samples[name] = append(samples[name], millisSince(began))
-				text, isText := answer.([]byte)
-				if err == nil && !isText {
-					text, err = json.Marshal(answer)
-				}
-				if err == nil && !bytes.Contains(text, []byte(f.want)) {
-					err = fmt.Errorf("the answer lacks %q", f.want)
-				}
-				if err == nil && f.tidy != nil {
-					err = f.tidy(ctx)
+				if err == nil {
+					err = f.conclude(ctx, answer)
 				}
 				if err != nil {
-					return nil, fmt.Errorf("%s: %w: %.2000s", name, err, text)
+					return nil, fmt.Errorf("%s: %w: %.2000s", name, err, answer)
 				}
 			}
 		}
@@ -132,6 +125,23 @@ func (r *scaleRig) rounds(ctx context.Context) (times []scaleTime, err error) {
 		}
 	}
 	return times, nil
+}
+
+// conclude checks an answer, and tidies up for the next feature.
+func (f scaleFeature) conclude(ctx context.Context, answer any) (err error) {
+	text, isText := answer.([]byte)
+	if !isText {
+		if text, err = json.Marshal(answer); err != nil {
+			return err
+		}
+	}
+	if !bytes.Contains(text, []byte(f.want)) {
+		return fmt.Errorf("the answer lacks %q", f.want)
+	}
+	if f.tidy == nil {
+		return nil
+	}
+	return f.tidy(ctx)
 }
 
 func (r *scaleRig) byCLI(ctx context.Context, c scaleCall) (any, error) {

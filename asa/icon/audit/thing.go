@@ -84,12 +84,7 @@ func parseThing(text string, nodes []string) (t thing) {
 		}
 	}
 	if len(t.stems) == 0 || alarm {
-		for _, link := range links {
-			t.stems = append(t.stems, "link "+link, "link "+strings.ToLower(link), "qdisc "+link)
-		}
-		if len(links) == 1 && len(t.sought) == 0 {
-			t.sought = append(t.sought, "the interface "+links[0])
-		}
+		t.addLinks(links)
 	}
 	// The object of any other tool, as a diff shows it.
 	whole := strings.Join(strings.Fields(text), " ")
@@ -97,6 +92,15 @@ func parseThing(text string, nodes []string) (t thing) {
 		t.stems = append(t.stems, strings.TrimSuffix(whole, " on "+t.node))
 	}
 	return t
+}
+
+func (t *thing) addLinks(links []string) {
+	for _, link := range links {
+		t.stems = append(t.stems, "link "+link, "link "+strings.ToLower(link), "qdisc "+link)
+	}
+	if len(links) == 1 && len(t.sought) == 0 {
+		t.sought = append(t.sought, "the interface "+links[0])
+	}
 }
 
 // mistakeIn says what is wrong with a word that is no node, address or prefix, unless it may be an interface.

@@ -37,7 +37,10 @@ func TestACallersTraceLeadsToItsTask(t *testing.T) {
 		request.Header.Set("Content-Type", "application/yang-data+json")
 		request.Header.Set("Accept", "application/yang-data+"+[]string{"json", "xml"}[i%2])
 		request.Header.Set("Traceparent", header)
-		response := must(client.Do(request))
+		response, err := client.Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
 		if response.Body.Close(); response.StatusCode != http.StatusOK {
 			t.Fatalf("with %q: %s", header, response.Status)
 		}
