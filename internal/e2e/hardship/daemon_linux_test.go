@@ -210,13 +210,14 @@ func (d *daemon) wantIntactAudit() {
 	}
 }
 
-// persist repeats a request until it is answered.
+// persist repeats a request until it is answered by a node that is not busy, as one that shuts down is.
 func persist[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for {
 		out, err := request(ctx)
-		if err == nil || rpc.AsError(err).Type != rpc.InternalError || wait.For(ctx, 20*time.Millisecond) != nil {
+		again := err != nil && (rpc.AsError(err).Type == rpc.InternalError || rpc.AsError(err).Code == rpc.CodeBusy)
+		if !again || wait.For(ctx, 20*time.Millisecond) != nil {
 			return out, err
 		}
 	}
