@@ -9,7 +9,7 @@ import (
 
 	"github.com/quic-go/quic-go"
 
-	"github.com/tendril/tendril/acp/rpl"
+	"github.com/tendril/tendril/acp/internal/rpl"
 	"github.com/tendril/tendril/grasp"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tendril/tendril/acp/internal/rpl"
 	"github.com/tendril/tendril/acp/pki"
-	"github.com/tendril/tendril/acp/rpl"
 )
 
 // Verdict is the outcome of a [Check].

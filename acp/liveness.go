@@ -4,7 +4,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/tendril/tendril/acp/rpl"
+	"github.com/tendril/tendril/acp/internal/rpl"
 )
 
 // This file notices a wire that drops everything but keeps its carrier.

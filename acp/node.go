@@ -15,9 +15,9 @@ import (
 
 	"github.com/quic-go/quic-go"
 
+	"github.com/tendril/tendril/acp/internal/rpl"
 	"github.com/tendril/tendril/acp/media"
 	"github.com/tendril/tendril/acp/pki"
-	"github.com/tendril/tendril/acp/rpl"
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/grasp/wire"
 )

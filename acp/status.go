@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tendril/tendril/acp/rpl"
+	"github.com/tendril/tendril/acp/internal/rpl"
 	"github.com/tendril/tendril/grasp"
 )
 

@@ -21,8 +21,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/rpctest"
 	"github.com/tendril/tendril/rendezvous/rpc"
-	"github.com/tendril/tendril/rendezvous/rpc/rpctest"
 )
 
 type sample struct {

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/rpctest"
 	"github.com/tendril/tendril/rendezvous/rpc"
-	"github.com/tendril/tendril/rendezvous/rpc/rpctest"
 )
 
 var ann = pki.Identity{Name: "ann", Kind: pki.Person, Roles: []pki.Role{pki.Approve}, Tenant: "acme"}

@@ -21,8 +21,8 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/rpctest"
 	"github.com/tendril/tendril/rendezvous/rpc"
-	"github.com/tendril/tendril/rendezvous/rpc/rpctest"
 )
 
 const approve = rpc.Op[string, rpc.Envelope]("test:approve")

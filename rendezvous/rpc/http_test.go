@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/rpctest"
 	"github.com/tendril/tendril/rendezvous/rpc"
-	"github.com/tendril/tendril/rendezvous/rpc/rpctest"
 )
 
 const via = rpc.Op[none, rpc.Caller]("test:via")

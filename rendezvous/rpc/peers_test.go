@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/rpctest"
 	"github.com/tendril/tendril/rendezvous"
 	"github.com/tendril/tendril/rendezvous/rpc"
-	"github.com/tendril/tendril/rendezvous/rpc/rpctest"
 )
 
 type none = struct{}

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tendril/tendril/acp/rpl"
+	"github.com/tendril/tendril/acp/internal/rpl"
 )
 
 // disturb makes one random change, such as a cut or a restart.

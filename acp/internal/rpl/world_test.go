@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tendril/tendril/acp/rpl"
+	"github.com/tendril/tendril/acp/internal/rpl"
 )
 
 // A world is routers joined by reliable links, which deliver in random order.
