@@ -34,26 +34,37 @@ func (c *channel) watchLiveness() {
 	var lag lagMeter
 	for prompted := false; c.Context().Err() == nil; {
 		before := c.packetsHeard()
+		// A packet heard early in a rest says little about its end. Where that
+		// matters, the channel is probed all the same.
+		vital := false
 		if flowing := c.delivered.Swap(0) >= flowPackets; flowing || prompted {
 			lag.pause(c, min(busyQuiet+4*c.slowness(&lag), idleQuiet), nil)
 			prompted = false
-		} else if prompted = c.rest(&lag); prompted {
-			continue
+		} else {
+			vital = c.leadsToRoot()
+			if prompted = c.rest(&lag, vital); prompted {
+				continue
+			}
 		}
-		if c.packetsHeard() == before {
+		if vital || c.packetsHeard() == before {
 			c.probeUntilHeard(&lag)
 		}
 	}
 }
 
-// rest waits on an idle channel, and reports whether a packet sent cut it short.
-func (c *channel) rest(lag *lagMeter) (prompted bool) {
-	quiet := idleQuiet
+func (c *channel) leadsToRoot() bool {
 	c.node.mu.Lock()
-	if parent, ok := c.node.router.Parent(); ok && parent == rpl.Link(c.link) {
+	defer c.node.mu.Unlock()
+	parent, ok := c.node.router.Parent()
+	return ok && parent == rpl.Link(c.link)
+}
+
+// rest waits on an idle channel, and reports whether a packet sent cut it short.
+func (c *channel) rest(lag *lagMeter, vital bool) (prompted bool) {
+	quiet := idleQuiet
+	if vital {
 		quiet = min(parentQuiet+4*c.slowness(lag), idleQuiet)
 	}
-	c.node.mu.Unlock()
 	c.resting.Store(true)
 	lag.pause(c, quiet, c.woken)
 	prompted = !c.resting.Swap(false)

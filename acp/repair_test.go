@@ -58,12 +58,22 @@ func TestOpenStreamCarriesOnAcrossAReroute(t *testing.T) {
 func TestIdleNodeNoticesASilentParent(t *testing.T) {
 	inMemory(t, func(t *testing.T, l *lab) {
 		wires := l.ring(6)
-		for i := range 10 {
+		for i := range 20 {
 			time.Sleep(10*time.Second + time.Duration(i)*47*time.Millisecond)
-			wires[1].Set(memnet.Conditions{Silent: true})
-			if took := l.reach(l.nodes[0], l.nodes[2]); took > 1300*time.Millisecond {
-				t.Errorf("rerouting took %v", took)
+			if i%2 == 1 { // a last word must not buy the parent more time
+				for _, link := range l.nodes[1].Links() {
+					_ = l.nodes[1].Multicast(link, nil)
+				}
+				time.Sleep(time.Millisecond)
 			}
+			wires[1].Set(memnet.Conditions{Silent: true})
+			began := time.Now()
+			l.eventually("r3 notices", func() bool { return len(l.nodes[2].Links()) == 1 })
+			// A rest and six probes take 1.13 s, and ten round trips of at most 26 ms.
+			if took := time.Since(began); took > 1400*time.Millisecond {
+				t.Errorf("noticing took %v", took)
+			}
+			l.reach(l.nodes[0], l.nodes[2])
 			l.nodes[2].wantFirstTrouble(t, "neighbour r2", "stopped answering")
 			wires[1].Set(memnet.Conditions{})
 		}
