@@ -15,6 +15,7 @@ import (
 
 	"github.com/tendril/tendril/internal/cborseq"
 	"github.com/tendril/tendril/internal/interrupt"
+	"github.com/tendril/tendril/internal/must"
 )
 
 // DefaultMaxItemSize is the largest item on a channel, unless its objective
@@ -26,14 +27,10 @@ var ErrTooLarge = cborseq.ErrTooLarge
 
 // decoding leaves the size of an item to the channel's own limit.
 var decoding = sync.OnceValue(func() cbor.DecMode {
-	mode, err := cbor.DecOptions{
+	return must.Get(cbor.DecOptions{
 		MaxNestedLevels: cborseq.MaxDepth, MaxArrayElements: math.MaxInt32, MaxMapPairs: math.MaxInt32,
 		DupMapKey: cbor.DupMapKeyEnforcedAPF,
-	}.DecMode()
-	if err != nil {
-		panic(err) // the options are constant
-	}
-	return mode
+	}.DecMode())
 })
 
 var sendBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/internal/e2e"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
@@ -15,17 +16,10 @@ import (
 
 func TestMain(m *testing.M) { e2e.Main(m) }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func load(t *testing.T, source string) *topology.Topology {
 	t.Helper()
 	plan, err := topology.Load(source)
-	must(t, err)
+	must.Do(err)
 	return plan
 }
 
@@ -36,16 +30,16 @@ func inNamespaces(t *testing.T, source string, opts testnet.Options) *testnet.Na
 	if errors.Is(err, testnet.ErrUnsupported) {
 		need.Missing(t, err.Error())
 	}
-	must(t, err)
-	t.Cleanup(func() { must(t, lab.Close()) })
+	must.Do(err)
+	t.Cleanup(func() { must.Do(lab.Close()) })
 	return lab
 }
 
 func inMemory(t *testing.T, source string, opts testnet.MemoryOptions) *testnet.Memory {
 	t.Helper()
 	lab, err := testnet.UpInMemory(t.Context(), load(t, source), opts)
-	must(t, err)
-	t.Cleanup(func() { must(t, lab.Close()) })
+	must.Do(err)
+	t.Cleanup(func() { must.Do(lab.Close()) })
 	return lab
 }
 
@@ -61,7 +55,7 @@ func wantPing(t *testing.T, lab *testnet.Lab, from, to string, want bool) {
 	t.Helper()
 	for try := 0; ; try++ {
 		got, err := lab.Ping(t.Context(), from, netip.MustParseAddr(to))
-		must(t, err)
+		must.Do(err)
 		if got.Received == 1 == want {
 			return
 		} else if !want || try == 10 {
@@ -74,7 +68,7 @@ func wantPing(t *testing.T, lab *testnet.Lab, from, to string, want bool) {
 func ask(t *testing.T, lab *testnet.Lab, from, to string) error {
 	t.Helper()
 	client, err := lab.Client(from)
-	must(t, err)
+	must.Do(err)
 	defer client.Close()
 	_, err = a2u.NewClient(client).On(to).Capabilities(t.Context())
 	return err
@@ -83,10 +77,10 @@ func ask(t *testing.T, lab *testnet.Lab, from, to string) error {
 func TestNewLabWorksAtOnce(t *testing.T) {
 	onBoth(t, "clos:2x3", func(t *testing.T, lab *testnet.Lab) {
 		state, err := lab.State(t.Context())
-		must(t, err)
+		must.Do(err)
 		for _, from := range state.Nodes {
 			for _, to := range state.Nodes {
-				must(t, ask(t, lab, from.Name, to.Name))
+				must.Do(ask(t, lab, from.Name, to.Name))
 				wantPing(t, lab, from.Name, to.Address.String(), true)
 			}
 		}
@@ -95,12 +89,12 @@ func TestNewLabWorksAtOnce(t *testing.T) {
 
 func TestBridgesMakeOneLAN(t *testing.T) {
 	onBoth(t, "testdata/lan.clab.yml", func(t *testing.T, lab *testnet.Lab) {
-		must(t, ask(t, lab, "a", "c"))
+		must.Do(ask(t, lab, "a", "c"))
 		wantPing(t, lab, "a", "2001:db8::3", true)
-		must(t, lab.Cut(t.Context(), "a", "left"))
+		must.Do(lab.Cut(t.Context(), "a", "left"))
 		wantPing(t, lab, "a", "192.0.2.3", false)
 		wantPing(t, lab, "b", "192.0.2.3", true)
-		must(t, lab.Converge(t.Context()))
+		must.Do(lab.Converge(t.Context()))
 		if err := lab.Kill(t.Context(), "left"); err == nil || !strings.Contains(err.Error(), "is a bridge") {
 			t.Errorf("killing a bridge: %v", err)
 		}
@@ -110,13 +104,13 @@ func TestBridgesMakeOneLAN(t *testing.T) {
 func TestACPRoutesRoundACutThatBreaksTheDataPlane(t *testing.T) {
 	onBoth(t, "ring:4", func(t *testing.T, lab *testnet.Lab) {
 		for _, cut := range []testnet.Condition{{Cut: true}, {Loss: 1}} {
-			must(t, lab.Impair(t.Context(), "r1", "r2", cut))
+			must.Do(lab.Impair(t.Context(), "r1", "r2", cut))
 			wantPing(t, lab, "r1", "10.0.0.2", false)
-			must(t, lab.Converge(t.Context()))
-			must(t, ask(t, lab, "r1", "r2"))
-			must(t, lab.Heal(t.Context(), "r2", "r1"))
+			must.Do(lab.Converge(t.Context()))
+			must.Do(ask(t, lab, "r1", "r2"))
+			must.Do(lab.Heal(t.Context(), "r2", "r1"))
 			wantPing(t, lab, "r1", "10.0.0.2", true)
-			must(t, lab.Converge(t.Context()))
+			must.Do(lab.Converge(t.Context()))
 		}
 	})
 }
@@ -124,20 +118,20 @@ func TestACPRoutesRoundACutThatBreaksTheDataPlane(t *testing.T) {
 func TestKilledNodeKeepsItsRouterAndItsTasks(t *testing.T) {
 	onBoth(t, "line:3", func(t *testing.T, lab *testnet.Lab) {
 		client, err := lab.Client("r2")
-		must(t, err)
+		must.Do(err)
 		defer client.Close()
 		out, err := a2u.NewClient(client).Submit(t.Context(), a2u.SubmitInput{Intent: a2u.Goal(a2u.Query, "interfaces")})
-		must(t, err)
+		must.Do(err)
 
-		must(t, lab.Kill(t.Context(), "r2"))
+		must.Do(lab.Kill(t.Context(), "r2"))
 		if ask(t, lab, "r2", "r2") == nil {
 			t.Error("r2 still answers")
 		}
 		wantPing(t, lab, "r1", "10.0.0.3", true)
 
-		must(t, lab.Restart(t.Context(), "r2"))
-		must(t, lab.Converge(t.Context()))
-		must(t, ask(t, lab, "r1", "r3"))
+		must.Do(lab.Restart(t.Context(), "r2"))
+		must.Do(lab.Converge(t.Context()))
+		must.Do(ask(t, lab, "r1", "r3"))
 		if task, err := a2u.NewClient(client).Wait(t.Context(), out.TaskID); err != nil || task.State != a2u.Completed {
 			t.Errorf("after the restart the task is %s, %v", task.State, err)
 		}
@@ -152,13 +146,13 @@ func TestConfigure(t *testing.T) {
 			{"sysctl -w net.ipv4.ip_forward=0", "sysctl net.ipv4.ip_forward=1"},
 			{"ip link set eth2 down", "ip link set dev eth2 up mtu 1500"},
 		} {
-			must(t, lab.Configure(t.Context(), "r2", fault[0]))
+			must.Do(lab.Configure(t.Context(), "r2", fault[0]))
 			wantPing(t, lab, "r1", "10.0.0.3", false)
-			must(t, lab.Converge(t.Context()))
-			must(t, lab.Configure(t.Context(), "r2", fault[1]))
-			must(t, lab.Configure(t.Context(), "r2", "ip route replace default via 10.1.2.2"))
+			must.Do(lab.Converge(t.Context()))
+			must.Do(lab.Configure(t.Context(), "r2", fault[1]))
+			must.Do(lab.Configure(t.Context(), "r2", "ip route replace default via 10.1.2.2"))
 			wantPing(t, lab, "r1", "10.0.0.3", true)
-			must(t, lab.Configure(t.Context(), "r2", "ip route del default"))
+			must.Do(lab.Configure(t.Context(), "r2", "ip route del default"))
 		}
 		for line, want := range map[string]string{
 			"touch file":                          "only ip address",

@@ -11,6 +11,7 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
@@ -49,10 +50,10 @@ func TestMemoryLabOnFakeTime(t *testing.T) {
 		lab := inMemory(t, "grid:3x3", testnet.MemoryOptions{
 			Configure: func(node string, _ *asa.Config) { configured = append(configured, node) },
 		})
-		must(t, lab.Impair(t.Context(), "r1", "r2", testnet.Condition{Loss: 1}))
-		must(t, lab.Restart(t.Context(), "r5"))
-		must(t, lab.Converge(t.Context()))
-		must(t, ask(t, lab.Lab, "r2", "r9"))
+		must.Do(lab.Impair(t.Context(), "r1", "r2", testnet.Condition{Loss: 1}))
+		must.Do(lab.Restart(t.Context(), "r5"))
+		must.Do(lab.Converge(t.Context()))
+		must.Do(ask(t, lab.Lab, "r2", "r9"))
 		if len(configured) != 10 || configured[9] != "r5" || lab.Node("r5").Name() != "r5" {
 			t.Errorf("configured %v", configured)
 		}
@@ -63,7 +64,7 @@ func TestMemoryLabRunsAFilesCommands(t *testing.T) {
 	lab := inMemory(t, need.Shared(t, "labs/more/netns-basics.clab.yml"), testnet.MemoryOptions{})
 	wantPing(t, lab.Lab, "host1", "10.0.3.20", true)
 	now, err := lab.Kernel("router").Snapshot(t.Context(), linux.KindLink)
-	must(t, err)
+	must.Do(err)
 	if link, _ := now.Link("eth3"); link.MTU != topology.DefaultMTU {
 		t.Errorf("the router's eth3 is %v", link)
 	}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/asa"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/testnet"
 )
@@ -32,7 +33,7 @@ func eventually(t *testing.T, what string, happened func() bool) {
 func sysfs(t *testing.T, lab *testnet.Namespaces, node, name string) string {
 	t.Helper()
 	text, err := lab.Output(t.Context(), node, "cat", "/sys/class/net/eth1/"+name)
-	must(t, err)
+	must.Do(err)
 	return strings.TrimSpace(text)
 }
 
@@ -46,13 +47,13 @@ func TestCarrier(t *testing.T) {
 			eventually(t, "carrier changes on "+node, func() bool { return sysfs(t, lab, node, "carrier") == "1" == carrier })
 		}
 	}
-	must(t, lab.Cut(t.Context(), "r1", "r2"))
+	must.Do(lab.Cut(t.Context(), "r1", "r2"))
 	want(false, "r1", "r2")
-	must(t, lab.Heal(t.Context(), "r1", "r2"))
+	must.Do(lab.Heal(t.Context(), "r1", "r2"))
 	want(true, "r1", "r2")
-	must(t, lab.Configure(t.Context(), "r1", "ip link set eth1 down"))
+	must.Do(lab.Configure(t.Context(), "r1", "ip link set eth1 down"))
 	want(false, "r2")
-	must(t, lab.Configure(t.Context(), "r1", "ip link set eth1 up"))
+	must.Do(lab.Configure(t.Context(), "r1", "ip link set eth1 up"))
 	want(true, "r1", "r2")
 }
 
@@ -60,13 +61,13 @@ func TestSilentCutStopsHardenedFramesToo(t *testing.T) {
 	need.Program(t, "cat")
 	lab := inNamespaces(t, "line:2", testnet.Options{})
 	client, err := lab.Client("r2")
-	must(t, err)
+	must.Do(err)
 	defer client.Close()
-	must(t, lab.Impair(t.Context(), "r1", "r2", testnet.Condition{Loss: 1}))
+	must.Do(lab.Impair(t.Context(), "r1", "r2", testnet.Condition{Loss: 1}))
 	before := sysfs(t, lab, "r2", "statistics/rx_packets")
 	eventually(t, "r2 misses its hardened neighbour", func() bool {
 		status, err := asa.ACPStatus.Call(t.Context(), client, struct{}{})
-		must(t, err)
+		must.Do(err)
 		return status.Interfaces[0].Hardened && len(status.Routes) == 0 && status.Root == status.Address
 	})
 	if after, carrier := sysfs(t, lab, "r2", "statistics/rx_packets"), sysfs(t, lab, "r2", "carrier"); after != before || carrier != "1" {
@@ -77,7 +78,7 @@ func TestSilentCutStopsHardenedFramesToo(t *testing.T) {
 func TestLoss(t *testing.T) {
 	lab := inNamespaces(t, "line:2", testnet.Options{})
 	wantPing(t, lab.Lab, "r1", "10.0.0.2", true) // so that ARP is done
-	must(t, lab.Impair(t.Context(), "r1", "r2", testnet.Condition{Loss: 0.3}))
+	must.Do(lab.Impair(t.Context(), "r1", "r2", testnet.Condition{Loss: 0.3}))
 	var answered atomic.Int32
 	var pings sync.WaitGroup
 	for range 100 {
@@ -94,10 +95,10 @@ func TestLoss(t *testing.T) {
 
 func TestRateLimit(t *testing.T) {
 	lab := inNamespaces(t, "line:2", testnet.Options{})
-	must(t, lab.Impair(t.Context(), "r1", "r2", testnet.Condition{Rate: 400_000}))
+	must.Do(lab.Impair(t.Context(), "r1", "r2", testnet.Condition{Rate: 400_000}))
 	start := time.Now()
 	_, err := lab.Output(t.Context(), "r1", need.Program(t, "ping"), "-q", "-c5", "-l5", "-w60", "-s9000", "10.0.0.2")
-	must(t, err)
+	must.Do(err)
 	// All but the first of the five wait their turn.
 	if took, least := time.Since(start), 600*time.Millisecond; took < least {
 		t.Errorf("45 kB crossed at 400kbit in %s, want at least %s", took, least)
@@ -108,12 +109,12 @@ func TestConfigFilesAndDial(t *testing.T) {
 	configs := map[string]string{}
 	for node, port := range map[string]int{"": 7001, "r2": 7002} {
 		configs[node] = filepath.Join(t.TempDir(), "config.yaml")
-		must(t, os.WriteFile(configs[node], fmt.Appendf(nil, "api: {listen: '127.0.0.1:%d'}", port), 0o600))
+		must.Do(os.WriteFile(configs[node], fmt.Appendf(nil, "api: {listen: '127.0.0.1:%d'}", port), 0o600))
 	}
 	lab := inNamespaces(t, "line:2", testnet.Options{Configs: configs})
 	for node, port := range map[string]uint16{"r1": 7001, "r2": 7002} {
 		conn, err := lab.Dial(t.Context(), node, port)
-		must(t, err)
+		must.Do(err)
 		fmt.Fprint(conn, "GET / HTTP/1.0\r\n\r\n")
 		if line, err := bufio.NewReader(conn).ReadString('\n'); !strings.HasPrefix(line, "HTTP/1.0 400") {
 			t.Errorf("%s answered plain HTTP with %q, %v", node, line, err)
@@ -127,12 +128,12 @@ func TestConfigFilesAndDial(t *testing.T) {
 
 func TestSignalSuspendsADaemon(t *testing.T) {
 	lab := inNamespaces(t, "line:1", testnet.Options{})
-	must(t, lab.Signal(t.Context(), "r1", syscall.SIGSTOP))
+	must.Do(lab.Signal(t.Context(), "r1", syscall.SIGSTOP))
 	eventually(t, "r1 stops answering", func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 		defer cancel()
 		return lab.Converge(ctx) != nil
 	})
-	must(t, lab.Signal(t.Context(), "r1", syscall.SIGCONT))
-	must(t, lab.Converge(t.Context()))
+	must.Do(lab.Signal(t.Context(), "r1", syscall.SIGCONT))
+	must.Do(lab.Converge(t.Context()))
 }

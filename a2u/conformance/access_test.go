@@ -10,12 +10,13 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa"
 	"github.com/tendril/tendril/asa/nma/peer"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 func TestNothingIsServedToAStranger(t *testing.T) {
 	r := start(t)
-	foreign := must(must(pki.NewAuthority(r.credential.Domain)).Issue(pki.Operator()))
+	foreign := must.Get(must.Get(pki.NewAuthority(r.credential.Domain)).Issue(pki.Operator()))
 	for _, credential := range []pki.Credential{{}, foreign} {
 		for _, path := range []string{"/.well-known/host-meta", "/restconf", state, stream, "/yang/tendril-a2u.yang"} {
 			r.connect(t, credential).get(path).refused(401, "access-denied").has("error-info/error/error-type", "unauthorized")
@@ -24,7 +25,7 @@ func TestNothingIsServedToAStranger(t *testing.T) {
 	plain, err := http.Get("http://" + r.node().APIAddr() + state)
 	check(t, err)
 	defer plain.Body.Close()
-	if body := must(io.ReadAll(plain.Body)); plain.StatusCode == http.StatusOK || strings.Contains(string(body), "agent-id") {
+	if body := must.Get(io.ReadAll(plain.Body)); plain.StatusCode == http.StatusOK || strings.Contains(string(body), "agent-id") {
 		t.Errorf("without TLS: %s", body)
 	}
 	r.call("submit-intent", object(query), "Sec-Fetch-Site", "cross-site").refused(403, "access-denied")
@@ -129,12 +130,12 @@ func TestAFloodIsLimitedAndStarvesNobody(t *testing.T) {
 	eventually(t, func() bool {
 		r.get("/restconf")
 		request := `{"jsonrpc":"2.0","id":1,"method":"GetTask","params":{"id":"` + task + `"}}`
-		response, err := flooder.transport.RoundTrip(must(http.NewRequest(http.MethodPost, r.origin()+peer.Path, strings.NewReader(request))))
+		response, err := flooder.transport.RoundTrip(must.Get(http.NewRequest(http.MethodPost, r.origin()+peer.Path, strings.NewReader(request))))
 		check(t, err)
 		defer response.Body.Close()
-		return strings.Contains(string(must(io.ReadAll(response.Body))), "over its share")
+		return strings.Contains(string(must.Get(io.ReadAll(response.Body))), "over its share")
 	})
 	r.as("patient", "", pki.Propose).submit(query).has("state", "COMPLETED")
 	flooder.abort(task).ok() // stopping is never held back
-	must(cbor.Abort(t.Context(), a2u.AbortInput{TaskID: task}))
+	must.Get(cbor.Abort(t.Context(), a2u.AbortInput{TaskID: task}))
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 )
 
@@ -23,7 +24,7 @@ func broken(t *testing.T) *rig {
 
 func (r *rig) mustBeRepaired() {
 	r.t.Helper()
-	if ping := must(r.lab.Ping(r.t.Context(), "r1", netip.MustParseAddr("10.0.0.2"))); ping.Received == 0 {
+	if ping := must.Get(r.lab.Ping(r.t.Context(), "r1", netip.MustParseAddr("10.0.0.2"))); ping.Received == 0 {
 		r.t.Errorf("the ping still fails: %v", ping)
 	}
 }
@@ -49,7 +50,7 @@ func TestAppendixAWithCurlAsTheManualHasIt(t *testing.T) {
 	need.Program(t, "curl")
 	need.Program(t, "jq")
 	var script, want strings.Builder
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(must(os.ReadFile("../../docs/api.md")), -1) {
+	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(must.Get(os.ReadFile("../../docs/api.md")), -1) {
 		script.Write(block[1])
 	}
 	for line := range strings.Lines(script.String()) {
@@ -86,7 +87,7 @@ func TestAnsibleReadsTheCapabilities(t *testing.T) {
 	ansible, r := need.Program(t, "ansible-playbook"), start(t)
 	host, port, _ := net.SplitHostPort(r.node().APIAddr())
 	// Ansible keeps a Unix socket there, whose path must be short.
-	sockets := must(os.MkdirTemp("", "ansible")) //nolint:usetesting // t.TempDir has the test's long name in it
+	sockets := must.Get(os.MkdirTemp("", "ansible")) //nolint:usetesting // t.TempDir has the test's long name in it
 	defer os.RemoveAll(sockets)
 	env := []string{"TENDRIL_STATE_DIR=" + r.dir.Path(), "PYTHONDONTWRITEBYTECODE=1", "ANSIBLE_PERSISTENT_CONTROL_PATH_DIR=" + sockets}
 	run(t, env, ansible, "-i", host+",", "-e", "ansible_httpapi_port="+port, "testdata/ansible/capabilities.yml").contains(`"msg": "agent@r1"`)

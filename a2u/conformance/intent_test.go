@@ -12,6 +12,7 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -89,7 +90,7 @@ func TestTheServerDecidesStateTimeAndSubmitter(t *testing.T) {
 		"timestamp", "2001-02-03T04:05:06+02:00", "submitter/id", "operator", "submitter/tendril-a2u:claimed-id", "somebody")
 	stamped := r.entry("intent", r.submit(query).text("parent-intent-id"))
 	for _, when := range []string{task.text("created-at"), stamped.text("timestamp")} {
-		if time.Since(must(time.Parse(time.RFC3339, when))) > time.Hour {
+		if time.Since(must.Get(time.Parse(time.RFC3339, when))) > time.Hour {
 			t.Errorf("%s is not the server's time", when)
 		}
 	}
@@ -162,7 +163,7 @@ func TestAnUnknownConstraintIsKeptAndFailsTheTask(t *testing.T) {
 func TestTheDraftsExamplesAreAccepted(t *testing.T) {
 	r := start(t)
 	for file, id := range map[string]string{"text": "intent-1001", "structured": "intent-1002"} {
-		input := must(os.ReadFile(need.Shared(t, "a2u/examples/b2-submit-intent-input-"+file+".json")))
+		input := must.Get(os.ReadFile(need.Shared(t, "a2u/examples/b2-submit-intent-input-"+file+".json")))
 		r.call("submit-intent", string(input)).ok().has("output/intent-id", id, "output/tenant-id", "tenant-1")
 	}
 }
@@ -196,7 +197,7 @@ func TestTimesAtTheEdges(t *testing.T) {
 	for _, claim := range []string{"2016-12-31T23:59:60Z", "0001-01-01T00:00:00Z", "0000-01-01T00:00:00+10:00", "9999-12-31T23:59:59-12:00"} {
 		id := r.submit(inIntent(query, member("timestamp", claim))).text("parent-intent-id")
 		r.entry("intent", id).at("timestamp").contains(claim[:len("2016-12-31T23:59")])
-		must(r.cbor().Intent(t.Context(), id))
+		must.Get(r.cbor().Intent(t.Context(), id))
 	}
 	// Many languages write their least time so, and a client means "from the start" by it.
 	r.subscribe(allEvents, member("replay-start-time", "0001-01-01T00:00:00Z")).await("task-completed")

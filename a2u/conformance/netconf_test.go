@@ -14,6 +14,7 @@ import (
 
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa"
+	"github.com/tendril/tendril/internal/must"
 )
 
 const (
@@ -24,10 +25,10 @@ const (
 )
 
 func (c *client) ssh(user string) (*ssh.Client, error) {
-	hostKey := must(ssh.NewSignerFromSigner(must(pki.ReadKey(c.rig.dir.File("netconf-host.key")))))
+	hostKey := must.Get(ssh.NewSignerFromSigner(must.Get(pki.ReadKey(c.rig.dir.File("netconf-host.key")))))
 	return ssh.Dial("tcp", c.rig.node().NETCONFAddr(), &ssh.ClientConfig{
 		User:            user,
-		Auth:            []ssh.AuthMethod{ssh.PublicKeys(must(ssh.NewSignerFromSigner(c.credential.Key)))},
+		Auth:            []ssh.AuthMethod{ssh.PublicKeys(must.Get(ssh.NewSignerFromSigner(c.credential.Key)))},
 		HostKeyCallback: ssh.FixedHostKey(hostKey.PublicKey()),
 	})
 }
@@ -41,11 +42,11 @@ type session struct {
 
 func (c *client) netconf() *session {
 	c.t.Helper()
-	connection := must(c.ssh(c.credential.Name))
+	connection := must.Get(c.ssh(c.credential.Name))
 	c.t.Cleanup(func() { connection.Close() })
-	channel := must(connection.NewSession())
-	s := &session{feed: &feed{t: c.t, messages: make(chan string)}, in: must(channel.StdinPipe())}
-	messages := bufio.NewScanner(must(channel.StdoutPipe()))
+	channel := must.Get(connection.NewSession())
+	s := &session{feed: &feed{t: c.t, messages: make(chan string)}, in: must.Get(channel.StdinPipe())}
+	messages := bufio.NewScanner(must.Get(channel.StdoutPipe()))
 	messages.Buffer(nil, 16<<20)
 	messages.Split(func(data []byte, _ bool) (int, []byte, error) {
 		if message, _, whole := bytes.Cut(data, []byte("]]>]]>")); whole {
@@ -63,7 +64,7 @@ func (c *client) netconf() *session {
 		}
 	}()
 	// Not by send: the server's hello is no answer, so the next message could overtake this one.
-	must(io.WriteString(s.in, `<hello xmlns="`+baseNamespace+`"><capabilities><capability>urn:ietf:params:netconf:base:1.0</capability></capabilities></hello>]]>]]>`))
+	must.Get(io.WriteString(s.in, `<hello xmlns="`+baseNamespace+`"><capabilities><capability>urn:ietf:params:netconf:base:1.0</capability></capabilities></hello>]]>]]>`))
 	s.hello = s.raw()
 	return s
 }
@@ -94,16 +95,16 @@ func TestNETCONFIsOffUnlessConfigured(t *testing.T) {
 
 func TestNETCONFLoginNeedsTheNamesOwnKey(t *testing.T) {
 	r := start(t)
-	unlisted := r.connect(t, must(must(r.dir.Authority()).Issue(pki.Identity{Name: "unlisted", Kind: pki.System, Roles: []pki.Role{pki.ReadOnly}})))
+	unlisted := r.connect(t, must.Get(must.Get(r.dir.Authority()).Issue(pki.Identity{Name: "unlisted", Kind: pki.System, Roles: []pki.Role{pki.ReadOnly}})))
 	for user, c := range map[string]*client{"operator": r.as("reader", "", pki.ReadOnly), "unlisted": unlisted} {
 		if connection, err := c.ssh(user); err == nil {
 			connection.Close()
 			t.Errorf("%s logs in as %s", c.credential.Name, user)
 		}
 	}
-	connection := must(r.ssh("operator"))
+	connection := must.Get(r.ssh("operator"))
 	defer connection.Close()
-	if must(connection.NewSession()).Run("true") == nil {
+	if must.Get(connection.NewSession()).Run("true") == nil {
 		t.Error("the server runs commands")
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 )
 
@@ -54,7 +55,7 @@ func TestOurModulesAreServedAndTheIETFsOnlyFromADirectory(t *testing.T) {
 			}
 		}
 	}
-	if got := r.get("/yang/ietf-nma-a2u@2026-06-30.yang"); got.body != string(must(os.ReadFile(need.Shared(t, "yang/ietf-nma-a2u@2026-06-30.yang")))) {
+	if got := r.get("/yang/ietf-nma-a2u@2026-06-30.yang"); got.body != string(must.Get(os.ReadFile(need.Shared(t, "yang/ietf-nma-a2u@2026-06-30.yang")))) {
 		t.Error("the draft's module is not served unchanged")
 	}
 	r.get("/yang/README.md").refused(404, "invalid-value")

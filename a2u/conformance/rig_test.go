@@ -23,6 +23,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa"
 	"github.com/tendril/tendril/asa/membership"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
@@ -53,7 +54,7 @@ func start(t *testing.T, configure ...func(*asa.Config)) *rig { return startLine
 
 func startLine(t *testing.T, routers int, configure ...func(*asa.Config)) *rig {
 	t.Helper()
-	plan := must(topology.Generate("line:" + strconv.Itoa(routers)))
+	plan := must.Get(topology.Generate("line:" + strconv.Itoa(routers)))
 	lab, err := testnet.UpInMemory(t.Context(), plan, testnet.MemoryOptions{Configure: func(node string, cfg *asa.Config) {
 		if node == "r1" {
 			cfg.API.Listen, cfg.API.NETCONF = "127.0.0.1:0", "127.0.0.1:0"
@@ -66,8 +67,8 @@ func startLine(t *testing.T, routers int, configure ...func(*asa.Config)) *rig {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { check(t, lab.Close()) })
-	r := &rig{lab: lab, dir: must(statedir.Open(lab.StateDir("r1")))}
-	r.client = r.connect(t, must(r.dir.Operator()))
+	r := &rig{lab: lab, dir: must.Get(statedir.Open(lab.StateDir("r1")))}
+	r.client = r.connect(t, must.Get(r.dir.Operator()))
 	return r
 }
 
@@ -75,7 +76,7 @@ func (r *rig) node() *asa.Node { return r.lab.Node("r1") }
 
 // as issues a credential, lets it log in to NETCONF, and returns its client.
 func (r *rig) as(name, tenant string, roles ...pki.Role) *client {
-	credential := must(must(r.dir.Authority()).Issue(pki.Identity{Name: name, Kind: pki.Person, Roles: roles, Tenant: tenant}))
+	credential := must.Get(must.Get(r.dir.Authority()).Issue(pki.Identity{Name: name, Kind: pki.Person, Roles: roles, Tenant: tenant}))
 	clients := r.dir.File("netconf-clients")
 	check(r.t, os.MkdirAll(clients, 0o700))
 	check(r.t, os.WriteFile(filepath.Join(clients, name+".pem"), pki.EncodeCertificate(credential.Certificate), 0o600))
@@ -85,7 +86,7 @@ func (r *rig) as(name, tenant string, roles ...pki.Role) *client {
 func (r *rig) revoke(name string) {
 	operator := r.node().Client(r.credential)
 	defer operator.Close()
-	must(membership.OpRevoke.Call(r.t.Context(), operator, membership.RevokeInput{Name: name}))
+	must.Get(membership.OpRevoke.Call(r.t.Context(), operator, membership.RevokeInput{Name: name}))
 }
 
 // A client speaks RESTCONF with one credential.
@@ -97,7 +98,7 @@ type client struct {
 }
 
 func (r *rig) connect(t *testing.T, credential pki.Credential) *client {
-	config := &tls.Config{RootCAs: must(r.dir.Keyring()).Trust().Pool()}
+	config := &tls.Config{RootCAs: must.Get(r.dir.Keyring()).Trust().Pool()}
 	if credential.Certificate != nil {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return new(credential.TLS()), nil }
 	}
@@ -118,7 +119,7 @@ func (c *client) origin() string { return "https://" + c.rig.node().APIAddr() }
 // open sends the target exactly as it is written. Headers are name, value, name, value.
 func (c *client) open(method, target, body string, headers ...string) *http.Response {
 	c.t.Helper()
-	request := must(http.NewRequestWithContext(c.t.Context(), method, c.origin(), strings.NewReader(body)))
+	request := must.Get(http.NewRequestWithContext(c.t.Context(), method, c.origin(), strings.NewReader(body)))
 	request.URL.Opaque = strings.TrimPrefix(target, c.origin())
 	if body != "" {
 		request.Header.Set("Content-Type", map[bool]string{false: yangJSON, true: yangXML}[body[0] == '<'])
@@ -140,7 +141,7 @@ func (c *client) do(method, target, body string, headers ...string) reply {
 	c.t.Helper()
 	response := c.open(method, target, body, headers...)
 	defer response.Body.Close()
-	return reply{document{c.t, string(must(io.ReadAll(response.Body)))}, method + " " + target, response.StatusCode, response.Header}
+	return reply{document{c.t, string(must.Get(io.ReadAll(response.Body)))}, method + " " + target, response.StatusCode, response.Header}
 }
 
 func (c *client) get(target string, headers ...string) reply {
@@ -172,7 +173,9 @@ func change(n int) string {
 
 func object(members ...string) string { return "{" + strings.Join(members, ",") + "}" }
 
-func member(name, value string) string { return `"` + name + `":` + string(must(json.Marshal(value))) }
+func member(name, value string) string {
+	return `"` + name + `":` + string(must.Get(json.Marshal(value)))
+}
 
 // inIntent adds members to an intent.
 func inIntent(intent string, members ...string) string {
@@ -356,11 +359,4 @@ func check(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -236,7 +237,7 @@ func TestRetentionDropsOnlyTheOldestFinishedWork(t *testing.T) {
 
 func TestAnyAgentIsReachedFromAnyNode(t *testing.T) {
 	r := startLine(t, 3, thinker(func(context.Context, nma.Job) nma.Outcome { return nma.Outcome{Summary: "juggled"} }).install)
-	connection := must(r.lab.Client("r3"))
+	connection := must.Get(r.lab.Client("r3"))
 	defer connection.Close()
 	far, ctx := a2u.NewClient(connection), t.Context()
 	for skill, want := range map[string]string{"Juggle": "r1", "diagnose": "r3"} {
@@ -247,12 +248,12 @@ func TestAnyAgentIsReachedFromAnyNode(t *testing.T) {
 	if _, err := far.Find(ctx, "fly"); !rpc.Is(err, rpc.NotFound) {
 		t.Errorf("a skill that nobody has: %v", err)
 	}
-	out := must(far.On("r1").Submit(ctx, a2u.SubmitInput{Intent: a2u.Words("go on")}))
-	if task := must(far.On("r1").Wait(ctx, out.TaskID)); task.Result.Summary != "juggled" {
+	out := must.Get(far.On("r1").Submit(ctx, a2u.SubmitInput{Intent: a2u.Words("go on")}))
+	if task := must.Get(far.On("r1").Wait(ctx, out.TaskID)); task.Result.Summary != "juggled" {
 		t.Errorf("got %+v", task)
 	}
 	check(t, r.lab.Kill(ctx, "r3"))
-	if agents := must(r.cbor().Agents(ctx)); len(agents) != 3 || !agents[0].Local || !agents[1].Has("query") || agents[2].Error == "" {
+	if agents := must.Get(r.cbor().Agents(ctx)); len(agents) != 3 || !agents[0].Local || !agents[1].Has("query") || agents[2].Error == "" {
 		t.Errorf("with r3 down the agents are %+v", agents)
 	}
 }

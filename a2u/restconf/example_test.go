@@ -3,29 +3,22 @@ package restconf_test
 import (
 	"crypto/x509"
 	"fmt"
-	"log"
 	"net/http"
 	"net/http/httptest"
 
 	"github.com/tendril/tendril/a2u/northbound"
 	"github.com/tendril/tendril/a2u/restconf"
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/must"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		log.Panic(err)
-	}
-	return v
-}
-
 func ExampleNewHandler() {
-	authority := must(pki.NewAuthority("example.net"))
-	api := must(northbound.New(northbound.Config{})) // a node gives its Service and Mux
+	authority := must.Get(pki.NewAuthority("example.net"))
+	api := must.Get(northbound.New(northbound.Config{})) // a node gives its Service and Mux
 	handler := restconf.NewHandler(api, authority.Trust())
 
 	request := httptest.NewRequest(http.MethodGet, "https://r1/restconf", nil)
-	request.TLS.PeerCertificates = []*x509.Certificate{must(authority.Issue(pki.Operator())).Certificate}
+	request.TLS.PeerCertificates = []*x509.Certificate{must.Get(authority.Issue(pki.Operator())).Certificate}
 	response := httptest.NewRecorder()
 	handler.ServeHTTP(response, request)
 	fmt.Print(response.Body)

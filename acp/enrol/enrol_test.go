@@ -18,14 +18,8 @@ import (
 
 	"github.com/tendril/tendril/acp/enrol"
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/must"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func wantError(t *testing.T, err error, text string) {
 	t.Helper()
@@ -81,18 +75,18 @@ type domain struct {
 // serve runs a registrar with the given keyring behind a proxy, until ctx ends.
 func serve(ctx context.Context, authority *pki.Authority, keyring *pki.Keyring) domain {
 	registrar, proxy := newSocket("registrar"), newSocket(keyring.Node().Name)
-	go func() { must(0, enrol.Registrar{Authority: authority, Keyring: keyring}.Serve(ctx, registrar)) }()
-	go func() { must(0, enrol.Relay(ctx, proxy, registrar.Dial)) }()
+	go func() { must.Get(0, enrol.Registrar{Authority: authority, Keyring: keyring}.Serve(ctx, registrar)) }()
+	go func() { must.Get(0, enrol.Relay(ctx, proxy, registrar.Dial)) }()
 	return domain{authority, proxy}
 }
 
 func newDomain(ctx context.Context, supervisor string) domain {
-	authority := must(pki.NewAuthority("example.net"))
-	return serve(ctx, authority, must(authority.IssueNode(supervisor, true)))
+	authority := must.Get(pki.NewAuthority("example.net"))
+	return serve(ctx, authority, must.Get(authority.IssueNode(supervisor, true)))
 }
 
 func (d domain) invite(node string) enrol.Token {
-	return must(enrol.Invite(d.Authority, node, "operator", time.Now().Add(time.Hour)))
+	return must.Get(enrol.Invite(d.Authority, node, "operator", time.Now().Add(time.Hour)))
 }
 
 func join(ctx context.Context, token enrol.Token, key crypto.Signer, proxies ...*socket) (got enrol.Enrolment, err error) {
@@ -105,18 +99,18 @@ func join(ctx context.Context, token enrol.Token, key crypto.Signer, proxies ...
 
 func TestTokenWorksOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d, key := newDomain(t.Context(), "r1"), must(pki.NewKey())
+		d, key := newDomain(t.Context(), "r1"), must.Get(pki.NewKey())
 		token := d.invite("")
-		first := must(join(t.Context(), token, key, d.proxy))
+		first := must.Get(join(t.Context(), token, key, d.proxy))
 		for _, credential := range []pki.Credential{first.Node(), first.Agent()} {
 			if _, id, err := d.Trust().VerifyDER(credential.Certificate.Raw); err != nil || !strings.HasSuffix(id.Name, "new") {
 				t.Errorf("got %+v, %v", id, err)
 			}
 		}
-		if again := must(join(t.Context(), token, key, d.proxy)); !again.Node().Certificate.Equal(first.Node().Certificate) {
+		if again := must.Get(join(t.Context(), token, key, d.proxy)); !again.Node().Certificate.Equal(first.Node().Certificate) {
 			t.Error("a retry made another node")
 		}
-		_, err := join(t.Context(), token, must(pki.NewKey()), d.proxy)
+		_, err := join(t.Context(), token, must.Get(pki.NewKey()), d.proxy)
 		if wantError(t, err, "already been used"); !errors.Is(err, enrol.ErrRefused) {
 			t.Error("not marked as a refusal")
 		}
@@ -125,10 +119,10 @@ func TestTokenWorksOnce(t *testing.T) {
 
 func TestSecretGoesOnlyToTheRegistrar(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d, key := newDomain(t.Context(), "r1"), must(pki.NewKey())
+		d, key := newDomain(t.Context(), "r1"), must.Get(pki.NewKey())
 		token := d.invite("")
 		// This one would enrol the node if it were sent the secret.
-		member := serve(t.Context(), d.Authority, must(d.IssueNode("r2", false))).proxy
+		member := serve(t.Context(), d.Authority, must.Get(d.IssueNode("r2", false))).proxy
 		foreign := newDomain(t.Context(), "x1").proxy
 		silent := newSocket("silent")
 
@@ -136,10 +130,10 @@ func TestSecretGoesOnlyToTheRegistrar(t *testing.T) {
 		wantError(t, err, "through r2: r2 answered, which is not the domain's registrar")
 		wantError(t, err, "through x1: the token is for another domain")
 		wantError(t, err, "through silent: ")
-		if spent := must(d.Records()).Invitations[0].Certificate; spent != nil {
+		if spent := must.Get(d.Records()).Invitations[0].Certificate; spent != nil {
 			t.Error("the token was spent")
 		}
-		must(join(t.Context(), token, key, member, foreign, silent, d.proxy))
+		must.Get(join(t.Context(), token, key, member, foreign, silent, d.proxy))
 
 		if _, err := join(t.Context(), token, key); !errors.Is(err, enrol.ErrNoProxy) {
 			t.Errorf("with no neighbour: %v", err)
@@ -167,10 +161,10 @@ func TestEachProxyBacksOff(t *testing.T) {
 
 func TestRenewalKeepsTheNodeAndOutlastsExpiry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		authority := must(pki.NewAuthority("example.net"))
-		old := must(authority.IssueNode("r2", false))
+		authority := must.Get(pki.NewAuthority("example.net"))
+		old := must.Get(authority.IssueNode("r2", false))
 		time.Sleep(2 * pki.NodeLifetime)
-		d := serve(t.Context(), authority, must(authority.IssueNode("r1", true)))
+		d := serve(t.Context(), authority, must.Get(authority.IssueNode("r1", true)))
 
 		node, agent, err := enrol.Renew(t.Context(), d.proxy.Dial, old)
 		if err != nil || node.Address != old.Node().Address || node.Key != old.Node().Key || agent.Name != "agent@r2" {
@@ -180,7 +174,7 @@ func TestRenewalKeepsTheNodeAndOutlastsExpiry(t *testing.T) {
 			t.Error(err)
 		}
 
-		for _, stranger := range []pki.Credential{must(d.Issue(pki.Operator())), must(must(pki.NewAuthority("example.net")).IssueNode("r2", false)).Node()} {
+		for _, stranger := range []pki.Credential{must.Get(d.Issue(pki.Operator())), must.Get(must.Get(pki.NewAuthority("example.net")).IssueNode("r2", false)).Node()} {
 			if _, _, err := enrol.Renew(t.Context(), d.proxy.Dial, pki.NewKeyring(d.Trust(), stranger, agent)); !errors.Is(err, enrol.ErrRefused) {
 				t.Errorf("%s: %v", stranger.Name, err)
 			}
@@ -194,11 +188,11 @@ func TestRenewalKeepsTheNodeAndOutlastsExpiry(t *testing.T) {
 }
 
 func TestWrongClockIsNamed(t *testing.T) {
-	authority := must(pki.NewAuthority("example.net")) // today; a bubble's clock starts in 2000
-	keyring := must(authority.IssueNode("r1", true))
+	authority := must.Get(pki.NewAuthority("example.net")) // today; a bubble's clock starts in 2000
+	keyring := must.Get(authority.IssueNode("r1", true))
 	synctest.Test(t, func(t *testing.T) {
 		d := serve(t.Context(), authority, keyring)
-		_, err := join(t.Context(), d.invite(""), must(pki.NewKey()), d.proxy)
+		_, err := join(t.Context(), d.invite(""), must.Get(pki.NewKey()), d.proxy)
 		wantError(t, err, "this machine's clock says 2000-01-01")
 	})
 }
@@ -230,7 +224,7 @@ func TestBadRequestsIssueNothing(t *testing.T) {
 				t.Errorf("%s: %s", c.url, response.Status)
 			}
 		}
-		if issued := must(d.Records()).Issued; len(issued) != 2 {
+		if issued := must.Get(d.Records()).Issued; len(issued) != 2 {
 			t.Errorf("%d certificates", len(issued))
 		}
 	})
@@ -239,11 +233,11 @@ func TestBadRequestsIssueNothing(t *testing.T) {
 func TestRelayIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		proxy, registrar := newSocket("proxy"), newSocket("registrar")
-		go func() { must(0, enrol.Relay(t.Context(), proxy, registrar.Dial)) }()
+		go func() { must.Get(0, enrol.Relay(t.Context(), proxy, registrar.Dial)) }()
 
-		flood := must(proxy.Dial(t.Context()))
+		flood := must.Get(proxy.Dial(t.Context()))
 		go func() { _, _ = flood.Write(make([]byte, 1<<20)) }() // cut short
-		if n := must(io.Copy(io.Discard, must(registrar.Accept()))); n != 256<<10 {
+		if n := must.Get(io.Copy(io.Discard, must.Get(registrar.Accept()))); n != 256<<10 {
 			t.Errorf("%d bytes were relayed", n)
 		}
 		synctest.Wait()
@@ -251,9 +245,9 @@ func TestRelayIsBounded(t *testing.T) {
 		var strangers sync.WaitGroup
 		held := make(chan time.Duration, 20)
 		for range cap(held) {
-			start, conn := time.Now(), must(proxy.Dial(t.Context()))
+			start, conn := time.Now(), must.Get(proxy.Dial(t.Context()))
 			strangers.Go(func() {
-				must(io.ReadAll(conn))
+				must.Get(io.ReadAll(conn))
 				held <- time.Since(start)
 			})
 		}
@@ -269,7 +263,7 @@ func TestRelayIsBounded(t *testing.T) {
 }
 
 func TestTokenAsPeoplePasteIt(t *testing.T) {
-	token := must(enrol.Invite(must(pki.NewAuthority("example.net")), "", "operator", time.Now()))
+	token := must.Get(enrol.Invite(must.Get(pki.NewAuthority("example.net")), "", "operator", time.Now()))
 	text := token.String()
 	for _, pasted := range []string{text, strings.ToUpper(text), " " + text[:40] + "\r\n" + text[40:] + "\n"} {
 		if got, err := enrol.ParseToken(pasted); err != nil || got != token {
@@ -289,7 +283,7 @@ func TestTokenAsPeoplePasteIt(t *testing.T) {
 func FuzzParseToken(f *testing.F) {
 	f.Add(enrol.Token{}.String())
 	f.Fuzz(func(t *testing.T, text string) {
-		if token, err := enrol.ParseToken(text); err == nil && must(enrol.ParseToken(token.String())) != token {
+		if token, err := enrol.ParseToken(text); err == nil && must.Get(enrol.ParseToken(token.String())) != token {
 			t.Error("the token does not survive being written")
 		}
 	})

@@ -10,12 +10,13 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/must"
 )
 
 func TestRefusedGrants(t *testing.T) {
 	a := newAuthority()
-	must(a.IssueNode("r1", true))
-	must(a.Issue(person("alice", pki.Approve)))
+	must.Get(a.IssueNode("r1", true))
+	must.Get(a.Issue(person("alice", pki.Approve)))
 	read := []pki.Role{pki.ReadOnly}
 	for text, c := range map[string]struct {
 		id     pki.Identity
@@ -36,19 +37,19 @@ func TestRefusedGrants(t *testing.T) {
 		_, err := a.Issue(c.id)
 		wantError(t, err, c.reason, text)
 	}
-	_, err := a.Certify(pki.Grant{Identity: pki.Operator()}, must(ecdsa.GenerateKey(elliptic.P224(), rand.Reader)).Public())
+	_, err := a.Certify(pki.Grant{Identity: pki.Operator()}, must.Get(ecdsa.GenerateKey(elliptic.P224(), rand.Reader)).Public())
 	wantError(t, err, pki.ErrInvalid, "too weak")
-	if issued := must(a.Records()).Issued; len(issued) != 3 {
+	if issued := must.Get(a.Records()).Issued; len(issued) != 3 {
 		t.Errorf("refusals left %d records", len(issued))
 	}
 }
 
 func TestNobodyHoldsAllDutiesUnlessAuthorised(t *testing.T) {
-	a, key := newAuthority(), must(pki.NewKey()).Public()
+	a, key := newAuthority(), must.Get(pki.NewKey()).Public()
 	_, err := a.Issue(person("alice", pki.Duties()...))
 	wantError(t, err, pki.ErrDenied, "all five duties")
 	for _, duty := range pki.Duties()[:4] {
-		must(a.Issue(person("alice", duty)))
+		must.Get(a.Issue(person("alice", duty)))
 	}
 	fifth := pki.Grant{Identity: person("alice", pki.Execute), By: "operator", AllDuties: " "}
 	_, err = a.Certify(fifth, key)
@@ -59,8 +60,8 @@ func TestNobodyHoldsAllDutiesUnlessAuthorised(t *testing.T) {
 	wantError(t, err, pki.ErrDenied, "cannot authorise itself")
 
 	fifth.By = "operator"
-	cert := must(a.Certify(fifth, key))
-	if last := must(a.Records()).Issued[4]; last.AllDuties != "night shift" || last.IssuedBy != "operator" {
+	cert := must.Get(a.Certify(fifth, key))
+	if last := must.Get(a.Records()).Issued[4]; last.AllDuties != "night shift" || last.IssuedBy != "operator" {
 		t.Errorf("recorded %+v", last)
 	}
 
@@ -73,23 +74,23 @@ func TestNobodyHoldsAllDutiesUnlessAuthorised(t *testing.T) {
 
 func TestRevokingANodeTakesAllThatIsIts(t *testing.T) {
 	a := newAuthority()
-	must(a.IssueNode("r1", true))
-	r2 := must(a.IssueNode("r2", false))
-	renewed := must(a.Renew(r2.Node().Certificate))
+	must.Get(a.IssueNode("r1", true))
+	r2 := must.Get(a.IssueNode("r2", false))
+	renewed := must.Get(a.Renew(r2.Node().Certificate))
 	for name, text := range map[string]string{"r1": "is the supervisor", "agent@r2": "revoke r2", "r9": "no node or credential", "": "no node or credential"} {
 		_, _, err := a.Revoke(name)
 		wantError(t, err, nil, text)
 	}
 
 	trust := a.Trust()
-	must(trust.SetRevocations(revoke(a, pki.Serial(renewed))))
+	must.Get(trust.SetRevocations(revoke(a, pki.Serial(renewed))))
 	for _, raw := range [][]byte{r2.Node().Certificate.Raw, r2.Agent().Certificate.Raw, renewed.Raw} {
 		_, _, err := trust.VerifyDER(raw)
 		wantError(t, err, pki.ErrRevoked, "r2")
 	}
 
-	successor := must(a.IssueNode("r2", false)).Node()
-	if must(trust.VerifyMember(chain(successor))).Address == r2.Node().Address {
+	successor := must.Get(a.IssueNode("r2", false)).Node()
+	if must.Get(trust.VerifyMember(chain(successor))).Address == r2.Node().Address {
 		t.Error("an address was given twice")
 	}
 	_, err := a.Renew(renewed)
@@ -101,19 +102,19 @@ func TestRevokingANodeTakesAllThatIsIts(t *testing.T) {
 func TestLedgerStaysSmallAndRemembersWhoIsAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAuthority()
-		must(0, a.SetNodeLifetime(time.Hour))
-		busy, away := must(a.IssueNode("r1", true)).Node().Certificate, must(a.IssueNode("r2", false)).Node()
+		must.Get(0, a.SetNodeLifetime(time.Hour))
+		busy, away := must.Get(a.IssueNode("r1", true)).Node().Certificate, must.Get(a.IssueNode("r2", false)).Node()
 		for range 50 {
 			time.Sleep(time.Until(pki.RenewalTime(busy)))
 			if left := time.Until(busy.NotAfter); left < time.Hour/2 {
 				t.Fatalf("renewal is due with %v left", left)
 			}
-			busy = must(a.Renew(busy))
+			busy = must.Get(a.Renew(busy))
 		}
-		if n := len(must(a.Records()).Issued); n > 9 {
+		if n := len(must.Get(a.Records()).Issued); n > 9 {
 			t.Errorf("%d records", n)
 		}
-		if _, id, err := a.Trust().VerifyDER(must(a.Renew(away.Certificate)).Raw); err != nil || id.Address != away.Address {
+		if _, id, err := a.Trust().VerifyDER(must.Get(a.Renew(away.Certificate)).Raw); err != nil || id.Address != away.Address {
 			t.Errorf("came back as %+v, %v", id, err)
 		}
 
@@ -128,24 +129,24 @@ func TestLedgerStaysSmallAndRemembersWhoIsAway(t *testing.T) {
 func TestInvitations(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAuthority()
-		must(a.IssueNode("r1", true))
+		must.Get(a.IssueNode("r1", true))
 		for secret, node := range map[string]string{"open": "", "named": "r3", "late": ""} {
 			if err := a.Invite([]byte(secret), node, "operator", time.Now().Add(time.Hour)); err != nil {
 				t.Fatal(err)
 			}
 		}
 		wantError(t, a.Invite([]byte("x"), "r1", "operator", time.Now()), pki.ErrConflict, "r1")
-		key, other := must(pki.NewKey()).Public(), must(pki.NewKey()).Public()
+		key, other := must.Get(pki.NewKey()).Public(), must.Get(pki.NewKey()).Public()
 
 		_, err := a.Enrol([]byte("open"), "R1", key)
 		wantError(t, err, pki.ErrConflict, "belongs to the node r1")
-		first := must(a.Enrol([]byte("open"), "r2", key))
-		if again := must(a.Enrol([]byte("open"), "r2", key)); !again.Equal(first) {
+		first := must.Get(a.Enrol([]byte("open"), "r2", key))
+		if again := must.Get(a.Enrol([]byte("open"), "r2", key)); !again.Equal(first) {
 			t.Error("a retry got another certificate")
 		}
 		_, err = a.Enrol([]byte("open"), "r4", other)
 		wantError(t, err, pki.ErrDenied, "already been used, by r2")
-		if id := must(pki.IdentityOf(must(a.Enrol([]byte("named"), "r4", other)))); id.Name != "r3" || len(id.Roles) > 0 {
+		if id := must.Get(pki.IdentityOf(must.Get(a.Enrol([]byte("named"), "r4", other)))); id.Name != "r3" || len(id.Roles) > 0 {
 			t.Errorf("enrolled %+v", id)
 		}
 		_, err = a.Enrol([]byte("guess"), "r4", other)
@@ -159,11 +160,11 @@ func TestInvitations(t *testing.T) {
 func TestRevokingAnAdministratorWithdrawsTheirInvitations(t *testing.T) {
 	a := newAuthority()
 	for _, name := range []string{"alice", "bob"} {
-		must(a.Issue(person(name, pki.Admin)))
-		must(0, a.Invite([]byte(name), "", name, time.Now().Add(time.Hour)))
+		must.Get(a.Issue(person(name, pki.Admin)))
+		must.Get(0, a.Invite([]byte(name), "", name, time.Now().Add(time.Hour)))
 	}
 	revoke(a, "Alice")
-	_, err := a.Enrol([]byte("alice"), "r1", must(pki.NewKey()).Public())
+	_, err := a.Enrol([]byte("alice"), "r1", must.Get(pki.NewKey()).Public())
 	wantError(t, err, pki.ErrDenied, "revoked")
-	must(a.Enrol([]byte("bob"), "r1", must(pki.NewKey()).Public()))
+	must.Get(a.Enrol([]byte("bob"), "r1", must.Get(pki.NewKey()).Public()))
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 )
 
@@ -22,8 +23,8 @@ func write(t *testing.T, name string, data []byte) {
 func TestCredentialFilesAsPeopleSaveThem(t *testing.T) {
 	t.Chdir(t.TempDir())
 	a := newAuthority()
-	alice, bob := must(a.Issue(person("alice", pki.Approve))), must(a.Issue(person("bob", pki.Approve)))
-	cert, key := pki.EncodeCertificate(alice.Certificate), must(pki.EncodeKey(alice.Key))
+	alice, bob := must.Get(a.Issue(person("alice", pki.Approve))), must.Get(a.Issue(person("bob", pki.Approve)))
+	cert, key := pki.EncodeCertificate(alice.Certificate), must.Get(pki.EncodeKey(alice.Key))
 	for name, text := range map[string][]byte{
 		"key-first": slices.Concat(key, []byte("\nBag Attributes\n\n"), cert),
 		"notepad":   append([]byte("\uFEFF"), bytes.ReplaceAll(slices.Concat(cert, key), []byte("\n"), []byte("\r\n"))...),
@@ -34,7 +35,7 @@ func TestCredentialFilesAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 	write(t, "alice.pem", cert)
-	write(t, "bob.key", must(pki.EncodeKey(bob.Key)))
+	write(t, "bob.key", must.Get(pki.EncodeKey(bob.Key)))
 	_, err := pki.ReadCredential("alice.pem", "bob.key")
 	wantError(t, err, nil, "does not belong to the certificate of alice")
 	_, err = pki.ReadCredential("alice.pem", "alice.pem")
@@ -53,7 +54,7 @@ func TestWithAnIntermediateCAFromOpenSSL(t *testing.T) {
 	openssl("req -x509 -key ca.key -subj /CN=issuing -CA root.pem -CAkey root.key -days 20 -addext keyUsage=keyCertSign,cRLSign -out ca.pem")
 	openssl("pkey -in ca.key -aes256 -passout pass:secret -out locked.key")
 	open := func(cert, key string) (*pki.Authority, error) {
-		return pki.OpenAuthority("Example.NET", must(pki.ReadCertificate(cert)), must(pki.ReadKey(key)), new(pki.MemoryLedger))
+		return pki.OpenAuthority("Example.NET", must.Get(pki.ReadCertificate(cert)), must.Get(pki.ReadKey(key)), new(pki.MemoryLedger))
 	}
 	_, err := pki.ReadKey("locked.key")
 	wantError(t, err, nil, "encrypted")
@@ -62,9 +63,9 @@ func TestWithAnIntermediateCAFromOpenSSL(t *testing.T) {
 	_, err = open("root.pem", "root.key")
 	wantError(t, err, nil, "cRLSign")
 
-	a := must(open("ca.pem", "ca.key"))
-	node := must(a.IssueNode("r2", false)).Node()
-	must(a.Trust().VerifyMember(chain(node)))
+	a := must.Get(open("ca.pem", "ca.key"))
+	node := must.Get(a.IssueNode("r2", false)).Node()
+	must.Get(a.Trust().VerifyMember(chain(node)))
 	if node.Certificate.NotAfter.After(a.Certificate().NotAfter) {
 		t.Error("the certificate outlives its CA")
 	}

@@ -13,18 +13,12 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/must"
 )
 
 const day = 24 * time.Hour
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func newAuthority() *pki.Authority { return must(pki.NewAuthority("acp.example.com")) }
+func newAuthority() *pki.Authority { return must.Get(pki.NewAuthority("acp.example.com")) }
 
 func chain(c pki.Credential) []*x509.Certificate { return []*x509.Certificate{c.Certificate} }
 
@@ -41,7 +35,7 @@ func wantError(t *testing.T, err, reason error, text string) {
 
 func revoke(a *pki.Authority, name string) []byte {
 	_, list, err := a.Revoke(name)
-	return must(list, err)
+	return must.Get(list, err)
 }
 
 func TestNodeNames(t *testing.T) {
@@ -67,7 +61,7 @@ func TestNodeNames(t *testing.T) {
 func FuzzParseNodeName(f *testing.F) {
 	f.Add("fd89b714f3db00000200000064000000+area51.research+x@acp.example.com")
 	f.Fuzz(func(t *testing.T, text string) {
-		if name, err := pki.ParseNodeName(text); err == nil && must(pki.ParseNodeName(name.String())) != name {
+		if name, err := pki.ParseNodeName(text); err == nil && must.Get(pki.ParseNodeName(name.String())) != name {
 			t.Errorf("%+v does not survive being written", name)
 		}
 	})
@@ -76,8 +70,8 @@ func FuzzParseNodeName(f *testing.F) {
 func TestIdentitySurvivesItsCertificate(t *testing.T) {
 	a := newAuthority()
 	want := pki.Identity{Name: "o.s-s_1@example.com", Kind: pki.System, Roles: []pki.Role{pki.Approve, pki.Propose}, Tenant: "blue|1"}
-	credential := must(a.Issue(want))
-	if got := must(a.Trust().Verify(chain(credential))); !reflect.DeepEqual(got, want) {
+	credential := must.Get(a.Issue(want))
+	if got := must.Get(a.Trust().Verify(chain(credential))); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}
 	_, err := a.Trust().VerifyMember(chain(credential))
@@ -88,8 +82,8 @@ func TestNodeCertificates(t *testing.T) {
 	a := newAuthority()
 	used := map[netip.Prefix]bool{}
 	for i, name := range []string{"r1", "leaf_2", "a|b"} {
-		keyring := must(a.IssueNode(name, i == 0))
-		id := must(a.Trust().VerifyMember(chain(keyring.Node())))
+		keyring := must.Get(a.IssueNode(name, i == 0))
+		id := must.Get(a.Trust().VerifyMember(chain(keyring.Node())))
 		own := netip.PrefixFrom(id.Address, 127)
 		if id.Name != name || used[own] || own != own.Masked() || !netip.MustParsePrefix("fd73:9fc2:3c34::/64").Contains(id.Address) {
 			t.Errorf("%s is %+v", name, id)
@@ -99,9 +93,9 @@ func TestNodeCertificates(t *testing.T) {
 			t.Errorf("%s has the roles %v", name, id.Roles)
 		}
 		for _, host := range []string{"localhost", "127.0.0.1", "::1"} {
-			must(keyring.Node().Certificate.Verify(x509.VerifyOptions{Roots: a.Trust().Pool(), DNSName: host}))
+			must.Get(keyring.Node().Certificate.Verify(x509.VerifyOptions{Roots: a.Trust().Pool(), DNSName: host}))
 		}
-		if home, _ := must(a.Trust().Verify(chain(keyring.Agent()))).Home(); home != name {
+		if home, _ := must.Get(a.Trust().Verify(chain(keyring.Agent()))).Home(); home != name {
 			t.Errorf("the agent of %s is at home on %q", name, home)
 		}
 	}
@@ -109,15 +103,15 @@ func TestNodeCertificates(t *testing.T) {
 
 func TestStrangersAreRefusedWithTheReason(t *testing.T) {
 	a := newAuthority()
-	_, err := a.Trust().Verify(chain(must(newAuthority().Issue(pki.Operator()))))
+	_, err := a.Trust().Verify(chain(must.Get(newAuthority().Issue(pki.Operator()))))
 	wantError(t, err, pki.ErrForeign, "Tendril CA of acp.example.com")
 
-	sameCA := must(pki.OpenAuthority("other.example.com", a.Certificate(), a.Key(), new(pki.MemoryLedger)))
-	_, err = a.Trust().VerifyMember(chain(must(sameCA.IssueNode("r1", true)).Node()))
+	sameCA := must.Get(pki.OpenAuthority("other.example.com", a.Certificate(), a.Key(), new(pki.MemoryLedger)))
+	_, err = a.Trust().VerifyMember(chain(must.Get(sameCA.IssueNode("r1", true)).Node()))
 	wantError(t, err, pki.ErrOtherDomain, "other.example.com")
 
 	web := &x509.Certificate{Subject: pkix.Name{CommonName: "operator"}, NotAfter: time.Now().Add(day)}
-	_, _, err = a.Trust().VerifyDER(must(x509.CreateCertificate(rand.Reader, web, a.Certificate(), must(pki.NewKey()).Public(), a.Key())))
+	_, _, err = a.Trust().VerifyDER(must.Get(x509.CreateCertificate(rand.Reader, web, a.Certificate(), must.Get(pki.NewKey()).Public(), a.Key())))
 	wantError(t, err, nil, "not a Tendril credential")
 
 	_, err = a.Trust().Verify(nil)
@@ -126,13 +120,13 @@ func TestStrangersAreRefusedWithTheReason(t *testing.T) {
 
 func TestWrongClockIsNamed(t *testing.T) {
 	a := newAuthority() // today; a bubble's clock starts in 2000
-	node := must(a.IssueNode("r1", true)).Node()
+	node := must.Get(a.IssueNode("r1", true)).Node()
 	synctest.Test(t, func(t *testing.T) {
 		trust := a.Trust()
 		_, err := trust.Verify(chain(node))
 		wantError(t, err, pki.ErrNotYetValid, "this machine's clock says 2000-01-01T00:00:00Z")
 		time.Sleep(time.Until(node.Certificate.NotBefore))
-		must(trust.Verify(chain(node)))
+		must.Get(trust.Verify(chain(node)))
 		time.Sleep(91 * day)
 		_, err = trust.Verify(chain(node))
 		wantError(t, err, pki.ErrExpired, "check the clock")
@@ -141,15 +135,15 @@ func TestWrongClockIsNamed(t *testing.T) {
 
 func TestOnlyANewerListOfThisCAIsAdopted(t *testing.T) {
 	a, other := newAuthority(), newAuthority()
-	must(a.Issue(person("alice", pki.Approve)))
-	bob := must(a.Issue(person("bob", pki.Approve)))
-	must(other.Issue(person("bob", pki.Approve)))
+	must.Get(a.Issue(person("alice", pki.Approve)))
+	bob := must.Get(a.Issue(person("bob", pki.Approve)))
+	must.Get(other.Issue(person("bob", pki.Approve)))
 	first, second := revoke(a, "alice"), revoke(a, "bob")
 	trust := a.Trust()
 	_, err := trust.SetRevocations(revoke(other, "bob"))
 	wantError(t, err, nil, "did not sign")
 	changed := trust.Changed()
-	if !must(trust.SetRevocations(second)) || must(trust.SetRevocations(second)) || must(trust.SetRevocations(first)) {
+	if !must.Get(trust.SetRevocations(second)) || must.Get(trust.SetRevocations(second)) || must.Get(trust.SetRevocations(first)) {
 		t.Error("lists were adopted out of order")
 	}
 	<-changed
@@ -162,12 +156,12 @@ func TestWatch(t *testing.T) {
 		a := newAuthority()
 		trust, lapsed := a.Trust(), make(chan error, 10)
 		report := func(err error) { lapsed <- err }
-		alice := must(a.Issue(person("alice", pki.Approve)))
+		alice := must.Get(a.Issue(person("alice", pki.Approve)))
 		trust.Watch(alice.Certificate, report)
 		trust.Watch(alice.Certificate, report)()
-		trust.Watch(must(a.Issue(person("bob", pki.Approve))).Certificate, report)
+		trust.Watch(must.Get(a.Issue(person("bob", pki.Approve))).Certificate, report)
 
-		must(trust.SetRevocations(revoke(a, "alice")))
+		must.Get(trust.SetRevocations(revoke(a, "alice")))
 		wantError(t, <-lapsed, pki.ErrRevoked, "alice")
 		trust.Watch(alice.Certificate, report)
 		wantError(t, <-lapsed, pki.ErrRevoked, "alice")

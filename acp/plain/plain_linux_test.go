@@ -16,6 +16,7 @@ import (
 	"github.com/tendril/tendril/acp/plain"
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/grasp/wire"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/namespace/nstest"
 	"github.com/tendril/tendril/rendezvous"
 )
@@ -35,13 +36,6 @@ func ExampleOpen() {
 
 var ex1 = grasp.Objective{Name: "EX1", DiscoveryTimeout: 30 * time.Second}
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func eventually(t *testing.T, what string, ok func() bool) {
 	t.Helper()
 	for start := time.Now(); !ok(); time.Sleep(10 * time.Millisecond) {
@@ -54,7 +48,7 @@ func eventually(t *testing.T, what string, ok func() bool) {
 // start runs an engine in the test's own namespace, once its links have addresses.
 func start(t *testing.T, interfaces ...string) (*grasp.Engine, *plain.Network) {
 	network, err := plain.Open(interfaces...)
-	must(t, err)
+	must.Do(err)
 	engine := grasp.New(network, grasp.Options{})
 	var running sync.WaitGroup
 	running.Go(func() { _ = engine.Run(t.Context()) })
@@ -77,7 +71,7 @@ func self(t *testing.T) *nstest.Net {
 func serve(t *testing.T, e *grasp.Engine, s grasp.Service) {
 	s.Objective, s.Synchronize = ex1, grasp.Constant("hello")
 	_, err := e.Register(s)
-	must(t, err)
+	must.Do(err)
 }
 
 func TestTwoInstancesOnOneInterface(t *testing.T) {
@@ -91,9 +85,9 @@ func TestTwoInstancesOnOneInterface(t *testing.T) {
 	serve(t, first, grasp.Service{})
 	for _, e := range []*grasp.Engine{first, second} {
 		_, err := e.Synchronize(t.Context(), ex1, grasp.Locator{})
-		must(t, err)
+		must.Do(err)
 	}
-	must(t, second.Flood(0, grasp.Announcement{Objective: ex1}))
+	must.Do(second.Flood(0, grasp.Announcement{Objective: ex1}))
 	eventually(t, "the flood", func() bool { return len(first.Floods(ex1.Name)) == 1 })
 }
 
@@ -107,7 +101,7 @@ func TestChannelOverLinkLocalAddresses(t *testing.T) {
 	}
 	echo := rendezvous.Objective{Name: "example.org:echo", DiscoveryTimeout: 30 * time.Second}
 	listener, err := rendezvous.Listen(right, echo)
-	must(t, err)
+	must.Do(err)
 	go func() {
 		if conn, err := listener.Net().Accept(); err == nil {
 			_, _ = io.Copy(conn, conn)
@@ -115,16 +109,16 @@ func TestChannelOverLinkLocalAddresses(t *testing.T) {
 		}
 	}()
 	channel, err := rendezvous.Dial(t.Context(), left, echo)
-	must(t, err)
+	must.Do(err)
 	defer channel.Close()
 	for size := range 1000 { // in lockstep, which makes the streams poll
 		item, reply := bytes.Repeat([]byte{byte(size)}, size*size%5000), []byte(nil)
-		must(t, errors.Join(channel.Send(t.Context(), item), channel.Receive(t.Context(), &reply)))
+		must.Do(errors.Join(channel.Send(t.Context(), item), channel.Receive(t.Context(), &reply)))
 		if !bytes.Equal(reply, item) {
 			t.Fatalf("echo %d differs", size)
 		}
 	}
-	must(t, errors.Join(channel.Send(t.Context(), 0), channel.CloseWrite(), channel.Receive(t.Context(), new(int))))
+	must.Do(errors.Join(channel.Send(t.Context(), 0), channel.CloseWrite(), channel.Receive(t.Context(), new(int))))
 	if err := channel.Receive(t.Context(), new(any)); !errors.Is(err, io.EOF) {
 		t.Errorf("ended with %v", err)
 	}
@@ -167,7 +161,7 @@ func TestOnlyNamedInterfacesAreUsed(t *testing.T) {
 			return err
 		})
 	}
-	must(t, connect(named, "[fd00:1::1]:7017"))
+	must.Do(connect(named, "[fd00:1::1]:7017"))
 	other.Run("ip", "route", "add", "fd00:1::/64", "via", "fd00:2::1")
 	for _, addr := range []string{"[fd00:2::1]:7017", "[fd00:1::1]:7017"} {
 		if connect(other, addr) == nil {
@@ -186,7 +180,7 @@ func TestOnlyNamedInterfacesAreUsed(t *testing.T) {
 			{Objective: wire.Objective{Name: ex1.Name, LoopCount: 1, Value: grasp.Value{byte(i)}}},
 		}}
 		to := fmt.Sprintf("[fd00:%d::1]:7017", 2-i)
-		must(t, there.Do(func() error {
+		must.Do(there.Do(func() error {
 			conn, err := net.Dial("udp", to)
 			if err != nil {
 				return err
@@ -197,7 +191,7 @@ func TestOnlyNamedInterfacesAreUsed(t *testing.T) {
 		}))
 	}
 	for f, err := range engine.Watch(t.Context(), ex1.Name) {
-		if must(t, err); f.Value.String() != "1" {
+		if must.Do(err); f.Value.String() != "1" {
 			t.Error("heard a flood on an interface that was not named")
 		}
 		break
@@ -212,10 +206,10 @@ func TestInterfaceThatIsMadeAgain(t *testing.T) {
 	serve(t, right, grasp.Service{LinkLocal: true})
 
 	link, err := here.Netlink.LinkByName("left")
-	must(t, err)
-	must(t, here.Netlink.LinkDel(link))
+	must.Do(err)
+	must.Do(here.Netlink.LinkDel(link))
 	eventually(t, "the loss of the link", func() bool { return len(network.Links()) == 0 })
 	nstest.Veth(here, "left", here, "right")
 	_, err = left.Synchronize(t.Context(), ex1, grasp.Locator{})
-	must(t, err)
+	must.Do(err)
 }

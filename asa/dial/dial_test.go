@@ -15,28 +15,22 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/dial"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/internal/rpctest"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 // expose returns a domain whose second node exposes the ports, and what that node audits.
 func expose(t *testing.T, ports ...string) (*rpctest.Domain, chan eventlog.Event) {
 	d, audited := rpctest.Line(t, "r1", "r2"), make(chan eventlog.Event, 1000)
-	must(0, dial.Register(d.Nodes[1].Mux, "r2", ports, func(e eventlog.Event) { audited <- e }))
+	must.Get(0, dial.Register(d.Nodes[1].Mux, "r2", ports, func(e eventlog.Event) { audited <- e }))
 	return d, audited
 }
 
 // shout answers each connection, once it has read all of it, in upper case.
 func shout(t *testing.T, network, address string) net.Addr {
-	l := must(net.Listen(network, address))
+	l := must.Get(net.Listen(network, address))
 	t.Cleanup(func() { l.Close() })
 	go func() {
 		for conn, err := l.Accept(); err == nil; conn, err = l.Accept() {
@@ -61,7 +55,7 @@ func TestEachKindOfPort(t *testing.T) {
 	}
 	for number, port := range ports {
 		d, audited := expose(t, port)
-		stream := must(dial.Open.Call(t.Context(), d.Client(d.Nodes[0], pki.Operator()).On("r2"), dial.Input{Port: number}))
+		stream := must.Get(dial.Open.Call(t.Context(), d.Client(d.Nodes[0], pki.Operator()).On("r2"), dial.Input{Port: number}))
 		var out strings.Builder
 		if err := dial.Copy(t.Context(), stream, strings.NewReader(strings.Repeat("ab", 1<<19)), &out); err != nil || out.String() != strings.Repeat("AB", 1<<19) {
 			t.Errorf("%s: %d bytes, %v", port, out.Len(), err)
@@ -90,7 +84,7 @@ func TestRefusals(t *testing.T) {
 
 	var stream *rpc.Stream
 	for range 128 {
-		stream = must(dial.Open.Call(t.Context(), operator, dial.Input{Port: 1}))
+		stream = must.Get(dial.Open.Call(t.Context(), operator, dial.Input{Port: 1}))
 	}
 	refused(operator, 1, "already carries 128 streams")
 	stream.Close()
@@ -102,25 +96,25 @@ func TestRefusals(t *testing.T) {
 
 func TestCommandEndsWithItsStream(t *testing.T) {
 	t.Chdir(t.TempDir())
-	must(0, os.WriteFile("stubborn", []byte("echo $$; exec sleep 1000"), 0o600))
+	must.Get(0, os.WriteFile("stubborn", []byte("echo $$; exec sleep 1000"), 0o600))
 	d, _ := expose(t, "1=exec:"+need.Program(t, "sh")+" stubborn")
-	stream := must(dial.Open.Call(t.Context(), d.Client(d.Nodes[1], pki.Operator()), dial.Input{Port: 1}))
+	stream := must.Get(dial.Open.Call(t.Context(), d.Client(d.Nodes[1], pki.Operator()), dial.Input{Port: 1}))
 	var pid int
-	must(fmt.Fscanln(stream, &pid))
+	must.Get(fmt.Fscanln(stream, &pid))
 	stream.Close()
 	eventually(t, func() bool { return errors.Is(syscall.Kill(pid, 0), syscall.ESRCH) })
 }
 
 func TestCommandThatEndsBeforeItsInput(t *testing.T) {
 	t.Chdir(t.TempDir())
-	must(0, os.WriteFile("broken", []byte("echo no host key >&2; exit 3"), 0o600))
-	must(0, os.WriteFile("brief", []byte("exec <&-; sleep 0.1; echo goodbye; exit 255"), 0o600))
+	must.Get(0, os.WriteFile("broken", []byte("echo no host key >&2; exit 3"), 0o600))
+	must.Get(0, os.WriteFile("brief", []byte("exec <&-; sleep 0.1; echo goodbye; exit 255"), 0o600))
 	sh := need.Program(t, "sh")
 	d, _ := expose(t, "1=exec:"+sh+" broken", "2=exec:"+sh+" brief")
 	client := d.Client(d.Nodes[1], pki.Operator())
 	talk := func(port uint16) (string, error) {
 		var out strings.Builder
-		stream := must(dial.Open.Call(t.Context(), client, dial.Input{Port: port}))
+		stream := must.Get(dial.Open.Call(t.Context(), client, dial.Input{Port: port}))
 		err := dial.Copy(t.Context(), stream, strings.NewReader(strings.Repeat("a", 1<<20)), &out)
 		return out.String(), err
 	}

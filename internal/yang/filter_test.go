@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/yang"
 )
 
@@ -15,12 +16,12 @@ const (
 )
 
 func root() *yang.Node {
-	return &yang.Node{Schema: &yang.Schema{}, Nodes: []*yang.Node{must(parse(stock))}}
+	return &yang.Node{Schema: &yang.Schema{}, Nodes: []*yang.Node{must.Get(parse(stock))}}
 }
 
 func newFilter(text string) (yang.Filter, error) {
 	if strings.HasPrefix(text, "<") {
-		return yang.NewSubtree(must(yang.ReadXML([]byte("<filter>" + text + "</filter>"))).Elements)
+		return yang.NewSubtree(must.Get(yang.ReadXML([]byte("<filter>" + text + "</filter>"))).Elements)
 	}
 	return yang.NewXPath(yang.Name(text), []string{"tendril-shop"})
 }
@@ -50,12 +51,12 @@ func TestFilters(t *testing.T) {
 		{`/shop/item[id='2']/../item[count > 2]`, `{"item":[` + first + `]}`, all},
 		{`//colour[starts-with(text(), 'g')] | /shop/name`, `{"name":"a","item":[` + second + `]}`, all},
 	} {
-		filter := must(newFilter(c.filter))
+		filter := must.Get(newFilter(c.filter))
 		got := ""
-		for _, n := range must(filter.Select(root())).Nodes {
+		for _, n := range must.Get(filter.Select(root())).Nodes {
 			got += string(n.AppendContent(nil))
 		}
-		if got != c.want || must(filter.Matches(root())) != (c.want != "") {
+		if got != c.want || must.Get(filter.Matches(root())) != (c.want != "") {
 			t.Errorf("%s selects %s, want %s", c.filter, got, c.want)
 		}
 		if reach := filter.Reach(schema, schema.Child("tendril-shop", "item")); !reflect.DeepEqual(reach, c.items) {
@@ -66,7 +67,7 @@ func TestFilters(t *testing.T) {
 
 func TestXPathOfAnEventIsABoolean(t *testing.T) {
 	for text, want := range map[string]bool{`count(//item) = 2`: true, `/shop/name = 'b'`: false, `not(/other)`: true, `/shop/name != 'replace('`: true} {
-		if got := must(must(newFilter(text)).Matches(root())); got != want {
+		if got := must.Get(must.Get(newFilter(text)).Matches(root())); got != want {
 			t.Errorf("%s: %v", text, got)
 		}
 	}
@@ -81,7 +82,7 @@ func TestFiltersThatCannotBeEvaluated(t *testing.T) {
 			t.Errorf("%.40q is accepted", text)
 		}
 	}
-	costly := must(newFilter(strings.Repeat("//*[", 12) + "nothing" + strings.Repeat("]", 12)))
+	costly := must.Get(newFilter(strings.Repeat("//*[", 12) + "nothing" + strings.Repeat("]", 12)))
 	if _, err := costly.Select(root()); err == nil || !strings.Contains(err.Error(), "too many steps") {
 		t.Errorf("an exponential expression gave %v", err)
 	}
@@ -94,7 +95,7 @@ func TestFieldsAndDepth(t *testing.T) {
 		`item/count`:              `{"item":[{"id":"1","count":3},{"id":"2"}]}`,
 		`item(count;colour);name`: stock,
 	} {
-		if got := must(schema.ParseFields(fields)).SelectTo(shop, 0).AppendContent(nil); string(got) != want {
+		if got := must.Get(schema.ParseFields(fields)).SelectTo(shop, 0).AppendContent(nil); string(got) != want {
 			t.Errorf("fields=%s gives %s", fields, got)
 		}
 	}

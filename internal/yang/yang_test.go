@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/yang"
 )
 
@@ -63,16 +64,9 @@ func parse(text string) (*yang.Node, error) {
 	return schema.ParseJSON([]byte(text))
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func TestEveryTypeSurvivesXML(t *testing.T) {
-	asXML := must(parse(full)).Element().Append(nil, "")
-	if got := must(parse(string(asXML))).AppendContent(nil); string(got) != full {
+	asXML := must.Get(parse(full)).Element().Append(nil, "")
+	if got := must.Get(parse(string(asXML))).AppendContent(nil); string(got) != full {
 		t.Errorf("through\n%s\ncame\n%s", asXML, got)
 	}
 }
@@ -150,13 +144,13 @@ func TestRefusals(t *testing.T) {
 
 func TestAnydataIsKeptAsSent(t *testing.T) {
 	const want = `{"name":"a","notes":{"big":9007199254740993,"e":[null],"none":[],"z":1.50}}`
-	if got := must(parse(want)).AppendContent(nil); string(got) != want {
+	if got := must.Get(parse(want)).AppendContent(nil); string(got) != want {
 		t.Errorf("got %s", got)
 	}
 }
 
 func TestOddAnydataStaysTextInXML(t *testing.T) {
-	n := must(schema.Load([]byte(`{"notes":{"<a>/":[[1]],"b":"\u0007]]>]]>"}}`)))
+	n := must.Get(schema.Load([]byte(`{"notes":{"<a>/":[[1]],"b":"\u0007]]>]]>"}}`)))
 	const want = shopTag + `<notes><member name="&lt;a&gt;/"><entry>1</entry></member><b>` + "\uFFFD" + `]]&gt;]]&gt;</b></notes></shop>`
 	if got := n.Element().Append(nil, ""); string(got) != want {
 		t.Errorf("got %s", got)
@@ -166,7 +160,7 @@ func TestOddAnydataStaysTextInXML(t *testing.T) {
 // Whatever is accepted is accepted again as it is written out, and is well-formed as XML.
 func FuzzParse(f *testing.F) {
 	f.Add(full)
-	f.Add(string(must(parse(full)).Element().Append(nil, "")))
+	f.Add(string(must.Get(parse(full)).Element().Append(nil, "")))
 	f.Fuzz(func(t *testing.T, text string) {
 		n, err := parse(text)
 		if err != nil {

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/internal/cborseq"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/unixsocket"
 	"github.com/tendril/tendril/rendezvous"
 )
@@ -43,9 +44,9 @@ func NewServer(acp, plain *grasp.Engine) *Server {
 			s.networks = append(s.networks, n)
 		}
 	}
-	s.decoding, _ = cbor.DecOptions{ // the options are valid
+	s.decoding = must.Get(cbor.DecOptions{
 		ExtraReturnErrors: cbor.ExtraDecErrorUnknownField, DupMapKey: cbor.DupMapKeyEnforcedAPF, MaxNestedLevels: cborseq.MaxDepth,
-	}.DecMode()
+	}.DecMode())
 	return s
 }
 

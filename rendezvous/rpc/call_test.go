@@ -21,6 +21,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/rpctest"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -180,7 +181,7 @@ func TestFeed(t *testing.T) {
 		const hour = 3600 // longer than any idle timeout
 		for _, to := range []int{0, 1000, -1, 3} {
 			next := 0
-			for i, err := range must(count.Call(t.Context(), client, to)) {
+			for i, err := range must.Get(count.Call(t.Context(), client, to)) {
 				if err != nil || i != next {
 					t.Fatalf("item %d is %d, %v", next, i, err)
 				}
@@ -201,14 +202,14 @@ func TestPipeCarriesEveryByteAndTheHalfClose(t *testing.T) {
 	inDomain(t, three, func(t *testing.T, d *rpctest.Domain) {
 		handleCat(d.Nodes[2].Mux)
 		opening, cancel := context.WithCancel(t.Context())
-		stream := must(cat.Call(opening, d.Client(d.Nodes[0], pki.Operator()).On("r3"), none{}))
+		stream := must.Get(cat.Call(opening, d.Client(d.Nodes[0], pki.Operator()).On("r3"), none{}))
 		cancel()
 		defer stream.Close()
 		time.Sleep(time.Hour)
 		sent := make([]byte, 3<<20)
-		must(rand.NewChaCha8([32]byte{}).Read(sent))
+		must.Get(rand.NewChaCha8([32]byte{}).Read(sent))
 		go func() {
-			must(stream.Write(sent))
+			must.Get(stream.Write(sent))
 			if err := stream.CloseWrite(); err != nil {
 				t.Error(err)
 			}
@@ -228,13 +229,13 @@ func TestLapsedCredentialEndsWhatIsOpen(t *testing.T) {
 			inDomain(t, three, func(t *testing.T, d *rpctest.Domain) {
 				handleCount(d.Nodes[2].Mux)
 				handleCat(d.Nodes[2].Mux)
-				key := must(pki.NewKey())
-				cert := must(d.Authority.Certify(pki.Grant{Identity: pki.Operator(), Lifetime: time.Minute}, key.Public()))
-				credential := must(pki.NewCredential(cert, key))
+				key := must.Get(pki.NewKey())
+				cert := must.Get(d.Authority.Certify(pki.Grant{Identity: pki.Operator(), Lifetime: time.Minute}, key.Public()))
+				credential := must.Get(pki.NewCredential(cert, key))
 				client := d.Nodes[0].Client("r3").As(func() pki.Credential { return credential })
 
 				var open sync.WaitGroup
-				feed, stream := must(count.Call(t.Context(), client, -1)), must(cat.Call(t.Context(), client, none{}))
+				feed, stream := must.Get(count.Call(t.Context(), client, -1)), must.Get(cat.Call(t.Context(), client, none{}))
 				defer stream.Close()
 				open.Go(func() {
 					var last error
@@ -300,14 +301,14 @@ func TestStalledConnectionIsPassedOver(t *testing.T) {
 	inDomain(t, one, func(t *testing.T, d *rpctest.Domain) {
 		var latest atomic.Pointer[atomic.Bool]
 		var dials atomic.Int64
-		client := rpc.NewClient(must(d.Authority.Issue(pki.Operator())), func(ctx context.Context) (net.Conn, error) {
+		client := rpc.NewClient(must.Get(d.Authority.Issue(pki.Operator())), func(ctx context.Context) (net.Conn, error) {
 			dials.Add(1)
 			latest.Store(new(atomic.Bool))
-			return stallable{must(d.Nodes[0].Server.Dial(ctx)), latest.Load()}, nil
+			return stallable{must.Get(d.Nodes[0].Server.Dial(ctx)), latest.Load()}, nil
 		})
 		defer client.Close()
 		for range 3 {
-			must(stop.Call(t.Context(), client, none{}))
+			must.Get(stop.Call(t.Context(), client, none{}))
 		}
 		if dials.Load() != 1 {
 			t.Errorf("%d connections for three calls in a row", dials.Load())
@@ -338,9 +339,9 @@ func TestARepeatableCallTakesOneRoundTrip(t *testing.T) {
 			return none{}, nil
 		})
 		var latest atomic.Pointer[atomic.Bool]
-		client := rpc.NewClient(must(d.Authority.Issue(pki.Operator())), func(ctx context.Context) (net.Conn, error) {
+		client := rpc.NewClient(must.Get(d.Authority.Issue(pki.Operator())), func(ctx context.Context) (net.Conn, error) {
 			latest.Store(new(atomic.Bool))
-			return distant{stallable{must(d.Nodes[0].Server.Dial(ctx)), latest.Load()}}, nil
+			return distant{stallable{must.Get(d.Nodes[0].Server.Dial(ctx)), latest.Load()}}, nil
 		})
 		defer client.Close()
 		want := func(work, took time.Duration) {
@@ -375,6 +376,6 @@ func BenchmarkCall(b *testing.B) {
 	client := d.Client(d.Nodes[0], pki.Operator())
 	b.ReportAllocs()
 	for b.Loop() {
-		must(echo.Call(b.Context(), client, sample{Count: 1}))
+		must.Get(echo.Call(b.Context(), client, sample{Count: 1}))
 	}
 }

@@ -4,10 +4,12 @@ import (
 	"sync"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/tendril/tendril/internal/must"
 )
 
 var encoding = sync.OnceValue(func() cbor.EncMode {
-	return must(cbor.EncOptions{Time: cbor.TimeRFC3339Nano, TextMarshaler: cbor.TextMarshalerTextString}.EncMode())
+	return must.Get(cbor.EncOptions{Time: cbor.TimeRFC3339Nano, TextMarshaler: cbor.TextMarshalerTextString}.EncMode())
 })
 
 // A request is decoded strictly, since a member that is ignored may be a
@@ -18,19 +20,11 @@ var (
 )
 
 func decoding(unknown cbor.ExtraDecErrorCond, text cbor.UTF8Mode) cbor.DecMode {
-	return must(cbor.DecOptions{
+	return must.Get(cbor.DecOptions{
 		DupMapKey: cbor.DupMapKeyEnforcedAPF, FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
 		TextUnmarshaler: cbor.TextUnmarshalerTextString, MaxNestedLevels: 64,
 		ExtraReturnErrors: unknown, UTF8: text,
 	}.DecMode())
-}
-
-// must is for options that are constants of this package.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }
 
 func decodeInput[In any](operation string, raw []byte) (in In, err error) {

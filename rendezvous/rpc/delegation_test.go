@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/rpctest"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -19,8 +20,8 @@ func TestADelegatedRequestIsTheRequestersEverywhere(t *testing.T) {
 	inDomain(t, three, func(t *testing.T, d *rpctest.Domain) {
 		r1, r2, r3 := d.Nodes[0], d.Nodes[1], d.Nodes[2]
 		handleApprove(r3)
-		delegation := must(d.Client(r2, ann).Delegate(t.Context(), forAnHour(string(approve))))
-		proof := must(approve.Call(t.Context(), r2.Client("r3").Under(delegation), "plan-1"))
+		delegation := must.Get(d.Client(r2, ann).Delegate(t.Context(), forAnHour(string(approve))))
+		proof := must.Get(approve.Call(t.Context(), r2.Client("r3").Under(delegation), "plan-1"))
 
 		time.Sleep(2 * time.Hour) // what was signed in time outlasts the delegation
 		caller, digest, err := approve.Verify(r1, proof)
@@ -37,7 +38,7 @@ func TestADelegationAllowsNoMoreThanItSays(t *testing.T) {
 	inDomain(t, three, func(t *testing.T, d *rpctest.Domain) {
 		r1, r2, ctx := d.Nodes[0], d.Nodes[1], t.Context()
 		requester := d.Client(r2, ann)
-		delegation := must(requester.Delegate(ctx, forAnHour(string(whoami))))
+		delegation := must.Get(requester.Delegate(ctx, forAnHour(string(whoami))))
 		ask := func(c *rpc.Client, under rpc.Delegation) error {
 			_, err := whoami.Call(ctx, c.Under(under), none{})
 			return err
@@ -52,10 +53,10 @@ func TestADelegationAllowsNoMoreThanItSays(t *testing.T) {
 		wantError(t, ask(r2.Client("r3").As(r2.Keyring().Agent), delegation), rpc.Unauthorized, "not to agent@r2")
 
 		handleApprove(r2)
-		wantError(t, ask(r2.Client("r3"), rpc.Delegation(must(approve.Call(ctx, requester, "x")))), rpc.Unauthorized, "not a delegation")
-		fromNode := must(r1.Client("r2").Delegate(ctx, forAnHour(string(whoami))))
+		wantError(t, ask(r2.Client("r3"), rpc.Delegation(must.Get(approve.Call(ctx, requester, "x")))), rpc.Unauthorized, "not a delegation")
+		fromNode := must.Get(r1.Client("r2").Delegate(ctx, forAnHour(string(whoami))))
 		wantError(t, ask(r2.Client("r3"), fromNode), rpc.Unauthorized, "not a delegation")
-		long := must(requester.Delegate(ctx, rpc.Scope{Operations: []string{string(whoami)}, Expires: time.Now().Add(rpc.MaxDelegation + time.Second)}))
+		long := must.Get(requester.Delegate(ctx, rpc.Scope{Operations: []string{string(whoami)}, Expires: time.Now().Add(rpc.MaxDelegation + time.Second)}))
 		wantError(t, ask(r2.Client("r3"), long), rpc.InvalidRequest, "at most")
 
 		time.Sleep(time.Hour + time.Second)

@@ -21,6 +21,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/rpctest"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -56,7 +57,7 @@ func (c rawConn) read() (f rawFrame) {
 }
 
 func dialRaw(s *rpc.Server) rawConn {
-	conn := must(s.Dial(context.Background()))
+	conn := must.Get(s.Dial(context.Background()))
 	c := rawConn{conn, cbor.NewDecoder(conn)}
 	c.read() // the hello
 	return c
@@ -64,7 +65,7 @@ func dialRaw(s *rpc.Server) rawConn {
 
 // send returns the error that answers an envelope.
 func (c rawConn) send(envelope rpc.Envelope) error {
-	must(c.Write(must(cbor.Marshal(rawFrame{Kind: rawRequest, Body: envelope}))))
+	must.Get(c.Write(must.Get(cbor.Marshal(rawFrame{Kind: rawRequest, Body: envelope}))))
 	refusal := new(rpc.Error)
 	if err := cbor.Unmarshal(c.read().Body, refusal); err != nil {
 		return err
@@ -77,12 +78,12 @@ func TestReplayIsRefused(t *testing.T) {
 		r1 := d.Nodes[0]
 		handleApprove(r1)
 		var first net.Conn
-		client := rpc.NewClient(must(d.Authority.Issue(pki.Operator())), func(ctx context.Context) (_ net.Conn, err error) {
+		client := rpc.NewClient(must.Get(d.Authority.Issue(pki.Operator())), func(ctx context.Context) (_ net.Conn, err error) {
 			first, err = r1.Server.Dial(ctx)
 			return first, err
 		})
 		defer client.Close()
-		envelope := must(approve.Call(t.Context(), client, "plan"))
+		envelope := must.Get(approve.Call(t.Context(), client, "plan"))
 
 		restarted := rpc.NewServer(r1.Mux, r1.Keyring(), nil)
 		defer restarted.Close()
@@ -97,9 +98,9 @@ func TestProofs(t *testing.T) {
 	inDomain(t, three, func(t *testing.T, d *rpctest.Domain) {
 		r1, r2, r3 := d.Nodes[0], d.Nodes[1], d.Nodes[2]
 		handleApprove(r2)
-		signed := must(approve.Call(t.Context(), d.Client(r2, pki.Operator()), "plan"))
+		signed := must.Get(approve.Call(t.Context(), d.Client(r2, pki.Operator()), "plan"))
 		byTLS := rpc.Caller{Identity: pki.Operator(), Via: "restconf"}
-		wordOfR1, wordOfR2 := must(approve.Prove(r1, byTLS, "plan")), must(approve.Prove(r2, byTLS, "plan"))
+		wordOfR1, wordOfR2 := must.Get(approve.Prove(r1, byTLS, "plan")), must.Get(approve.Prove(r2, byTLS, "plan"))
 		made := time.Now()
 		time.Sleep(time.Hour)
 
@@ -142,8 +143,8 @@ func TestProofs(t *testing.T) {
 func TestANodesWordLapsesWithItsUser(t *testing.T) {
 	inDomain(t, three, func(t *testing.T, d *rpctest.Domain) {
 		r1, r3 := d.Nodes[0], d.Nodes[2]
-		chain := []*x509.Certificate{must(d.Authority.Issue(pki.Operator())).Certificate}
-		word := must(approve.Prove(r1, must(rpc.Authenticate(r1.Keyring().Trust(), chain, "restconf")), "plan"))
+		chain := []*x509.Certificate{must.Get(d.Authority.Issue(pki.Operator())).Certificate}
+		word := must.Get(approve.Prove(r1, must.Get(rpc.Authenticate(r1.Keyring().Trust(), chain, "restconf")), "plan"))
 		if _, _, err := approve.Verify(r3, word); err != nil {
 			t.Fatal(err)
 		}
@@ -159,7 +160,7 @@ func TestANodesWordLapsesWithItsUser(t *testing.T) {
 func TestCredentialOfAnotherDomainIsRefused(t *testing.T) {
 	inDomain(t, one, func(t *testing.T, d *rpctest.Domain) {
 		for domain, reason := range map[string]string{"example.net": "another certificate authority", "example.org": "another domain"} {
-			client := rpc.NewClient(must(must(pki.NewAuthority(domain)).Issue(pki.Operator())), d.Nodes[0].Server.Dial)
+			client := rpc.NewClient(must.Get(must.Get(pki.NewAuthority(domain)).Issue(pki.Operator())), d.Nodes[0].Server.Dial)
 			_, err := whoami.Call(t.Context(), client, none{})
 			wantError(t, err, rpc.Unauthorized, reason)
 			client.Close()
@@ -169,10 +170,10 @@ func TestCredentialOfAnotherDomainIsRefused(t *testing.T) {
 
 func TestEveryTypeOfKeySigns(t *testing.T) {
 	_, edwards, _ := ed25519.GenerateKey(nil)
-	keys := []crypto.Signer{must(rsa.GenerateKey(rand.Reader, 2048)), must(ecdsa.GenerateKey(elliptic.P384(), rand.Reader)), edwards}
+	keys := []crypto.Signer{must.Get(rsa.GenerateKey(rand.Reader, 2048)), must.Get(ecdsa.GenerateKey(elliptic.P384(), rand.Reader)), edwards}
 	inDomain(t, one, func(t *testing.T, d *rpctest.Domain) {
 		for _, key := range keys {
-			credential := must(pki.NewCredential(must(d.Authority.Certify(pki.Grant{Identity: pki.Operator()}, key.Public())), key))
+			credential := must.Get(pki.NewCredential(must.Get(d.Authority.Certify(pki.Grant{Identity: pki.Operator()}, key.Public())), key))
 			if _, err := whoami.Call(t.Context(), d.Nodes[0].Client("r1").As(func() pki.Credential { return credential }), none{}); err != nil {
 				t.Errorf("%T: %v", key, err)
 			}
@@ -190,8 +191,8 @@ func (c slow) Write(p []byte) (int, error) {
 
 func TestClockBehindIsNamed(t *testing.T) {
 	inDomain(t, one, func(t *testing.T, d *rpctest.Domain) {
-		client := rpc.NewClient(must(d.Authority.Issue(pki.Operator())), func(ctx context.Context) (net.Conn, error) {
-			return slow{must(d.Nodes[0].Server.Dial(ctx))}, nil
+		client := rpc.NewClient(must.Get(d.Authority.Issue(pki.Operator())), func(ctx context.Context) (net.Conn, error) {
+			return slow{must.Get(d.Nodes[0].Server.Dial(ctx))}, nil
 		})
 		defer client.Close()
 		_, err := whoami.Call(t.Context(), client, none{})
@@ -203,9 +204,9 @@ func TestClockAheadIsNamed(t *testing.T) {
 	var keyring *pki.Keyring
 	var proof rpc.Envelope
 	synctest.Test(t, func(*testing.T) {
-		keyring = must(must(pki.NewAuthority("example.net")).IssueNode("r1", true))
+		keyring = must.Get(must.Get(pki.NewAuthority("example.net")).IssueNode("r1", true))
 		time.Sleep(time.Hour)
-		proof = must(approve.Prove(rpc.NewServer(rpc.NewMux(), keyring, nil), rpc.Caller{Identity: pki.Operator()}, "plan"))
+		proof = must.Get(approve.Prove(rpc.NewServer(rpc.NewMux(), keyring, nil), rpc.Caller{Identity: pki.Operator()}, "plan"))
 	})
 	synctest.Test(t, func(t *testing.T) { // each bubble starts at the same time
 		_, _, err := approve.Verify(rpc.NewServer(rpc.NewMux(), keyring, nil), proof)
@@ -219,7 +220,7 @@ func TestOversizedFrameIsRefusedFromItsHead(t *testing.T) {
 	inDomain(t, one, func(t *testing.T, d *rpctest.Domain) {
 		conn := dialRaw(d.Nodes[0].Server)
 		start := time.Now()
-		must(conn.Write([]byte{0x82, rawRequest, 0x5a, 0x7f, 0, 0, 0}))
+		must.Get(conn.Write([]byte{0x82, rawRequest, 0x5a, 0x7f, 0, 0, 0}))
 		if _, err := io.ReadAll(conn); err != nil || time.Since(start) > 0 {
 			t.Errorf("closed after %v: %v", time.Since(start), err)
 		}
@@ -235,7 +236,7 @@ func FuzzServer(f *testing.F) {
 		reached.Store(true)
 		return nil, nil
 	})
-	f.Add(must(cbor.Marshal(rawFrame{Kind: rawRequest, Body: must(approve.Prove(r1, rpc.Caller{Identity: pki.Operator()}, "plan"))})))
+	f.Add(must.Get(cbor.Marshal(rawFrame{Kind: rawRequest, Body: must.Get(approve.Prove(r1, rpc.Caller{Identity: pki.Operator()}, "plan"))})))
 	f.Add([]byte{0x82, 1, 0x40})
 	f.Fuzz(func(t *testing.T, input []byte) {
 		conn := dialRaw(r1.Server)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/rpctest"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -36,7 +37,7 @@ func TestHTTPS(t *testing.T) {
 	web.StartTLS()
 	defer web.Close()
 
-	operator := must(d.Authority.Issue(pki.Operator()))
+	operator := must.Get(d.Authority.Issue(pki.Operator()))
 	call := func(server, node string, credential pki.Credential, trust *pki.Trust) (rpc.Caller, error) {
 		client := rpc.NewClient(credential, rpc.DialHTTPS(server, credential, trust))
 		defer client.Close()
@@ -52,7 +53,7 @@ func TestHTTPS(t *testing.T) {
 
 	_, err := call(strings.Replace(web.URL, "https", "http", 1), "", operator, d.Authority.Trust())
 	wantError(t, err, rpc.InvalidRequest, "use HOST:PORT")
-	_, err = call(web.URL, "", operator, must(pki.NewAuthority("example.net")).Trust())
+	_, err = call(web.URL, "", operator, must.Get(pki.NewAuthority("example.net")).Trust())
 	wantError(t, err, rpc.InternalError, "another certificate authority")
 	revoke(t, d, "operator", d.Nodes[0])
 	_, err = call(web.URL, "", operator, d.Authority.Trust())
@@ -66,17 +67,17 @@ func TestNodeMayReadOnlyOnItsOwnSocket(t *testing.T) {
 	handleVia(d.Nodes[2].Mux)
 	t.Chdir(t.TempDir())
 	const socket = "control"
-	go r2.Server.Serve(t.Context(), must(net.Listen("unix", socket))) //nolint:errcheck // the calls below would fail
+	go r2.Server.Serve(t.Context(), must.Get(net.Listen("unix", socket))) //nolint:errcheck // the calls below would fail
 	client := rpc.NewClient(r2.Keyring().Node(), func(context.Context) (net.Conn, error) { return net.Dial("unix", socket) })
 	defer client.Close()
 
-	if got := must(via.Call(t.Context(), client, none{})); !got.MayRead() {
+	if got := must.Get(via.Call(t.Context(), client, none{})); !got.MayRead() {
 		t.Errorf("on r2: %+v", got)
 	}
-	if got := must(via.Call(t.Context(), client.On("r3"), none{})); got.MayRead() {
+	if got := must.Get(via.Call(t.Context(), client.On("r3"), none{})); got.MayRead() {
 		t.Errorf("on r3: %+v", got)
 	}
-	if got := must(via.Call(t.Context(), client.As(d.Nodes[2].Keyring().Node), none{})); got.MayRead() {
+	if got := must.Get(via.Call(t.Context(), client.As(d.Nodes[2].Keyring().Node), none{})); got.MayRead() {
 		t.Errorf("r3 on r2: %+v", got)
 	}
 }

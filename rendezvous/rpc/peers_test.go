@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/rpctest"
 	"github.com/tendril/tendril/rendezvous"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -47,13 +48,6 @@ var (
 	three = []string{"r1", "r2", "r3"}
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func wantError(t *testing.T, err error, kind rpc.Type, text string) {
 	t.Helper()
 	if !rpc.Is(err, kind) || !strings.Contains(err.Error(), text) {
@@ -77,11 +71,11 @@ func TestRelayedRequestKeepsItsSigner(t *testing.T) {
 
 func TestMembershipGrantsNothing(t *testing.T) {
 	inDomain(t, three, func(t *testing.T, d *rpctest.Domain) {
-		got := must(whoami.Call(t.Context(), d.Nodes[1].Client("r3"), none{}))
+		got := must.Get(whoami.Call(t.Context(), d.Nodes[1].Client("r3"), none{}))
 		if got.Caller.Name != "r2" || got.Caller.Kind != pki.Node || got.Caller.MayRead() {
 			t.Errorf("r3 saw %+v", got.Caller)
 		}
-		got = must(whoami.Call(t.Context(), d.Nodes[1].Client("r3").As(d.Nodes[1].Keyring().Agent), none{}))
+		got = must.Get(whoami.Call(t.Context(), d.Nodes[1].Client("r3").As(d.Nodes[1].Keyring().Agent), none{}))
 		if got.Caller.Name != "agent@r2" {
 			t.Errorf("r3 saw %+v", got.Caller)
 		}
@@ -105,12 +99,12 @@ func TestNamesComeFromCertificates(t *testing.T) {
 	inDomain(t, []string{"r1", "r2", "r3", "r4"}, func(t *testing.T, d *rpctest.Domain) {
 		liar := d.Nodes[2]
 		for _, name := range []string{"supervisor", "node/r1", "node/r9"} {
-			must(rendezvous.Advertise(liar.Engine, rendezvous.Own+name, liar.Network.Locator()))
+			must.Get(rendezvous.Advertise(liar.Engine, rendezvous.Own+name, liar.Network.Locator()))
 		}
-		if got := must(d.Nodes[3].Supervisor(t.Context())); got != "r1" {
+		if got := must.Get(d.Nodes[3].Supervisor(t.Context())); got != "r1" {
 			t.Errorf("the supervisor is %s", got)
 		}
-		if got := must(whoami.Call(t.Context(), liar.Client("r1"), none{})); got.Node != "r1" {
+		if got := must.Get(whoami.Call(t.Context(), liar.Client("r1"), none{})); got.Node != "r1" {
 			t.Errorf("%s answered for r1", got.Node)
 		}
 		_, err := whoami.Call(t.Context(), d.Nodes[3].Client("r9"), none{})
@@ -121,18 +115,18 @@ func TestNamesComeFromCertificates(t *testing.T) {
 func TestBrokenConnectionIsRedialled(t *testing.T) {
 	inDomain(t, three, func(t *testing.T, d *rpctest.Domain) {
 		for _, client := range []*rpc.Client{d.Nodes[0].Client("r3"), d.Client(d.Nodes[0], pki.Operator()).On("r3")} {
-			must(whoami.Call(t.Context(), client, none{}))
+			must.Get(whoami.Call(t.Context(), client, none{}))
 			d.Cut(d.Links[1])
 			if _, err := whoami.Call(t.Context(), client, none{}); !rpc.Unanswered(err) {
 				t.Errorf("across a cut: %v", err)
 			}
 			d.Links[1] = d.Link(d.Nodes[1].Network, d.Nodes[2].Network)
-			must(whoami.Call(t.Context(), client, none{}))
+			must.Get(whoami.Call(t.Context(), client, none{}))
 
 			d.Cut(d.Links[1])
 			d.Links[1] = d.Link(d.Nodes[1].Network, d.Nodes[2].Network)
 			time.Sleep(time.Second)
-			must(whoami.Call(t.Context(), client, none{}))
+			must.Get(whoami.Call(t.Context(), client, none{}))
 		}
 	})
 }
@@ -142,7 +136,7 @@ func TestNodesIncludeThoseAwayUntilRevoked(t *testing.T) {
 		r2 := d.Nodes[1]
 		want := func(names ...string) {
 			t.Helper()
-			if got := must(r2.Nodes(t.Context())); !slices.Equal(got, names) {
+			if got := must.Get(r2.Nodes(t.Context())); !slices.Equal(got, names) {
 				t.Errorf("got %v, want %v", got, names)
 			}
 		}
@@ -160,7 +154,7 @@ func TestRosterListsNodesNeverSeen(t *testing.T) {
 		d.Cut(d.Links[1])
 		d.Nodes[0].SetRoster(func() ([]pki.Member, error) { return d.Nodes[2].Members(), nil })
 		start := time.Now()
-		if got := must(d.Nodes[1].Nodes(t.Context())); !slices.Equal(got, three) || time.Since(start) > 0 {
+		if got := must.Get(d.Nodes[1].Nodes(t.Context())); !slices.Equal(got, three) || time.Since(start) > 0 {
 			t.Errorf("got %v after %v", got, time.Since(start))
 		}
 	})
@@ -172,7 +166,7 @@ func revoke(t *testing.T, d *rpctest.Domain, name string, at *rpctest.Node) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	must(at.Keyring().Trust().SetRevocations(list))
+	must.Get(at.Keyring().Trust().SetRevocations(list))
 }
 
 func TestOneCallerCannotFillARoute(t *testing.T) {
@@ -186,9 +180,9 @@ func TestOneCallerCannotFillARoute(t *testing.T) {
 		if synctest.Wait(); hanging.Load() != 256 {
 			t.Errorf("%d calls were relayed", hanging.Load())
 		}
-		must(whoami.Call(t.Context(), d.Client(d.Nodes[0], pki.Operator()).On("r3"), none{}))
+		must.Get(whoami.Call(t.Context(), d.Client(d.Nodes[0], pki.Operator()).On("r3"), none{}))
 		cancel()
 		time.Sleep(time.Second)
-		must(whoami.Call(t.Context(), greedy, none{}))
+		must.Get(whoami.Call(t.Context(), greedy, none{}))
 	})
 }
