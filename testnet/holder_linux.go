@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"log"
+	"log/slog"
 	"net"
 	"net/netip"
 	"os"
@@ -14,10 +14,12 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strconv"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/tendril/tendril/internal/accept"
+	"github.com/tendril/tendril/internal/unixsocket"
 )
 
 // Hold is the body of `tendril lab hold`, which [Up] starts as process 1 of new
@@ -65,12 +67,10 @@ func (r *routers) hold() error {
 		_, unsupported := errors.AsType[refusal](err)
 		return parent.send(report{Error: err.Error(), Unsupported: unsupported})
 	}
-	context.AfterFunc(ctx, func() { listener.Close() })
 	if err := parent.send(report{Started: true}); err != nil {
 		return err
 	}
-	r.serve(ctx, listener)
-	return nil
+	return r.serve(ctx, listener)
 }
 
 // A refusal is a failure that is the system's doing, not the topology's.
@@ -89,7 +89,7 @@ func closeInherited() {
 	unix.CloseOnExec(lockFD)
 }
 
-func (r *routers) bringUp(ctx context.Context, progress func(Progress) error) (*net.UnixListener, error) {
+func (r *routers) bringUp(ctx context.Context, progress func(Progress) error) (net.Listener, error) {
 	if err := r.mount(); err != nil {
 		return nil, refusal{fmt.Errorf("mount: %w", err)}
 	}
@@ -119,7 +119,7 @@ func (r *routers) mount() error {
 }
 
 // furnish fills the lab's directory, and opens the holder's socket there.
-func (r *routers) furnish() (listener *net.UnixListener, err error) {
+func (r *routers) furnish() (net.Listener, error) {
 	for _, dir := range []string{binDir, nodesDir, logsDir} {
 		if err := os.MkdirAll(filepath.Join(r.Dir, dir), 0o700); err != nil {
 			return nil, err
@@ -145,28 +145,15 @@ func (r *routers) furnish() (listener *net.UnixListener, err error) {
 		return nil, err
 	}
 	_ = os.WriteFile("/proc/self/comm", []byte("tendril"), 0) // for ps, which would say "exe"
-	err = atSocket(r.Dir, func(addr *net.UnixAddr) error {
-		if listener, err = net.ListenUnix("unix", addr); err == nil {
-			listener.SetUnlinkOnClose(false) // the address will not last
-		}
-		return err
-	})
-	return listener, err
+	return unixsocket.Listen(filepath.Join(r.Dir, holderSocket), 0o600)
 }
 
-func (r *routers) serve(ctx context.Context, listener *net.UnixListener) {
+// serve does not wait for its callers, whose commands end with the lab.
+func (r *routers) serve(ctx context.Context, listener net.Listener) error {
 	w := newWorld(r.Plan, r)
-	for {
-		conn, err := listener.AcceptUnix()
-		if ctx.Err() != nil {
-			return
-		} else if err != nil {
-			log.Print(err) // out of descriptors, until a command ends
-			time.Sleep(time.Second)
-			continue
-		}
+	return accept.Each(ctx, listener, slog.Default(), func(conn net.Conn) {
 		go func() {
-			caller := &line{conn: conn}
+			caller := &line{conn: conn.(*net.UnixConn)}
 			defer caller.close()
 			answer, err := r.answer(ctx, w, caller)
 			if err != nil {
@@ -174,7 +161,7 @@ func (r *routers) serve(ctx context.Context, listener *net.UnixListener) {
 			}
 			_ = caller.send(answer) // the caller may have gone
 		}()
-	}
+	})
 }
 
 func (r *routers) answer(ctx context.Context, w *world, caller *line) (reply, error) {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/gob"
-	"fmt"
 	"io"
 	"net"
 	"os"
@@ -96,15 +95,4 @@ func (l *line) closeFiles() {
 func (l *line) close() {
 	l.closeFiles()
 	_ = l.conn.Close()
-}
-
-// atSocket calls f with an address for the holder's socket in dir. An address
-// holds 108 bytes, so it goes through a descriptor, not the directory's name.
-func atSocket(dir string, f func(*net.UnixAddr) error) error {
-	open, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer open.Close()
-	return f(&net.UnixAddr{Net: "unix", Name: fmt.Sprintf("/proc/self/fd/%d/%s", open.Fd(), holderSocket)})
 }

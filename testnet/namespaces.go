@@ -14,6 +14,7 @@ import (
 
 	"github.com/tendril/tendril/acp"
 	"github.com/tendril/tendril/asa"
+	"github.com/tendril/tendril/internal/unixsocket"
 	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet/topology"
 )
@@ -260,16 +261,13 @@ var errCrashed = errors.New("the lab has stopped; `tendril lab down` clears it, 
 
 // call gives f a line to the holder, which closes if ctx ends.
 func (n *Namespaces) call(ctx context.Context, f func(*line) error) error {
-	holder := &line{}
-	err := atSocket(n.dir, func(addr *net.UnixAddr) (err error) {
-		holder.conn, err = net.DialUnix("unix", nil, addr)
-		return err
-	})
+	conn, err := unixsocket.Dial(ctx, filepath.Join(n.dir, holderSocket))
 	if errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOENT) {
 		return errCrashed
 	} else if err != nil {
-		return err
+		return cmp.Or(context.Cause(ctx), err)
 	}
+	holder := &line{conn: conn.(*net.UnixConn)}
 	defer holder.close()
 	defer context.AfterFunc(ctx, func() { _ = holder.conn.Close() })()
 	if err := f(holder); err != nil {

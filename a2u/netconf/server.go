@@ -10,7 +10,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/x509"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -22,6 +21,7 @@ import (
 
 	"github.com/tendril/tendril/a2u/northbound"
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/accept"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -53,30 +53,10 @@ type Server struct {
 // Serve accepts connections until ctx ends. It then closes l, and returns once
 // every session has ended.
 func (s *Server) Serve(ctx context.Context, l net.Listener) error {
-	var connections sync.WaitGroup
-	defer connections.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	l = netutil.LimitListener(l, maxConnections)
-	context.AfterFunc(ctx, func() { l.Close() })
-	for {
-		conn, err := l.Accept()
-		switch {
-		case err == nil:
-			connections.Go(func() {
-				err := s.serveConn(ctx, conn)
-				s.Logger.Debug("NETCONF connection ended", "client", conn.RemoteAddr(), "cause", err)
-			})
-		case errors.Is(err, net.ErrClosed):
-			if ctx.Err() != nil {
-				err = nil
-			}
-			return err
-		default: // out of descriptors, most likely
-			s.Logger.Warn("cannot accept a NETCONF connection", "error", err)
-			time.Sleep(time.Second)
-		}
-	}
+	return accept.Serve(ctx, netutil.LimitListener(l, maxConnections), s.Logger, func(ctx context.Context, conn net.Conn) {
+		err := s.serveConn(ctx, conn)
+		s.Logger.Debug("NETCONF connection ended", "client", conn.RemoteAddr(), "cause", err)
+	})
 }
 
 // certificateExtension carries the client's certificate out of the handshake.

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net"
 	"sync"
+
+	"github.com/tendril/tendril/internal/accept"
 )
 
 // What a stranger on a link can make a member carry.
@@ -17,33 +19,19 @@ const (
 // from l, unread, to the registrar and to nowhere else. When ctx ends it closes
 // l and returns nil.
 func Relay(ctx context.Context, l net.Listener, registrar Dialer) error {
-	var relays sync.WaitGroup
-	defer relays.Wait()
-	defer l.Close()
-	defer context.AfterFunc(ctx, func() { l.Close() })()
 	slots := make(chan struct{}, maxRelays)
-	for {
-		pledge, err := l.Accept()
-		if err != nil {
-			if ctx.Err() != nil {
-				err = nil
-			}
-			return err
-		}
+	return accept.Serve(ctx, l, nil, func(ctx context.Context, pledge net.Conn) {
+		defer pledge.Close()
 		select {
 		case slots <- struct{}{}:
-			relays.Go(func() {
-				relay(ctx, pledge, registrar)
-				<-slots
-			})
+			relay(ctx, pledge, registrar)
+			<-slots
 		default:
-			pledge.Close()
 		}
-	}
+	})
 }
 
 func relay(ctx context.Context, pledge net.Conn, dial Dialer) {
-	defer pledge.Close()
 	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
 	registrar, err := dial(ctx)

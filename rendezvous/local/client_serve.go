@@ -100,7 +100,7 @@ func (g *Registration) Set(ctx context.Context, value any) error {
 
 // Accept waits for a peer's request for negotiation.
 func (g *Registration) Accept(ctx context.Context) (*Negotiation, error) {
-	return accept(ctx, g, func(r request) (*Negotiation, error) { return g.client.negotiation(ctx, r) })
+	return takeNext(ctx, g, func(r request) (*Negotiation, error) { return g.client.negotiation(ctx, r) })
 }
 
 // Wait returns when the service ends: with net.ErrClosed after Close, with
@@ -121,8 +121,8 @@ func (g *Registration) Close() error {
 	return nil
 }
 
-// accept takes the next request that has not ended while it waited.
-func accept[T any](ctx context.Context, g *Registration, take func(request) (*T, error)) (*T, error) {
+// takeNext takes the next request that has not ended while it waited.
+func takeNext[T any](ctx context.Context, g *Registration, take func(request) (*T, error)) (*T, error) {
 	for {
 		select {
 		case id := <-g.requests:
@@ -158,7 +158,7 @@ func (c *Client) Listen(ctx context.Context, o rendezvous.Objective) (*Listener,
 // Accept waits for a channel.
 func (l *Listener) Accept(ctx context.Context) (*rendezvous.Channel, error) {
 	g := l.registration
-	return accept(ctx, g, func(r request) (*rendezvous.Channel, error) { return g.client.channel(ctx, r, l.objective) })
+	return takeNext(ctx, g, func(r request) (*rendezvous.Channel, error) { return g.client.channel(ctx, r, l.objective) })
 }
 
 // Close withdraws the objective. Channels that were accepted stay open.

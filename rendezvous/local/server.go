@@ -13,11 +13,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/internal/accept"
 	"github.com/tendril/tendril/internal/cborseq"
 	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/unixsocket"
@@ -69,24 +69,7 @@ func Listen(path string) (net.Listener, error) {
 // Serve serves the listener's connections until ctx ends or the listener is
 // closed. It closes them and the listener before it returns.
 func (s *Server) Serve(ctx context.Context, l net.Listener) error {
-	var conns sync.WaitGroup
-	defer conns.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer l.Close()
-	context.AfterFunc(ctx, func() { l.Close() })
-	for ctx.Err() == nil {
-		conn, err := l.Accept()
-		switch {
-		case err == nil:
-			conns.Go(func() { s.ServeConn(ctx, conn) })
-		case errors.Is(err, net.ErrClosed) && ctx.Err() == nil:
-			return err
-		case ctx.Err() == nil:
-			time.Sleep(50 * time.Millisecond) // short of descriptors for a moment
-		}
-	}
-	return nil
+	return accept.Serve(ctx, l, nil, s.ServeConn)
 }
 
 // ServeConn serves one connection until it or ctx ends, and closes it.

@@ -2,14 +2,13 @@ package rpc
 
 import (
 	"context"
-	"errors"
 	"io"
 	"log/slog"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/accept"
 )
 
 // The limits apply to each source (the control socket, an HTTPS client, another
@@ -51,23 +50,10 @@ func NewServer(mux *Mux, keyring *pki.Keyring, logger *slog.Logger) *Server {
 // Serve accepts connections on a control socket until ctx ends or the server
 // is closed, and then closes it and returns nil.
 func (s *Server) Serve(ctx context.Context, l net.Listener) error {
-	defer l.Close()
-	defer context.AfterFunc(ctx, func() { l.Close() })()
-	defer context.AfterFunc(s.ctx, func() { l.Close() })()
-	for {
-		conn, err := l.Accept()
-		switch {
-		case err == nil:
-			s.start(conn, viaSocket, "")
-		case ctx.Err() != nil || s.ctx.Err() != nil:
-			return nil
-		case errors.Is(err, net.ErrClosed):
-			return err
-		default: // out of descriptors, most likely
-			s.log.Warn("cannot accept a connection", "error", err)
-			time.Sleep(patience)
-		}
-	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.ctx, cancel)()
+	return accept.Each(ctx, l, s.log, func(conn net.Conn) { s.start(conn, viaSocket, "") })
 }
 
 // Dial connects to the server within this process. It suits [NewClient].
