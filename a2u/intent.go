@@ -1,6 +1,7 @@
 package a2u
 
 import (
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -44,6 +45,18 @@ func (i Intent) Priority() uint8 {
 		return DefaultPriority
 	}
 	return i.Structured.Priority
+}
+
+// Names reports whether the intent asks for a skill by its ID: as the
+// target-resource, or in words that start with the ID and a colon.
+func (i Intent) Names(skill string) bool {
+	var id string
+	if i.Structured != nil {
+		id = i.Structured.Target
+	} else if i.NaturalLanguage != nil {
+		id, _, _ = strings.Cut(i.NaturalLanguage.Text, ":")
+	}
+	return strings.EqualFold(strings.TrimSpace(id), skill)
 }
 
 // Submitter is who submitted an intent. The server stores the name on the

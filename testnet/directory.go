@@ -36,9 +36,14 @@ func logFile(labDir, node string) string  { return filepath.Join(labDir, logsDir
 // domain is the ACP domain of every lab. Each still has a CA of its own.
 const domain = "lab.internal"
 
-// provision makes the state directories of a new domain's nodes.
-func provision(labDir string, plan *topology.Topology) error {
-	return Provision(filepath.Join(labDir, nodesDir), plan)
+// Provision makes a new domain, with a state directory dir/NAME for each router
+// of the plan. Each holds the operator's credential, which suits only a lab.
+func Provision(dir string, plan *topology.Topology) error {
+	var members []statedir.Member
+	for _, name := range plan.Routers() {
+		members = append(members, statedir.Member{Path: filepath.Join(dir, name), Name: name})
+	}
+	return statedir.Provision(domain, members)
 }
 
 // openNode returns a node's state directory and the operator's credential.

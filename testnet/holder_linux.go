@@ -99,7 +99,7 @@ func (r *routers) bringUp(ctx context.Context, progress func(Progress) error) (n
 	}
 	var preparing errgroup.Group
 	preparing.Go(func() error { return r.wire(progress) })
-	preparing.Go(func() error { return provision(r.Dir, r.Plan) })
+	preparing.Go(func() error { return Provision(filepath.Join(r.Dir, nodesDir), r.Plan) })
 	if err := preparing.Wait(); err != nil {
 		return nil, err
 	}

@@ -140,7 +140,7 @@ func (s *simulation) build(ctx context.Context) error {
 		return err
 	}
 	if _, err := os.Stat(filepath.Join(s.Dir, nodesDir)); errors.Is(err, fs.ErrNotExist) {
-		if err := provision(s.Dir, s.plan); err != nil {
+		if err := Provision(filepath.Join(s.Dir, nodesDir), s.plan); err != nil {
 			return err
 		}
 	}

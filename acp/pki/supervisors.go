@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// MaxSupervisors is how many supervisors a domain may have.
-const MaxSupervisors = 9
+// maxSupervisors is how many supervisors a domain may have.
+const maxSupervisors = 9
 
 // Appoint makes a node a supervisor from the next renewal of its certificate,
 // and returns the records as they then are. Appointing twice does no harm.
@@ -17,8 +17,8 @@ func (a *Authority) Appoint(node string) (records Records, err error) {
 			return refuse(ErrUnknown, "the domain has no node named %.80q: let it join first", node)
 		}
 		if supervisors := r.Supervisors(); !slices.Contains(supervisors, node) {
-			if len(supervisors) >= MaxSupervisors {
-				return refuse(ErrConflict, "the domain has %d supervisors, which is the limit: revoke one first", MaxSupervisors)
+			if len(supervisors) >= maxSupervisors {
+				return refuse(ErrConflict, "the domain has %d supervisors, which is the limit: revoke one first", maxSupervisors)
 			}
 			r.Appointed = append(r.Appointed, r.Issued[i].Address)
 		}

@@ -20,8 +20,8 @@ type Input struct {
 	Port uint16 `json:"port"`
 }
 
-// EventOpened is logged for each stream.
-const EventOpened eventlog.Kind = "port-dialled"
+// eventOpened is logged for each stream.
+const eventOpened eventlog.Kind = "port-dialled"
 
 const maxStreams = 128
 
@@ -60,7 +60,7 @@ func Register(mux *rpc.Mux, node string, ports []string, audit func(eventlog.Eve
 		default:
 			return nil, rpc.Errorf(rpc.Conflict, "%s already carries %d streams: close one first", node, maxStreams).WithCode(rpc.CodeBusy)
 		}
-		audit(eventlog.Event{Kind: EventOpened, Actor: caller.Name, Object: port.String()})
+		audit(eventlog.Event{Kind: eventOpened, Actor: caller.Name, Object: port.String()})
 		far, err := port.open(ctx)
 		if err != nil {
 			<-slots

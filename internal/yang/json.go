@@ -22,7 +22,7 @@ func (s *Schema) ParseJSON(data []byte) (*Node, error) {
 	}
 	data = bytes.TrimPrefix(data, []byte(byteOrderMark))
 	p := parser{dec: jsontext.NewDecoder(bytes.NewBuffer(data)), strict: true}
-	if s.Wraps(data) {
+	if s.wraps(data) {
 		outer, err := p.document(&Schema{Children: []*Schema{s}})
 		if err != nil {
 			err.Path = strings.TrimPrefix(strings.TrimPrefix(err.Path, s.Name), "/")
@@ -37,8 +37,8 @@ func (s *Schema) ParseJSON(data []byte) (*Node, error) {
 	return n, n.check().orNil()
 }
 
-// Wraps reports whether data is an object whose first member is named for s.
-func (s *Schema) Wraps(data []byte) bool {
+// wraps reports whether data is an object whose first member is named for s.
+func (s *Schema) wraps(data []byte) bool {
 	const space = byteOrderMark + " \t\r\n"
 	rest, ok := bytes.CutPrefix(bytes.TrimLeft(data, space), []byte("{"))
 	return ok && bytes.HasPrefix(bytes.TrimLeft(rest, space), []byte(`"`+s.Member("")+`"`))

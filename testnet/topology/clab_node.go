@@ -109,7 +109,7 @@ func (r *reader) configure(d *declaration) {
 func (r *reader) exec(d *declaration, text string, line int) {
 	command, err := ParseCommand(text)
 	switch {
-	case errors.Is(err, ErrNotConfined), err == nil && d.needsManagementPort(command):
+	case errors.Is(err, errNotConfined), err == nil && d.needsManagementPort(command):
 		r.skipped[line] = true
 	case err != nil:
 		r.errorf(line, "%v", err)

@@ -22,8 +22,8 @@ type Command struct {
 
 func (c Command) String() string { return strings.Join(c.Args, " ") }
 
-// ErrNotConfined is the error for a line that could act outside its node.
-var ErrNotConfined = errors.New("only ip address, link, route, rule and neigh, and net.* sysctls, can configure a node")
+// errNotConfined is the error for a line that could act outside its node.
+var errNotConfined = errors.New("only ip address, link, route, rule and neigh, and net.* sysctls, can configure a node")
 
 // ParseCommand splits a line as a shell would, and accepts it if it can only
 // change the network namespace that it runs in.
@@ -34,7 +34,7 @@ func ParseCommand(line string) (Command, error) {
 	}
 	args := confined(words)
 	if args == nil {
-		return Command{}, fmt.Errorf("%q: %w", line, ErrNotConfined)
+		return Command{}, fmt.Errorf("%q: %w", line, errNotConfined)
 	}
 	return Command{Args: args}, nil
 }

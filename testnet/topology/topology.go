@@ -115,7 +115,7 @@ func (t *Topology) Check() error {
 		nodes[n.Name] = true
 		for _, c := range n.Setup {
 			if confined(c.Args) == nil {
-				return fmt.Errorf("%q: %w", c, ErrNotConfined)
+				return fmt.Errorf("%q: %w", c, errNotConfined)
 			}
 		}
 	}

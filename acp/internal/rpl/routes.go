@@ -8,8 +8,8 @@ import (
 
 // This file keeps the downward routes (RFC 6550 §9, storing mode).
 
-// MaxTargets is how many prefixes one neighbour may report.
-const MaxTargets = 1 << 16
+// maxTargets is how many prefixes one neighbour may report.
+const maxTargets = 1 << 16
 
 // PrefixOf returns the prefix that the node with this ACP address announces
 // (RFC 8994 §6.12.1.11).
@@ -75,8 +75,8 @@ func (r *Router) learn(l *link, m dao) error {
 		r.setRoute(target, l, false)
 	}
 	for _, target := range m.reached {
-		if len(l.targets) == MaxTargets {
-			return fmt.Errorf("more than %d routes from one neighbour", MaxTargets)
+		if len(l.targets) == maxTargets {
+			return fmt.Errorf("more than %d routes from one neighbour", maxTargets)
 		}
 		l.targets[target] = struct{}{}
 		r.setRoute(target, l, !l.silent)

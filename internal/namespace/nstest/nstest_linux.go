@@ -17,11 +17,15 @@ import (
 
 const isolatedVariable = "NSTEST_ISOLATED"
 
+// Isolated reports whether this is the process that [Main] made, for a TestMain
+// that has more to do there.
+func Isolated() bool { return os.Getenv(isolatedVariable) != "" }
+
 // Main runs the package's tests in a process that has only a loopback
 // interface and may make namespaces, with or without root. Where the system
 // refuses that, it runs them as they are.
 func Main(m *testing.M) {
-	if os.Getenv(isolatedVariable) != "" {
+	if Isolated() {
 		if self, err := namespace.Current(); err == nil {
 			_ = self.Up("lo") // if this is refused then so is New, and tests skip
 			self.Close()
@@ -29,16 +33,12 @@ func Main(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	runtime.LockOSThread() // Pdeathsig follows the thread
-	isolated := func(args ...string) *exec.Cmd {
-		self, _ := os.Executable()
-		cmd := exec.Command(self, args...)
-		cmd.Env = append(os.Environ(), isolatedVariable+"=1")
-		cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-		namespace.Isolate(cmd.SysProcAttr)
-		cmd.SysProcAttr.Cloneflags |= syscall.CLONE_NEWNS // for Tmpfs
-		return cmd
-	}
-	cmd := isolated(os.Args[1:]...)
+	self, _ := os.Executable()
+	cmd := exec.Command(self, os.Args[1:]...)
+	cmd.Env = append(os.Environ(), isolatedVariable+"=1")
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	namespace.Isolate(cmd.SysProcAttr)
+	cmd.SysProcAttr.Cloneflags |= syscall.CLONE_NEWNS // for Tmpfs
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if cmd.Start() != nil {
 		runtime.UnlockOSThread()
@@ -72,7 +72,7 @@ func New(t testing.TB) *Net {
 // it; interfaces added during the test are removed when it ends.
 func Self(t testing.TB) *Net {
 	t.Helper()
-	if os.Getenv(isolatedVariable) == "" {
+	if !Isolated() {
 		need.Missing(t, "user namespaces, and nstest.Main in TestMain")
 	}
 	New(t) // skips where the process is isolated but powerless
