@@ -38,7 +38,7 @@ func DecodeYAML[T any](path string, text []byte, v *T) (Place, error) {
 		return top, locate(path, err)
 	}
 	top.node = document.Content[0]
-	return top, locate(path, errors.Join(unknownKeys(top.node, reflect.TypeFor[T]()), document.Decode(v)))
+	return top, locate(path, errors.Join(visits{}.unknownKeys(top.node, reflect.TypeFor[T]()), document.Decode(v)))
 }
 
 // JSON returns a JSON or YAML object as JSON. JSON is left as it is, for its
@@ -100,27 +100,51 @@ func keepDates(n *yaml.Node) {
 	}
 }
 
+// visits keeps aliases from leading through one part of a document twice.
+type visits map[visit]bool
+
+type visit struct {
+	node *yaml.Node
+	as   reflect.Type
+}
+
 // unknownKeys reports each key that t has no field for, with the likeliest that it has.
-func unknownKeys(n *yaml.Node, t reflect.Type) error {
+func (seen visits) unknownKeys(n *yaml.Node, t reflect.Type) error {
+	if n = cmp.Or(n.Alias, n); seen[visit{n, t}] {
+		return nil
+	}
+	seen[visit{n, t}] = true
 	var errs []error
 	switch kind := t.Kind(); {
 	case kind == reflect.Pointer:
-		return unknownKeys(n, t.Elem())
-	case kind == reflect.Slice && n.Kind == yaml.SequenceNode, kind == reflect.Map && n.Kind == yaml.MappingNode:
-		for _, child := range n.Content {
-			errs = append(errs, unknownKeys(child, t.Elem()))
+		return seen.unknownKeys(n, t.Elem())
+	case kind == reflect.Slice && n.Kind == yaml.SequenceNode:
+		for _, item := range n.Content {
+			errs = append(errs, seen.unknownKeys(item, t.Elem()))
 		}
-	case kind == reflect.Struct && n.Kind == yaml.MappingNode:
-		fields := keysOf(t)
+	case (kind == reflect.Struct || kind == reflect.Map) && n.Kind == yaml.MappingNode:
 		for pair := range slices.Chunk(n.Content, 2) {
-			if key := pair[0]; fields[key.Value] != nil {
-				errs = append(errs, unknownKeys(pair[1], fields[key.Value]))
-			} else if key.Tag != "!!merge" {
-				errs = append(errs, fmt.Errorf("line %d: unknown setting %.60q; %s", key.Line, key.Value, suggest(key.Value, fields)))
-			}
+			errs = append(errs, seen.unknownIn(pair[0], pair[1], t))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// unknownIn is unknownKeys for one entry of a mapping.
+func (seen visits) unknownIn(key, value *yaml.Node, t reflect.Type) error {
+	switch {
+	case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
+		return seen.unknownKeys(value, reflect.SliceOf(t))
+	case key.Tag == "!!merge":
+		return seen.unknownKeys(value, t)
+	case t.Kind() == reflect.Map:
+		return seen.unknownKeys(value, t.Elem())
+	}
+	fields := keysOf(t)
+	if fields[key.Value] == nil {
+		return fmt.Errorf("line %d: unknown setting %.60q; %s", key.Line, key.Value, suggest(key.Value, fields))
+	}
+	return seen.unknownKeys(value, fields[key.Value])
 }
 
 // keysOf returns the type of each key of a struct, as the YAML library names them.
