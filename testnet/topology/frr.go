@@ -49,14 +49,23 @@ const firstAS = 65000
 // with quick timers. With "bgp" the Nth router is AS 65000+N and peers with each
 // neighbour; with "ospf" all are in area 0. Each advertises its own subnets.
 func (t *Topology) UseFRR(protocol string) error {
-	write := map[string]func(*strings.Builder, int){"bgp": t.writeBGP, "ospf": t.writeOSPF}[protocol]
-	if write == nil {
+	if protocol != "bgp" && protocol != "ospf" {
 		return fmt.Errorf("a lab can be routed by bgp or ospf, not by %q", protocol)
+	}
+	subnets := map[netip.Prefix][]assignment{}
+	for i := range t.Nodes {
+		for _, a := range t.assignments(i) {
+			subnets[a.Masked()] = append(subnets[a.Masked()], a)
+		}
 	}
 	for i := range t.Nodes {
 		var config strings.Builder
 		config.WriteString("frr defaults datacenter\n")
-		write(&config, i)
+		if protocol == "bgp" {
+			t.writeBGP(&config, i, subnets)
+		} else {
+			t.writeOSPF(&config, i)
+		}
 		t.Nodes[i].FRR = config.String()
 		t.Nodes[i].Setup = slices.DeleteFunc(t.Nodes[i].Setup, func(c Command) bool { return c.Args[1] == "route" })
 	}
@@ -66,32 +75,31 @@ func (t *Topology) UseFRR(protocol string) error {
 // An assignment is an address on an interface.
 type assignment struct {
 	netip.Prefix
+	node int
 	link string
 }
 
-func (n Node) assignments() (all []assignment) {
-	for _, c := range n.Setup {
+func (t *Topology) assignments(node int) (all []assignment) {
+	for _, c := range t.Nodes[node].Setup {
 		var text, link string
 		if _, err := fmt.Sscanf(c.String(), "ip address add %s dev %s", &text, &link); err != nil {
 			continue
 		}
 		if p, err := netip.ParsePrefix(text); err == nil {
-			all = append(all, assignment{p, link})
+			all = append(all, assignment{p, node, link})
 		}
 	}
 	return all
 }
 
-func (t *Topology) writeBGP(config *strings.Builder, node int) {
+func (t *Topology) writeBGP(config *strings.Builder, node int, subnets map[netip.Prefix][]assignment) {
 	fmt.Fprintf(config, "router bgp %d\n bgp router-id %s\n no bgp default ipv4-unicast\n coalesce-time 50\n", firstAS+node+1, ipv4(loopback(node)))
-	for _, own := range t.Nodes[node].assignments() {
+	for _, own := range t.assignments(node) {
 		lines := fmt.Appendf(nil, "  network %s\n", own.Masked())
-		for i, other := range t.Nodes {
-			for _, far := range other.assignments() {
-				if i != node && own.Contains(far.Addr()) {
-					fmt.Fprintf(config, " neighbor %s remote-as %d\n", far.Addr(), firstAS+i+1)
-					lines = fmt.Appendf(lines, "  neighbor %s activate\n", far.Addr())
-				}
+		for _, far := range subnets[own.Masked()] {
+			if far.node != node {
+				fmt.Fprintf(config, " neighbor %s remote-as %d\n", far.Addr(), firstAS+far.node+1)
+				lines = fmt.Appendf(lines, "  neighbor %s activate\n", far.Addr())
 			}
 		}
 		fmt.Fprintf(config, " address-family %s unicast\n%s exit-address-family\n", map[bool]string{true: "ipv4", false: "ipv6"}[own.Addr().Is4()], lines)
@@ -99,7 +107,7 @@ func (t *Topology) writeBGP(config *strings.Builder, node int) {
 }
 
 func (t *Topology) writeOSPF(config *strings.Builder, node int) {
-	for _, own := range t.Nodes[node].assignments() {
+	for _, own := range t.assignments(node) {
 		daemon, command := "ospf", "ip ospf"
 		if own.Addr().Is6() {
 			daemon, command = "ospf6", "ipv6 ospf6"

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/testnet/topology"
 )
@@ -301,4 +302,13 @@ func FuzzParse(f *testing.F) {
 			t.Errorf("accepted %+v", lab)
 		}
 	})
+}
+
+func TestEachRouterOfTheLargestGridPeersWithItsNeighbours(t *testing.T) {
+	grid := must.Get(topology.Generate("grid:32x32+bgp"))
+	for _, n := range grid.Nodes {
+		if got, want := strings.Count(n.FRR, "remote-as"), len(grid.Ends(n.Name)); got != want {
+			t.Fatalf("%s has %d peers and %d links:\n%s", n.Name, got, want, n.FRR)
+		}
+	}
 }
