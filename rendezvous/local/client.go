@@ -207,7 +207,9 @@ func (c *Client) Synchronize(ctx context.Context, o grasp.Objective, peer grasp.
 // Flood sends a value to every node in range.
 func (c *Client) Flood(ctx context.Context, ttl time.Duration, a grasp.Announcement) (err error) {
 	r := requestFor("flood", a.Objective, a.Locator)
-	r.TTL = millisOf(ttl)
+	if r.TTL, err = ttlOf(ttl); err != nil {
+		return err
+	}
 	if r.Value, err = wire.ValueOf(a.Value); err == nil {
 		_, err = c.call(ctx, r)
 	}

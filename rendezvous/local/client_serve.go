@@ -39,7 +39,10 @@ type Registration struct {
 // Serve makes a service discoverable. The context bounds the call, not the service.
 func (c *Client) Serve(ctx context.Context, s Service) (_ *Registration, err error) {
 	r := requestFor("serve", s.Objective, grasp.Locator{})
-	r.Negotiate, r.TTL, r.LinkLocal, r.Overlap = s.Negotiate, millisOf(s.TTL), s.LinkLocal, s.Overlap
+	r.Negotiate, r.LinkLocal, r.Overlap = s.Negotiate, s.LinkLocal, s.Overlap
+	if r.TTL, err = ttlOf(s.TTL); err != nil {
+		return nil, err
+	}
 	for _, l := range s.Locators {
 		r.Locators = append(r.Locators, textOf(l))
 	}

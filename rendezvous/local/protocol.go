@@ -121,6 +121,14 @@ func millisOf(d time.Duration) millis {
 
 func (m millis) duration() time.Duration { return time.Duration(m) * time.Millisecond }
 
+// ttlOf refuses what millisOf would bring into range, since a ttl of zero is for ever.
+func ttlOf(d time.Duration) (millis, error) {
+	if err := wire.CheckDuration(d); err != nil {
+		return 0, badRequest("ttl: %w", err)
+	}
+	return millisOf(d), nil
+}
+
 // ttlUntil is zero only for a time that never comes.
 func ttlUntil(t time.Time) millis {
 	if t.IsZero() {
