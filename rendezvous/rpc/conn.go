@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/x509"
@@ -90,13 +91,11 @@ func (c *serverConn) answer(ctx context.Context) error {
 			err = c.write(kindPing, nil)
 		case fr.Kind == kindRequest:
 			idle.Stop()
-			if failure := c.call(ctx, fr.Body); failure != nil {
-				if ctx.Err() != nil {
-					failure = context.Cause(ctx)
-				}
-				err = c.writeValue(kindError, AsError(failure))
+			failure := c.call(ctx, fr.Body)
+			idle.Reset(timeout) // also bounds the wait for a caller that does not read its refusal
+			if failure != nil {
+				err = c.writeValue(kindError, AsError(cmp.Or(context.Cause(ctx), failure)))
 			}
-			idle.Reset(timeout)
 		default:
 			err = fr.failure()
 		}

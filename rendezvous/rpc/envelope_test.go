@@ -9,11 +9,11 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
+	"errors"
 	"io"
 	"net"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -227,27 +227,35 @@ func TestOversizedFrameIsRefusedFromItsHead(t *testing.T) {
 	})
 }
 
-// FuzzServer holds that no bytes from a peer reach a handler or stop the server.
+// FuzzServer holds that no bytes from a peer reach a handler, and that the server
+// hangs up by itself, whether or not the peer reads. On fake time a hang is a
+// deadlock, which fails at once.
 func FuzzServer(f *testing.F) {
-	d := rpctest.Line(f, "r1")
-	r1 := d.Nodes[0]
-	var reached atomic.Bool
-	approve.Handle(r1.Mux, func(context.Context, rpc.Caller, string) (rpc.Envelope, error) {
-		reached.Store(true)
-		return nil, nil
-	})
-	f.Add(must.Get(cbor.Marshal(rawFrame{Kind: rawRequest, Body: must.Get(approve.Prove(r1, rpc.Caller{Identity: pki.Operator()}, "plan"))})))
-	f.Add([]byte{0x82, 1, 0x40})
-	f.Fuzz(func(t *testing.T, input []byte) {
-		conn := dialRaw(r1.Server)
-		go func() {
-			_, _ = conn.Write(input) // the server may hang up first
-			_ = conn.SetReadDeadline(time.Now().Add(time.Millisecond))
-		}()
-		_, _ = io.Copy(io.Discard, conn)
-		conn.Close()
-		if reached.Load() {
-			t.Error("the handler ran")
-		}
+	r1, made := rpctest.Line(f, "r1").Nodes[0], time.Now()
+	request := must.Get(cbor.Marshal(rawFrame{Kind: rawRequest, Body: must.Get(approve.Prove(r1, rpc.Caller{Identity: pki.Operator()}, "plan"))}))
+	for _, input := range [][]byte{request, {0x82, 1, 0x40}, request[:9]} {
+		f.Add(input, false)
+		f.Add(input, true)
+	}
+	f.Fuzz(func(t *testing.T, input []byte, reads bool) {
+		synctest.Test(t, func(t *testing.T) {
+			time.Sleep(time.Until(made)) // when the certificates hold
+			mux := rpc.NewMux()
+			approve.Handle(mux, func(context.Context, rpc.Caller, string) (rpc.Envelope, error) {
+				t.Error("the handler ran")
+				return nil, nil
+			})
+			server := rpc.NewServer(mux, r1.Keyring(), nil)
+			defer server.Close()
+			conn := dialRaw(server)
+			go conn.Write(input) //nolint:errcheck // the server may hang up first
+			if reads {
+				_, _ = io.Copy(io.Discard, conn)
+			}
+			time.Sleep(time.Hour)
+			if _, err := conn.Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
+				t.Errorf("after an hour the connection gives %v", err)
+			}
+		})
 	})
 }
