@@ -75,8 +75,8 @@ type domain struct {
 // serve runs a registrar with the given keyring behind a proxy, until ctx ends.
 func serve(ctx context.Context, authority *pki.Authority, keyring *pki.Keyring) domain {
 	registrar, proxy := newSocket("registrar"), newSocket(keyring.Node().Name)
-	go func() { must.Get(0, enrol.Registrar{Authority: authority, Keyring: keyring}.Serve(ctx, registrar)) }()
-	go func() { must.Get(0, enrol.Relay(ctx, proxy, registrar.Dial)) }()
+	go func() { must.Do(enrol.Registrar{Authority: authority, Keyring: keyring}.Serve(ctx, registrar)) }()
+	go func() { must.Do(enrol.Relay(ctx, proxy, registrar.Dial)) }()
 	return domain{authority, proxy}
 }
 
@@ -233,7 +233,7 @@ func TestBadRequestsIssueNothing(t *testing.T) {
 func TestRelayIsBounded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		proxy, registrar := newSocket("proxy"), newSocket("registrar")
-		go func() { must.Get(0, enrol.Relay(t.Context(), proxy, registrar.Dial)) }()
+		go func() { must.Do(enrol.Relay(t.Context(), proxy, registrar.Dial)) }()
 
 		flood := must.Get(proxy.Dial(t.Context()))
 		go func() { _, _ = flood.Write(make([]byte, 1<<20)) }() // cut short

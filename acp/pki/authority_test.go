@@ -102,7 +102,7 @@ func TestRevokingANodeTakesAllThatIsIts(t *testing.T) {
 func TestLedgerStaysSmallAndRemembersWhoIsAway(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a := newAuthority()
-		must.Get(0, a.SetNodeLifetime(time.Hour))
+		must.Do(a.SetNodeLifetime(time.Hour))
 		busy, away := must.Get(a.IssueNode("r1", true)).Node().Certificate, must.Get(a.IssueNode("r2", false)).Node()
 		for range 50 {
 			time.Sleep(time.Until(pki.RenewalTime(busy)))
@@ -161,7 +161,7 @@ func TestRevokingAnAdministratorWithdrawsTheirInvitations(t *testing.T) {
 	a := newAuthority()
 	for _, name := range []string{"alice", "bob"} {
 		must.Get(a.Issue(person(name, pki.Admin)))
-		must.Get(0, a.Invite([]byte(name), "", name, time.Now().Add(time.Hour)))
+		must.Do(a.Invite([]byte(name), "", name, time.Now().Add(time.Hour)))
 	}
 	revoke(a, "Alice")
 	_, err := a.Enrol([]byte("alice"), "r1", must.Get(pki.NewKey()).Public())

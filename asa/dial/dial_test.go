@@ -24,7 +24,7 @@ import (
 // expose returns a domain whose second node exposes the ports, and what that node audits.
 func expose(t *testing.T, ports ...string) (*rpctest.Domain, chan eventlog.Event) {
 	d, audited := rpctest.Line(t, "r1", "r2"), make(chan eventlog.Event, 1000)
-	must.Get(0, dial.Register(d.Nodes[1].Mux, "r2", ports, func(e eventlog.Event) { audited <- e }))
+	must.Do(dial.Register(d.Nodes[1].Mux, "r2", ports, func(e eventlog.Event) { audited <- e }))
 	return d, audited
 }
 
@@ -96,7 +96,7 @@ func TestRefusals(t *testing.T) {
 
 func TestCommandEndsWithItsStream(t *testing.T) {
 	t.Chdir(t.TempDir())
-	must.Get(0, os.WriteFile("stubborn", []byte("echo $$; exec sleep 1000"), 0o600))
+	must.Do(os.WriteFile("stubborn", []byte("echo $$; exec sleep 1000"), 0o600))
 	d, _ := expose(t, "1=exec:"+need.Program(t, "sh")+" stubborn")
 	stream := must.Get(dial.Open.Call(t.Context(), d.Client(d.Nodes[1], pki.Operator()), dial.Input{Port: 1}))
 	var pid int
@@ -107,8 +107,8 @@ func TestCommandEndsWithItsStream(t *testing.T) {
 
 func TestCommandThatEndsBeforeItsInput(t *testing.T) {
 	t.Chdir(t.TempDir())
-	must.Get(0, os.WriteFile("broken", []byte("echo no host key >&2; exit 3"), 0o600))
-	must.Get(0, os.WriteFile("brief", []byte("exec <&-; sleep 0.1; echo goodbye; exit 255"), 0o600))
+	must.Do(os.WriteFile("broken", []byte("echo no host key >&2; exit 3"), 0o600))
+	must.Do(os.WriteFile("brief", []byte("exec <&-; sleep 0.1; echo goodbye; exit 255"), 0o600))
 	sh := need.Program(t, "sh")
 	d, _ := expose(t, "1=exec:"+sh+" broken", "2=exec:"+sh+" brief")
 	client := d.Client(d.Nodes[1], pki.Operator())

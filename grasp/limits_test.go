@@ -1,0 +1,46 @@
+package grasp_test
+
+import (
+	"context"
+	"net/netip"
+	"testing"
+	"testing/synctest"
+
+	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/grasp/wire"
+)
+
+func TestFullCachesDropWhatWasWrittenFirst(t *testing.T) {
+	inLab(t, func(l *lab) {
+		n := l.node(grasp.Options{})
+		p := l.puppet(n)
+		l.puppet(n) // so that discoveries are relayed
+		p.say(p.discovery(1, 2))
+		for port := range uint16(5000) {
+			at := wire.IPLocator(wire.TCP, netip.AddrPortFrom(p.addr(), port))
+			l.must(n.Flood(0, grasp.Announcement{Objective: ex1, Locator: at}))
+			p.say(wire.Message{Type: wire.Response, Session: 1, Initiator: p.addr(), Locators: []grasp.Locator{at}})
+		}
+		floods, found := n.Floods(ex1.Name), n.Cached(ex1.Name)
+		if len(floods) != 4096 || len(found) != 4096 || floods[0].Locator.Port != 5000-4096 || found[0].Locator != floods[0].Locator {
+			l.Errorf("holds %d floods and %d responders", len(floods), len(found))
+		}
+	})
+}
+
+func TestSessionsOfAllPeersAreBounded(t *testing.T) {
+	inLab(t, func(l *lab) {
+		n := l.node(grasp.Options{})
+		l.serve(n, grasp.Service{Objective: ex1, Negotiate: func(ctx context.Context, _ *grasp.Negotiation) { <-ctx.Done() }})
+		for peer := range uint32(10) {
+			p := l.puppet(n)
+			for id := range uint32(1000) {
+				p.dial().send(request(wire.RequestNegotiation, 1000*peer+id))
+			}
+			synctest.Wait()
+		}
+		if got := n.Stats().Sessions; got != 8192 {
+			l.Errorf("%d sessions are open", got)
+		}
+	})
+}
