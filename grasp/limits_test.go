@@ -18,7 +18,9 @@ func TestFullCachesDropWhatWasWrittenFirst(t *testing.T) {
 		p.say(p.discovery(1, 2))
 		for port := range uint16(5000) {
 			at := wire.IPLocator(wire.TCP, netip.AddrPortFrom(p.addr(), port))
-			l.must(n.Flood(0, grasp.Announcement{Objective: ex1, Locator: at}))
+			flood := p.flood(uint32(port)+2, 1, 0)
+			flood.Flooded[0].Locator = at
+			p.say(flood)
 			p.say(wire.Message{Type: wire.Response, Session: 1, Initiator: p.addr(), Locators: []grasp.Locator{at}})
 		}
 		floods, found := n.Floods(ex1.Name), n.Cached(ex1.Name)

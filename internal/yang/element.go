@@ -5,6 +5,7 @@ import (
 	"encoding/xml"
 	"errors"
 	"io"
+	"slices"
 	"strings"
 )
 
@@ -152,8 +153,10 @@ func (e *Element) open(t xml.StartElement) (*Element, *Error) {
 		return nil, errorf(Malformed, "an element has over %d attributes", maxBindings)
 	}
 	c := &Element{Space: t.Name.Space, Name: t.Name.Local, scope: e.scope}
-	for _, a := range t.Attr {
+	for i, a := range t.Attr {
 		switch {
+		case slices.ContainsFunc(t.Attr[:i], func(b xml.Attr) bool { return b.Name == a.Name }): // which encoding/xml lets pass
+			return nil, errorf(Malformed, "the attribute %.80q is repeated", a.Name.Local)
 		case a.Name.Space == "xmlns":
 			c.scope = &binding{a.Name.Local, a.Value, c.scope}
 		case a.Name.Space == "" && a.Name.Local == "xmlns":
