@@ -101,3 +101,10 @@ type Outcome struct {
 	// Failed says that the intent cannot be met, and Summary why.
 	Failed bool
 }
+
+// An Adjacency says that a node is, or lately was, heard on a link. It comes with each read of a node.
+type Adjacency struct {
+	Link string `json:"link"`
+	Node string `json:"node"`
+	Lost bool   `json:"lost,omitzero"`
+}

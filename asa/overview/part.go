@@ -12,7 +12,7 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
-	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/internal/words"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -49,7 +49,7 @@ type part struct {
 	Version   uint64
 	Agents    []string
 	Fallback  icon.Fallback
-	Adjacent  []survey.Adjacency
+	Adjacent  []nma.Adjacency
 	Holds     []icon.Hold
 	Tasks     []Task
 	Truncated bool

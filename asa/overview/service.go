@@ -8,7 +8,7 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
-	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -33,7 +33,7 @@ type Config struct {
 	Log      *eventlog.Log
 	Gate     *icon.Gate
 	Tasks    Tasks
-	Adjacent func() []survey.Adjacency
+	Adjacent func() []nma.Adjacency
 	// Agents names the node's agents beside the built-in one.
 	Agents []string
 }

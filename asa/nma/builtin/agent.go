@@ -20,9 +20,9 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/nma"
-	"github.com/tendril/tendril/asa/nma/builtin/diagnosis"
-	"github.com/tendril/tendril/asa/nma/builtin/intent"
-	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/diagnosis"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/intent"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/survey"
 )
 
 // A Domain is the nodes that an agent can ask, its own included.
@@ -34,7 +34,7 @@ type Domain interface {
 	// Nodes looks for more, and returns them all.
 	Nodes(ctx context.Context) ([]string, error)
 	// Read reads a node through its gate, for a task. It also returns the node's neighbours.
-	Read(ctx context.Context, task icon.Task, node string, a icon.Action) (jsontext.Value, []survey.Adjacency, error)
+	Read(ctx context.Context, task icon.Task, node string, a icon.Action) (jsontext.Value, []nma.Adjacency, error)
 }
 
 // Agent is the built-in [nma.Agent]. It is safe for concurrent use.
@@ -116,7 +116,7 @@ func (a *Agent) CheckGoal(ctx context.Context, p icon.Proposal) error {
 }
 
 func (a *Agent) survey(ctx context.Context, task icon.Task) *survey.Survey {
-	return survey.New(ctx, a.domain.Self(), func(ctx context.Context, node string, action icon.Action) (jsontext.Value, []survey.Adjacency, error) {
+	return survey.New(ctx, a.domain.Self(), func(ctx context.Context, node string, action icon.Action) (jsontext.Value, []nma.Adjacency, error) {
 		return a.domain.Read(ctx, task, node, action)
 	})
 }
@@ -155,6 +155,15 @@ func read(job nma.Job, nodes []string) (r intent.Request, err error) {
 		}
 	}
 	return r, err
+}
+
+// UnknownName returns the word that stands in a job where a node's name should, or "".
+func UnknownName(job nma.Job, nodes []string) string {
+	_, err := read(job, nodes)
+	if q, ok := errors.AsType[*intent.Question](err); ok {
+		return q.Unknown
+	}
+	return ""
 }
 
 func namesOf(routers []*survey.Router) []string {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/nma"
-	"github.com/tendril/tendril/asa/nma/builtin/diagnosis"
-	"github.com/tendril/tendril/asa/nma/builtin/intent"
-	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/diagnosis"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/intent"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/survey"
 	"github.com/tendril/tendril/asa/tools/frr"
 	"github.com/tendril/tendril/internal/words"
 )

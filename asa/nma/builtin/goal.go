@@ -7,8 +7,8 @@ import (
 
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/nma"
-	"github.com/tendril/tendril/asa/nma/builtin/diagnosis"
-	"github.com/tendril/tendril/asa/nma/builtin/intent"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/diagnosis"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/intent"
 	"github.com/tendril/tendril/asa/tools/linux"
 )
 

@@ -11,9 +11,9 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/nma"
-	"github.com/tendril/tendril/asa/nma/builtin/diagnosis"
-	"github.com/tendril/tendril/asa/nma/builtin/intent"
-	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/diagnosis"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/intent"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/survey"
 	"github.com/tendril/tendril/internal/wait"
 )
 

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/asa/nma"
-	"github.com/tendril/tendril/asa/nma/builtin/intent"
-	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/intent"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/survey"
 	"github.com/tendril/tendril/asa/tools/frr"
 	"github.com/tendril/tendril/asa/tools/linux"
 	"github.com/tendril/tendril/internal/words"
@@ -28,10 +28,10 @@ type NodeListing struct {
 	// Error is why the node could not be read.
 	Error string `json:"error,omitzero"`
 	linux.Snapshot
-	Adjacent []survey.Adjacency `json:"adjacent,omitempty"`
-	Sessions []frr.Session      `json:"session,omitempty"`
-	Drift    []linux.Change     `json:"drift,omitempty"`
-	Changes  []linux.Change     `json:"change,omitempty"`
+	Adjacent []nma.Adjacency `json:"adjacent,omitempty"`
+	Sessions []frr.Session   `json:"session,omitempty"`
+	Drift    []linux.Change  `json:"drift,omitempty"`
+	Changes  []linux.Change  `json:"change,omitempty"`
 	// Routing is how FRR differs from its baseline.
 	Routing   []frr.Change `json:"routing-change,omitempty"`
 	Truncated bool         `json:"truncated,omitzero"`
@@ -149,7 +149,7 @@ func (n *NodeListing) list(s *survey.Survey, r *survey.Router, topic intent.Topi
 		return lines
 	case intent.Neighbours:
 		n.Neighbours = keep(now.Neighbours, func(n linux.Neighbour) bool { return on(n.Link) && hostWithin(n.Address) })
-		n.Adjacent = keep(r.Adjacent, func(a survey.Adjacency) bool { return on(a.Link) })
+		n.Adjacent = keep(r.Adjacent, func(a nma.Adjacency) bool { return on(a.Link) })
 		return append(texts(n.Adjacent, adjacencyText), texts(n.Neighbours, linux.Neighbour.String)...)
 	case intent.Rules:
 		n.Rules = keep(now.Rules, func(r linux.Rule) bool { return view.Family == 0 || r.IPv6 == (view.Family == 6) })
@@ -164,7 +164,7 @@ func (n *NodeListing) list(s *survey.Survey, r *survey.Router, topic intent.Topi
 		})
 		return append(texts(n.Sessions, frr.Session.String), troubles(routing)...)
 	case intent.Topology:
-		n.Adjacent = keep(r.Adjacent, func(a survey.Adjacency) bool { return on(a.Link) })
+		n.Adjacent = keep(r.Adjacent, func(a nma.Adjacency) bool { return on(a.Link) })
 		return texts(n.Adjacent, adjacencyText)
 	case intent.Changes:
 		n.Changes = keep(r.History, func(c linux.Change) bool {
@@ -228,7 +228,7 @@ func countersText(l linux.Link) string {
 		l.Name, c.RxPackets, c.RxBytes, c.RxErrors, c.RxDropped, c.TxPackets, c.TxBytes, c.TxErrors, c.TxDropped, c.CarrierChanges)
 }
 
-func adjacencyText(a survey.Adjacency) string {
+func adjacencyText(a nma.Adjacency) string {
 	if a.Lost {
 		return fmt.Sprintf("%s on %s (lost)", a.Node, a.Link)
 	}

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tendril/tendril/asa/nma/builtin/intent"
-	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/intent"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/survey"
 )
 
 // heed makes a supervisor's facts part of a survey and a request, and says what

@@ -23,7 +23,6 @@ import (
 	"github.com/tendril/tendril/asa/icon/redact"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/nma/builtin"
-	"github.com/tendril/tendril/asa/nma/builtin/intent"
 	"github.com/tendril/tendril/asa/nma/toolbox"
 	"github.com/tendril/tendril/internal/textfile"
 )
@@ -128,9 +127,7 @@ func (p *Planner) unparsed(job nma.Job, first nma.Outcome) bool {
 	if first.Question == "" || job.Intent.NaturalLanguage == nil {
 		return false
 	}
-	_, err := intent.FromWords(job.Intent.NaturalLanguage.Text, job.Answers, p.box.Domain.Known())
-	q, ok := errors.AsType[*intent.Question](err)
-	return !ok || !strings.ContainsAny(q.Unknown, "0123456789")
+	return !strings.ContainsAny(builtin.UnknownName(job, p.box.Domain.Known()), "0123456789")
 }
 
 // unexplained reports whether traffic is lost and the first agent found no cause.

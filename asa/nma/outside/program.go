@@ -14,8 +14,8 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/redact"
 	"github.com/tendril/tendril/asa/nma"
-	"github.com/tendril/tendril/asa/nma/outside/sandbox"
 	"github.com/tendril/tendril/asa/nma/toolbox"
+	"github.com/tendril/tendril/internal/sandbox"
 )
 
 const (

@@ -17,8 +17,8 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/nma/model"
-	"github.com/tendril/tendril/asa/nma/outside/sandbox"
 	"github.com/tendril/tendril/asa/nma/toolbox"
+	"github.com/tendril/tendril/internal/sandbox"
 )
 
 // A Program is an agent that the node starts.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
-	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -95,7 +95,7 @@ func (c *client) agent(ctx context.Context, node string) (*a2aclient.Client, err
 
 // read asks a node's agent to read its router for a task. It also returns that
 // node's neighbours.
-func (c *client) read(ctx context.Context, task icon.Task, node string, a icon.Action) (jsontext.Value, []survey.Adjacency, error) {
+func (c *client) read(ctx context.Context, task icon.Task, node string, a icon.Action) (jsontext.Value, []nma.Adjacency, error) {
 	if err := pki.CheckName(node); err != nil {
 		return nil, nil, err
 	}

@@ -21,7 +21,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/asa/icon"
-	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/rendezvous"
 )
 
@@ -56,7 +56,7 @@ type question struct {
 
 // A reading is the JSON text of the reply.
 type reading struct {
-	Output   jsontext.Value     `json:"output,omitzero"`
-	Adjacent []survey.Adjacency `json:"adjacent,omitempty"`
-	Refusal  string             `json:"refusal,omitzero"`
+	Output   jsontext.Value  `json:"output,omitzero"`
+	Adjacent []nma.Adjacency `json:"adjacent,omitempty"`
+	Refusal  string          `json:"refusal,omitzero"`
 }

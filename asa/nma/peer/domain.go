@@ -11,7 +11,7 @@ import (
 	"github.com/tendril/tendril/acp"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/vault"
-	"github.com/tendril/tendril/asa/nma/builtin/survey"
+	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -26,7 +26,7 @@ type Domain struct {
 
 	mu       sync.Mutex
 	stale    <-chan struct{} // closed once adjacent is out of date
-	adjacent []survey.Adjacency
+	adjacent []nma.Adjacency
 }
 
 // NewDomain returns the domain of a node. Call [Domain.Run] next.
@@ -53,7 +53,7 @@ func (d *Domain) Run(ctx context.Context) error {
 }
 
 // Read reads a node through its gate, and returns its neighbours too.
-func (d *Domain) Read(ctx context.Context, task icon.Task, node string, a icon.Action) (jsontext.Value, []survey.Adjacency, error) {
+func (d *Domain) Read(ctx context.Context, task icon.Task, node string, a icon.Action) (jsontext.Value, []nma.Adjacency, error) {
 	if node == d.Self() {
 		return d.ReadOwn(ctx, task, a)
 	}
@@ -64,7 +64,7 @@ func (d *Domain) Read(ctx context.Context, task icon.Task, node string, a icon.A
 }
 
 // ReadOwn is Read for this node.
-func (d *Domain) ReadOwn(ctx context.Context, task icon.Task, a icon.Action) (jsontext.Value, []survey.Adjacency, error) {
+func (d *Domain) ReadOwn(ctx context.Context, task icon.Task, a icon.Action) (jsontext.Value, []nma.Adjacency, error) {
 	output, err := d.gate.Read(ctx, task, a)
 	adjacent, _ := d.neighbours()
 	return output, adjacent, err
@@ -73,7 +73,7 @@ func (d *Domain) ReadOwn(ctx context.Context, task icon.Task, a icon.Action) (js
 // maxLost is the most neighbours that are remembered after they have gone.
 const maxLost = 256
 
-func (d *Domain) neighbours() (_ []survey.Adjacency, stale <-chan struct{}) {
+func (d *Domain) neighbours() (_ []nma.Adjacency, stale <-chan struct{}) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	select {
@@ -84,9 +84,9 @@ func (d *Domain) neighbours() (_ []survey.Adjacency, stale <-chan struct{}) {
 		}
 	}
 	d.stale = d.acp.Changed()
-	var now []survey.Adjacency
+	var now []nma.Adjacency
 	for _, n := range d.acp.Status().Neighbours {
-		if a := (survey.Adjacency{Link: n.Interface, Node: n.Name}); n.State == acp.Up && !slices.Contains(now, a) {
+		if a := (nma.Adjacency{Link: n.Interface, Node: n.Name}); n.State == acp.Up && !slices.Contains(now, a) {
 			now = append(now, a)
 		}
 	}
@@ -99,4 +99,10 @@ func (d *Domain) neighbours() (_ []survey.Adjacency, stale <-chan struct{}) {
 	}
 	d.adjacent = now
 	return now, d.stale
+}
+
+// Adjacent returns this node's neighbours, with those that it has lost. Do not modify it.
+func (d *Domain) Adjacent() []nma.Adjacency {
+	adjacent, _ := d.neighbours()
+	return adjacent
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/nma"
-	"github.com/tendril/tendril/asa/nma/builtin/survey"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -30,7 +29,7 @@ type Config struct {
 	// Accept opens a delegated one.
 	Accept func(context.Context, rpc.Caller, nma.Delegation) (a2u.Task, error)
 	// Read reads this node through its gate, and returns its neighbours.
-	Read func(context.Context, icon.Task, icon.Action) (jsontext.Value, []survey.Adjacency, error)
+	Read func(context.Context, icon.Task, icon.Action) (jsontext.Value, []nma.Adjacency, error)
 	// Clock is the node's logical clock, if it has one.
 	Clock  rpc.Clock
 	Logger *slog.Logger

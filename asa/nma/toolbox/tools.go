@@ -13,7 +13,6 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/redact"
 	"github.com/tendril/tendril/asa/nma"
-	"github.com/tendril/tendril/asa/nma/builtin/survey"
 	"github.com/tendril/tendril/asa/tools/linux"
 )
 
@@ -156,8 +155,8 @@ func (s *Session) read(ctx context.Context, in step) (any, error) {
 	}
 	output, adjacent, err := s.box.Domain.Read(ctx, s.job.Task, in.Node, in.Action)
 	return struct {
-		Output   jsontext.Value     `json:"output,omitzero"`
-		Adjacent []survey.Adjacency `json:"adjacent,omitempty"`
+		Output   jsontext.Value  `json:"output,omitzero"`
+		Adjacent []nma.Adjacency `json:"adjacent,omitempty"`
 	}{output, adjacent}, err
 }
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/netconf"
-	"github.com/tendril/tendril/asa/tools/netconf/netconftest"
+	"github.com/tendril/tendril/internal/netconftest"
 )
 
 //go:embed testdata/box.yang

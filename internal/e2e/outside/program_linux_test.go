@@ -14,9 +14,9 @@ import (
 	"github.com/tendril/tendril/asa"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/nma/outside"
-	"github.com/tendril/tendril/asa/nma/outside/sandbox"
 	"github.com/tendril/tendril/internal/e2e"
 	"github.com/tendril/tendril/internal/need"
+	"github.com/tendril/tendril/internal/sandbox"
 	"github.com/tendril/tendril/testnet"
 )
 

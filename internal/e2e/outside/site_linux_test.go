@@ -27,7 +27,7 @@ import (
 	"github.com/tendril/tendril/asa/nma/outside"
 	"github.com/tendril/tendril/asa/tools/linux"
 	"github.com/tendril/tendril/asa/tools/netconf"
-	"github.com/tendril/tendril/asa/tools/netconf/netconftest"
+	"github.com/tendril/tendril/internal/netconftest"
 	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/testnet/topology"
 )

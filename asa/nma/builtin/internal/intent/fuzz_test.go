@@ -1,0 +1,25 @@
+package intent_test
+
+import (
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/asa/nma/builtin/internal/intent"
+)
+
+func FuzzFromStructured(f *testing.F) {
+	f.Add(uint8(0), "path", `{"from": "r1", "to": "r2", "avoid": ["r3"], "protocol": "tcp", "port": 80}`)
+	f.Add(uint8(0), "changes", `{"changes": [{"target-resource": "route", "constraints": {"prefix": "10.0.0.0/8", "next-hop": "r2"}}]}`)
+	f.Add(uint8(2), "link", `{"node": "r1", "interface": "eth1", "state": "down", "mtu": 1400}`)
+	f.Add(uint8(3), "routes", `{"nodes": ["r1"], "prefix": "::/0", "since-seconds": 5}`)
+	f.Add(uint8(8), "10.0.0.4", `{"max-loss-percent": 1, "max-delay-ms": 20}`)
+	types := a2u.Create.Values()
+	f.Fuzz(func(t *testing.T, kind uint8, target, constraints string) {
+		in := a2u.Structured{Type: types[int(kind)%len(types)], Target: target, Constraints: jsontext.Value(constraints)}
+		if _, err := intent.FromStructured(in, []string{"r1", "r2", "r3"}); err == nil && len(constraints) > 0 && !in.Constraints.IsValid() {
+			t.Errorf("it took %q for constraints", constraints)
+		}
+	})
+}
