@@ -139,6 +139,8 @@ func (g *Gate) serve(m *rpc.Mux) {
 	opUndone.Handle(m, fromNode(g.noteUndone))
 	opList.Handle(m, fromNode(g.list))
 	opReverse.Handle(m, fromNode(g.reverseByOrder))
+	opRecallable.Handle(m, fromNode(g.recallable))
+	opRecall.Handle(m, fromNode(g.recall))
 	opHeartbeat.Handle(m, fromNode(g.heartbeat))
 	opSeat.Handle(m, fromNode(g.seat))
 	opSpend.Handle(m, fromNode(g.spend))

@@ -50,7 +50,8 @@ type Desk interface {
 	// Spawn opens a task for the same requester and returns it once it has ended.
 	Spawn(ctx context.Context, intent a2u.Intent) (a2u.Task, error)
 	// Delegate gives part of the job to a node's agent, and returns once that has
-	// ended. Unless it is COMPLETED, the job's own task fails. After a restart
+	// ended. Unless it is COMPLETED, the job's own task fails. A task that fails
+	// or is aborted has its delegates' changes undone. After a restart
 	// the same request finds the same task, and opens no second one.
 	Delegate(ctx context.Context, r Request) (Reply, error)
 	// HandOver makes the task go by another agent's name, if policy admits that

@@ -78,8 +78,10 @@ func (e *Engine) resolve(ctx context.Context, caller rpc.Caller, in a2u.ResolveI
 	return r, err
 }
 
-// Abort implements [a2u.Service]. It returns once what the task had begun is undone.
+// Abort implements [a2u.Service]. It returns once what the task had begun is
+// undone. For the task's delegator, that is so even if the task has ended.
 func (e *Engine) Abort(ctx context.Context, caller rpc.Caller, in a2u.AbortInput) (out a2u.AbortOutput, err error) {
+	t := e.unfinished(in.TaskID)
 	if _, err := e.findOwn(ctx, caller, in.Metadata, in.TaskID, pki.Approve, pki.Intervene); err != nil {
 		return out, err
 	}
@@ -89,21 +91,29 @@ func (e *Engine) Abort(ctx context.Context, caller rpc.Caller, in a2u.AbortInput
 		return out, err
 	}
 	defer call.release()
-	err = e.order(ctx, in.TaskID, caller.Identity, func(c *change) error {
-		c.actor, c.request = caller.Name, call.request
-		c.abort(cmp.Or(in.Reason, "no reason given") + " (by " + caller.Name + ")")
-		return nil
-	})
-	if errors.Is(err, errEnded) {
-		var r *record
-		if r, err = e.findOwn(ctx, caller, in.Metadata, in.TaskID, pki.Approve, pki.Intervene); err == nil && r.Task.State != a2u.Aborted {
-			err = rpc.Errorf(rpc.Conflict, "task %s is already %s", in.TaskID, r.Task.State)
-		}
+	if call.earlier == nil {
+		err = e.order(ctx, in.TaskID, caller.Identity, func(c *change) error {
+			c.actor, c.request = caller.Name, call.request
+			c.abort(cmp.Or(in.Reason, "no reason given") + " (by " + caller.Name + ")")
+			return nil
+		})
 	}
-	if err != nil {
+	if err == nil && t != nil {
+		_, err = t.await(ctx, func(r *record) bool { return r.Task.State.Final() })
+	}
+	if err != nil && !errors.Is(err, errEnded) {
 		return out, err
 	}
-	return a2u.AbortOutput{TaskID: in.TaskID, State: a2u.Aborted}, nil
+	r, err := e.findOwn(ctx, caller, in.Metadata, in.TaskID, pki.Approve, pki.Intervene)
+	switch {
+	case err != nil:
+		return out, err
+	case r.delegatedBy(caller):
+		err = e.recall(ctx, r, caller.Name)
+	case r.Task.State != a2u.Aborted:
+		err = rpc.Errorf(rpc.Conflict, "task %s is already %s", in.TaskID, r.Task.State)
+	}
+	return a2u.AbortOutput{TaskID: in.TaskID, State: r.Task.State}, err
 }
 
 // Clarify implements [a2u.Service].

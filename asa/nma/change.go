@@ -127,14 +127,30 @@ func (c *change) complete(summary string) {
 func (c *change) fail(reason string) { c.giveUp(a2u.Failed, reason) }
 
 // abort's notification is task-failed, since the draft has none of its own for it.
-func (c *change) abort(reason string) {
+func (c *change) abort(reason string) { c.giveUp(a2u.Aborted, c.aborted(reason)) }
+
+// kill is abort at once. The order decides what stays of the work that was delegated.
+func (c *change) kill(reason string) { c.conclude(a2u.Aborted, c.aborted(reason)) }
+
+func (c *change) aborted(reason string) string {
 	if !strings.Contains(reason, c.Leftover) {
 		reason += " (" + c.Leftover + ")"
 	}
-	c.giveUp(a2u.Aborted, "aborted: "+reason)
+	return "aborted: " + reason
 }
 
+// giveUp ends the task, unless delegated work must be taken back first.
 func (c *change) giveUp(state a2u.TaskState, reason string) {
+	if len(c.unkept()) == 0 {
+		c.conclude(state, reason)
+		return
+	}
+	c.closeConfirmation(a2u.ConfirmationExpired, a2u.Resolution{})
+	c.Ending, c.Proposed, c.Review = &ending{state, reason}, nil, nil
+	c.enter(a2u.Executing)
+}
+
+func (c *change) conclude(state a2u.TaskState, reason string) {
 	if len(c.done()) > 0 {
 		reason = joinSentences(reason, "What its earlier plans changed stands: `tendril undo --task "+c.Task.ID+"` takes that back.")
 	}
@@ -155,5 +171,5 @@ func (c *change) end(state a2u.TaskState, summary string) {
 			step.Status = a2u.StepSkipped
 		}
 	}
-	c.Proposed, c.Review, c.Consent, c.Request = nil, nil, consent{}, Proof{} // the log and the gates keep these
+	c.Proposed, c.Review, c.Consent, c.Request, c.Ending = nil, nil, consent{}, Proof{}, nil // the log and the gates keep these
 }

@@ -82,6 +82,7 @@ type Peers interface {
 	// Delegate has a node [Engine.Accept] work, once the gate has let it go there.
 	Delegate(ctx context.Context, node string, d Delegation) (Reply, error)
 	Poll(ctx context.Context, node, task string) (Reply, error)
+	// Cancel ends a delegate if need be, and has it take back all that it has done.
 	Cancel(ctx context.Context, node, task string) error
 }
 
@@ -166,10 +167,26 @@ func (d *desk) Delegate(ctx context.Context, request Request) (reply Reply, err 
 	}
 	d.post(delegationSent, DelegationRecord{Node: request.Node, Task: reply.Task, Intent: &delegation.Intent})
 	d.Note(Finding{Action: "delegate", Target: request.Node, Observation: reply.Task + ": " + title(delegation.Intent)})
-	if reply, err = d.follow(ctx, request.Node, reply); err != nil {
+	if !delegation.ReadOnly {
+		err = d.remember(ctx, request.Node, reply.Task)
+	}
+	if err == nil {
+		reply, err = d.follow(ctx, request.Node, reply)
+	}
+	if err != nil {
 		d.callOff(request.Node, reply.Task)
 	}
 	return reply, err
+}
+
+// remember stores a delegate with its parent, whose failure must find it after any crash.
+func (d *desk) remember(ctx context.Context, node, task string) error {
+	return d.task.update(func(c *change) error {
+		if opened := (delegate{node, task, c.Plans}); !slices.Contains(c.Delegates, opened) {
+			c.Delegates = append(c.Delegates, opened)
+		}
+		return cmp.Or(ctx.Err(), d.ctx.Err())
+	})
 }
 
 // prepare names a request by its task, its round, its content and how often it was made.
@@ -241,9 +258,6 @@ func (d *desk) delegateFailure() error {
 	if d.failure == nil && d.waiting > 0 {
 		return errors.New("the agent ended its turn before its delegates had")
 	}
-	if d.failure != nil && len(d.asked) > 1 {
-		return fmt.Errorf("%w\nWhat other delegates changed stands: `tendril undo --task %s` takes that back", d.failure, d.task.id)
-	}
 	return d.failure
 }
 
@@ -284,13 +298,11 @@ func describeReply(node string, r Reply) string {
 // to be found again, and a kill reaches it by itself and decides what stays.
 func (d *desk) callOff(node, task string) {
 	e, life := d.task.engine, d.task.life()
-	ended, cancel := context.WithCancel(life)
-	cancel()
-	if life.Err() != nil || icon.Code(e.cfg.Gate.Wait(ended, d.task.supervised())) == icon.CodeKilled {
+	if life.Err() != nil || icon.Code(e.hold(d.task.supervised())) == icon.CodeKilled {
 		return
 	}
 	message := DelegationRecord{Node: node, Task: task, Text: "cancelled"}
-	if _, err := persist(life, func() (Reply, error) { return Reply{}, e.cfg.Peers.Cancel(life, node, task) }); err != nil {
+	if err := e.cancel(life, node, task); err != nil {
 		message.Text = "could not be cancelled: " + err.Error()
 	}
 	d.post(delegationMessage, message)
@@ -309,8 +321,10 @@ func (d *desk) post(kind eventlog.Kind, body DelegationRecord) {
 func persist(ctx context.Context, call func() (Reply, error)) (Reply, error) {
 	for deadline := time.Now().Add(delegatePatience); ; {
 		reply, err := call()
-		if _, refused := errors.AsType[*rpc.Error](err); err == nil || refused || time.Now().After(deadline) || wait.For(ctx, maxPoll/4) != nil {
+		if err == nil || isRefusal(err) || time.Now().After(deadline) || wait.For(ctx, maxPoll/4) != nil {
 			return reply, err
 		}
 	}
 }
+
+func isRefusal(err error) bool { return errors.As(err, new(*rpc.Error)) }

@@ -43,6 +43,7 @@ type Gate interface {
 	Review(context.Context, icon.Proposal) (icon.Review, error)
 	Modify(ctx context.Context, old icon.Review, params jsontext.Value) (icon.Review, error)
 	Run(ctx context.Context, r icon.Review, approvals []rpc.Envelope, progress func(icon.StepResult)) error
+	Recall(ctx context.Context, task string) (undid bool, err error)
 }
 
 // Config holds the engine's parts, all of which are required, and its settings.

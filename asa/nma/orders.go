@@ -135,7 +135,7 @@ func (e *Engine) Active() []icon.Activity {
 func (e *Engine) Stop(task, reason string) {
 	if t := e.unfinished(task); t != nil {
 		t.orders.give(icon.ErrCancelled, func(c *change) error {
-			c.abort(redact.Text(reason))
+			c.kill(redact.Text(reason))
 			return nil
 		})
 	}
@@ -151,7 +151,9 @@ func (e *Engine) Correct(ctx context.Context, task string, by pki.Identity, corr
 		return err
 	}
 	err := e.order(ctx, task, by, func(c *change) error {
-		if len(correction.Steps) > 0 && c.Review == nil {
+		if c.Ending != nil {
+			return errEnded
+		} else if len(correction.Steps) > 0 && c.Review == nil {
 			return noPlan
 		}
 		c.actor = by.Name

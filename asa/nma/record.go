@@ -43,6 +43,9 @@ type record struct {
 	// Round counts the corrections, each of which makes delegated work lapse.
 	Round int `json:"round,omitzero"`
 
+	Delegates []delegate `json:"delegates,omitempty"`
+	Ending    *ending    `json:"ending,omitzero"`
+
 	Findings int `json:"findings,omitzero"` // how many the agent has noted
 	// Plans counts the task's plans that have run, and Kept the steps of
 	// Task.Plan up to the end of the last. More says that another turn follows this plan.

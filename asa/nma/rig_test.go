@@ -126,6 +126,8 @@ func (g *scriptedGate) Run(ctx context.Context, r icon.Review, approvals []rpc.E
 	return nil
 }
 
+func (*scriptedGate) Recall(context.Context, string) (bool, error) { return false, nil }
+
 func (g *scriptedGate) applied() string {
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -167,7 +167,7 @@ func (e *Engine) closeStale(ctx context.Context, term *shared.Term, open []*reco
 		}
 		if copies[i], err = decodeRecord(entry.Value); err != nil {
 			c := newTask(e, r).begin()
-			c.fail("the supervisors no longer know how this task ended; `tendril undo --task " + r.Task.ID + "` takes back anything that it changed")
+			c.conclude(a2u.Failed, "the supervisors no longer know how this task ended; `tendril undo --task " + r.Task.ID + "` takes back anything that it changed")
 			copies[i] = &c.record
 		}
 	}

@@ -103,7 +103,7 @@ func (t *task) consult(ctx context.Context, r *record) (Outcome, error) {
 			return Outcome{}, context.Cause(ctx)
 		case <-limit.C:
 			supervised := t.supervised()
-			if !e.paused(supervised) {
+			if e.hold(supervised) == nil {
 				return Outcome{}, fmt.Errorf("the agent gave no answer within %s", e.cfg.ThinkTimeout)
 			}
 			// The gate holds the agent's reads, and the time is not the agent's to answer for.
@@ -133,11 +133,11 @@ func (e *Engine) ask(ctx context.Context, job Job, answered chan<- answer) {
 	answered <- answer{outcome, err}
 }
 
-// paused reports whether the gate would make the task wait.
-func (e *Engine) paused(t icon.Task) bool {
+// hold returns an error if the gate would refuse the task, or make it wait.
+func (e *Engine) hold(t icon.Task) error {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
-	return e.cfg.Gate.Wait(ended, t) != nil
+	return e.cfg.Gate.Wait(ended, t)
 }
 
 // vet refuses an outcome that no agent may give.

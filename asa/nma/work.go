@@ -44,6 +44,8 @@ func (t *task) work() {
 
 func (t *task) stage(ctx context.Context, r *record) error {
 	switch {
+	case r.Ending != nil:
+		return t.windUp(ctx, r)
 	case r.applying():
 		return t.apply(ctx, r)
 	case r.awaiting():
@@ -62,7 +64,7 @@ func (t *task) refused(ctx context.Context, err error) error {
 	}
 	return t.set(func(c *change) {
 		if icon.Code(err) == icon.CodeKilled {
-			c.abort(redact.Text(err.Error()))
+			c.kill(redact.Text(err.Error()))
 		} else {
 			c.fail(redact.Text(err.Error()))
 		}

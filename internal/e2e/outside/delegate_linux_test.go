@@ -52,7 +52,8 @@ func TestAnOrchestratorSplitsAnIntent(t *testing.T) {
 	parent = s.start(a2u.Words(intent))
 	s.approve(s.await(s.delegate(parent), a2u.AwaitingConfirmation))
 	check(t, r3.resolve(r3.await(r3.delegate(parent), a2u.AwaitingConfirmation).ID, a2u.Reject))
-	s.await(parent, a2u.Failed, "on r3 ended ABORTED", "tendril undo --task "+parent)
+	s.await(parent, a2u.Failed, "on r3 ended ABORTED", "Nothing that it delegated remains")
+	same(t, "the kernels after the failure", s.kernels(), before)
 }
 
 func viaNextHop(via, runbook string) string {
