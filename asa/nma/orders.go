@@ -1,6 +1,7 @@
 package nma
 
 import (
+	"time"
 	"context"
 	"errors"
 	"sync"
@@ -188,4 +189,36 @@ func (c *change) correct(correction icon.Correction) {
 		}
 		c.enter(a2u.Planning)
 	}
+}
+
+// Undone implements [icon.Engine]. It does nothing for a task that this node does not have.
+func (e *Engine) Undone(ctx context.Context, id, by string, partly bool) error {
+	release, err := e.claims.take(ctx, "task "+id)
+	if err != nil {
+		return err
+	}
+	defer release()
+	t := e.unfinished(id)
+	if t == nil {
+		r, err := e.loadTask(ctx, id)
+		if r == nil {
+			return err
+		}
+		t = newTask(e, r)
+		t.publish(r, nil)
+	}
+	return t.set(func(c *change) {
+		c.actor, c.Task.Undone = by, &a2u.Undone{By: by, At: time.Now().UTC(), Partly: partly}
+	})
+}
+
+// Repair implements [icon.Engine].
+func (e *Engine) Repair(t icon.Task, plan icon.Plan) (id string, err error) {
+	r := e.newRecord(t.Requester, a2u.Metadata{CorrelationID: t.Context, TenantID: t.Tenant}, a2u.Words(plan.Summary))
+	r.Agent, r.Proposed, r.Doubt = "", &plan, "reject this and run `tendril drift accept` to keep the change"
+	r.Task.State, r.Intent.State = a2u.Planning, a2u.Planning
+	if _, err := e.start(r, nil); err != nil {
+		return "", err
+	}
+	return r.Task.ID, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/tendril/tendril/asa/nma/builtin/internal/diagnosis"
 	"github.com/tendril/tendril/asa/nma/builtin/internal/intent"
 	"github.com/tendril/tendril/asa/nma/builtin/internal/survey"
+	"github.com/tendril/tendril/internal/wait"
 )
 
 const (
@@ -56,10 +57,8 @@ func assure(ctx context.Context, s *survey.Survey, desk nma.Desk, t intent.Traff
 			retryAt = time.Now().Add(pause)
 			continue
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(watchInterval):
+		if err := wait.For(ctx, watchInterval); err != nil {
+			return err
 		}
 	}
 }

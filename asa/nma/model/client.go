@@ -18,6 +18,7 @@ import (
 
 	"github.com/tendril/tendril/asa/icon/redact"
 	"github.com/tendril/tendril/asa/nma/toolbox"
+	"github.com/tendril/tendril/internal/wait"
 )
 
 const (
@@ -107,17 +108,15 @@ func newClient(url, key string) *client {
 // complete returns the reply to a request, unless its text is over limit bytes.
 func (c *client) complete(ctx context.Context, body []byte, limit int) (*reply, error) {
 	for try := 1; ; try++ {
-		r, wait, err := c.try(ctx, body, limit, time.Duration(try*try)*250*time.Millisecond)
+		r, pause, err := c.try(ctx, body, limit, time.Duration(try*try)*250*time.Millisecond)
 		if err != nil && c.key != "" && strings.Contains(err.Error(), c.key) {
 			err = errors.New(strings.ReplaceAll(err.Error(), c.key, redact.Mask))
 		}
-		if deadline, ok := ctx.Deadline(); wait < 0 || try == maxTries || ok && wait > time.Until(deadline) {
+		if deadline, ok := ctx.Deadline(); pause < 0 || try == maxTries || ok && pause > time.Until(deadline) {
 			return r, err
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
+		if err := wait.For(ctx, pause); err != nil {
+			return nil, err
 		}
 	}
 }

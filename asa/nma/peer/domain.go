@@ -13,6 +13,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/rendezvous/rpc"
+	"github.com/tendril/tendril/internal/wait"
 )
 
 // A Domain is the nodes as one node's agent sees them: its own through its
@@ -45,10 +46,7 @@ func (d *Domain) Run(ctx context.Context) error {
 			return nil
 		case <-stale:
 		}
-		select { // changes come in bursts
-		case <-ctx.Done():
-		case <-time.After(100 * time.Millisecond):
-		}
+		_ = wait.For(ctx, 100*time.Millisecond) // changes come in bursts
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/tools/internal/action"
 )
 
 // Diff works out what [Set] or [Delete] would change.
@@ -17,7 +18,7 @@ func (t *Tool) Diff(ctx context.Context, a icon.Action) (icon.Diff, error) {
 	if a.Op != opSet && a.Op != opDelete {
 		return icon.Diff{}, fmt.Errorf("the tool %s has no change called %.40q; it has %s and %s", Name, a.Op, opSet, opDelete)
 	}
-	s, err := params[Statement](a)
+	s, err := action.Params[Statement](a, maxParams)
 	if err == nil {
 		err = s.Check()
 	}

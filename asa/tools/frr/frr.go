@@ -24,6 +24,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/internal/wait"
+	"github.com/tendril/tendril/asa/tools/internal/action"
 )
 
 // Name is the tool's name in an action.
@@ -37,19 +38,15 @@ const (
 	opUp     = "session"
 )
 
-func action(op string, params any) icon.Action {
-	data, _ := json.Marshal(params, jsontext.AllowInvalidUTF8(true)) // strings and numbers only
-	return icon.Action{Tool: Name, Op: op, Params: data}
-}
 
 // ReadState is the action that reads a [State].
 func ReadState() icon.Action { return icon.Action{Tool: Name, Op: opState} }
 
 // Set is the action that puts a statement in the place of any other with its key.
-func Set(s Statement) icon.Action { return action(opSet, s) }
+func Set(s Statement) icon.Action { return action.New(Name, opSet, s) }
 
 // Delete is the action that removes a statement.
-func Delete(s Statement) icon.Action { return action(opDelete, s) }
+func Delete(s Statement) icon.Action { return action.New(Name, opDelete, s) }
 
 // Action returns the action that makes the change.
 func (c Change) Action() icon.Action {
@@ -62,7 +59,7 @@ func (c Change) Action() icon.Action {
 // CheckUp is the check that passes once a session is up. It names the session
 // by Protocol and by Peer, Link or both.
 func CheckUp(s Session) icon.Action {
-	return action(opUp, Session{Protocol: s.Protocol, Peer: s.Peer, Link: s.Link})
+	return action.New(Name, opUp, Session{Protocol: s.Protocol, Peer: s.Peer, Link: s.Link})
 }
 
 // Hurry is a check that always passes, to go before [CheckUp]. A BGP session
@@ -171,14 +168,14 @@ type stateParams struct {
 }
 
 // ReadStateToward is [ReadState] with only those prefixes that hold one of the addresses.
-func ReadStateToward(addrs ...netip.Addr) icon.Action { return action(opState, stateParams{addrs}) }
+func ReadStateToward(addrs ...netip.Addr) icon.Action { return action.New(Name, opState, stateParams{addrs}) }
 
 // Read answers [ReadState].
 func (t *Tool) Read(ctx context.Context, a icon.Action) (jsontext.Value, error) {
 	if a.Op != opState {
 		return nil, fmt.Errorf("the tool %s has no read called %.40q; it has %s", Name, a.Op, opState)
 	}
-	p, err := params[stateParams](a)
+	p, err := action.Params[stateParams](a, maxParams)
 	if err != nil {
 		return nil, err
 	}
@@ -205,17 +202,6 @@ func (t *Tool) Read(ctx context.Context, a icon.Action) (jsontext.Value, error) 
 
 const maxParams = 16 << 10
 
-func params[T any](a icon.Action) (v T, err error) {
-	if len(a.Params) > maxParams {
-		return v, fmt.Errorf("%s: the parameters are over %d bytes", a.Op, maxParams)
-	}
-	if len(a.Params) > 0 {
-		if err := json.Unmarshal(a.Params, &v, json.RejectUnknownMembers(true)); err != nil {
-			return v, fmt.Errorf("%s: %w", a.Op, err)
-		}
-	}
-	return v, nil
-}
 
 const (
 	// checkPatience stays within the time that the gate gives a check.
@@ -228,7 +214,7 @@ func (t *Tool) Check(ctx context.Context, a icon.Action) error {
 	if a.Op != opUp && a.Op != opHurry {
 		return fmt.Errorf("the tool %s has no check called %.40q; it has %s and %s", Name, a.Op, opUp, opHurry)
 	}
-	want, err := params[Session](a)
+	want, err := action.Params[Session](a, maxParams)
 	if err != nil {
 		return err
 	}

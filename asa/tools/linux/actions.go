@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/tools/internal/action"
 )
 
 // Name is the tool's name in an [icon.Action].
@@ -34,11 +35,6 @@ const (
 	opDeleteQdisc     = "delete-qdisc"
 )
 
-func action(op string, params any) icon.Action {
-	// Only invalid UTF-8 could fail, and the tool refuses the name that results.
-	data, _ := json.Marshal(params, jsontext.AllowInvalidUTF8(true))
-	return icon.Action{Tool: Name, Op: op, Params: data}
-}
 
 // setLinkParams leaves what it does not name as it is.
 type setLinkParams struct {
@@ -49,16 +45,16 @@ type setLinkParams struct {
 
 // SetLinkUp sets a link up or down.
 func SetLinkUp(link string, up bool) icon.Action {
-	return action(opSetLink, setLinkParams{Name: link, Up: &up})
+	return action.New(Name, opSetLink, setLinkParams{Name: link, Up: &up})
 }
 
 // SetMTU sets the MTU of a link.
 func SetMTU(link string, mtu int) icon.Action {
-	return action(opSetLink, setLinkParams{Name: link, MTU: mtu})
+	return action.New(Name, opSetLink, setLinkParams{Name: link, MTU: mtu})
 }
 
 // SetSysctl sets one of the settings that [SysctlNames] lists.
-func SetSysctl(name string, value int) icon.Action { return action(opSetSysctl, Sysctl{name, value}) }
+func SetSysctl(name string, value int) icon.Action { return action.New(Name, opSetSysctl, Sysctl{name, value}) }
 
 // AddAddress gives a link an address, such as 10.1.2.1/24.
 func AddAddress(link string, address netip.Prefix) icon.Action {
@@ -67,36 +63,36 @@ func AddAddress(link string, address netip.Prefix) icon.Action {
 
 // AddRoute adds a route, and fails if a different one has its place. A next
 // hop's link may be left out.
-func AddRoute(r Route) icon.Action { return action(opAddRoute, r) }
+func AddRoute(r Route) icon.Action { return action.New(Name, opAddRoute, r) }
 
 // Put returns the action that adds o, or replaces the object with its key. A
 // filter goes in at its Position.
 func Put(o Object) icon.Action {
 	switch o := o.(type) {
 	case Link:
-		return action(opSetLink, setLinkParams{o.Name, &o.Up, o.MTU})
+		return action.New(Name, opSetLink, setLinkParams{o.Name, &o.Up, o.MTU})
 	case Sysctl:
-		return action(opSetSysctl, o)
+		return action.New(Name, opSetSysctl, o)
 	case Address:
-		return action(opAddAddress, o)
+		return action.New(Name, opAddAddress, o)
 	case Route:
-		return action(opReplaceRoute, o)
+		return action.New(Name, opReplaceRoute, o)
 	case Rule:
-		return action(opAddRule, o)
+		return action.New(Name, opAddRule, o)
 	case Neighbour:
-		return action(opSetNeighbour, o)
+		return action.New(Name, opSetNeighbour, o)
 	case Chain:
-		return action(opSetChain, o)
+		return action.New(Name, opSetChain, o)
 	case Filter:
-		return action(opAddFilter, o)
+		return action.New(Name, opAddFilter, o)
 	}
-	return action(opSetQdisc, o)
+	return action.New(Name, opSetQdisc, o)
 }
 
 // Delete returns the action that removes o, which is neither a link nor a
 // sysctl. Like `ip route del`, it takes the first route that matches the
 // fields that are set.
-func Delete(o Object) icon.Action { return action("delete-"+string(kindOf(o.Key())), o) }
+func Delete(o Object) icon.Action { return action.New(Name, "delete-"+string(kindOf(o.Key())), o) }
 
 // Revert returns the action that takes the object of c back to what it was.
 func (c Change) Revert() icon.Action {

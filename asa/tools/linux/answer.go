@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/tools/internal/action"
 )
 
 const (
@@ -42,12 +43,9 @@ func (t *Tool) Read(ctx context.Context, a icon.Action) (jsontext.Value, error) 
 }
 
 func answer[In, Out any](ctx context.Context, a icon.Action, read func(context.Context, In) (Out, error)) (jsontext.Value, error) {
-	if len(a.Params) > maxParams {
-		return nil, fmt.Errorf("%s: the parameters are over %d bytes", a.Op, maxParams)
-	}
-	in, err := decode[In](a.Params)
+	in, err := action.Params[In](a, maxParams)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", a.Op, err)
+		return nil, err
 	}
 	out, err := read(ctx, in)
 	if err != nil {
@@ -195,9 +193,9 @@ func (t *Tool) Check(ctx context.Context, a icon.Action) error {
 	if a.Op != opProbe {
 		return fmt.Errorf("the tool %s has no check called %q; it has %s", Name, a.Op, opProbe)
 	}
-	p, err := decode[Probe](a.Params)
+	p, err := action.Params[Probe](a, maxParams)
 	if err != nil {
-		return fmt.Errorf("%s: %w", a.Op, err)
+		return err
 	}
 	for deadline := time.Now().Add(max(checkPatience, time.Duration(p.Patience))); ; pause(ctx, checkInterval) {
 		result, err := t.probe(ctx, p)

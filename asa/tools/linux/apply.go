@@ -202,3 +202,12 @@ func (t *Tool) restore(ctx context.Context, c Change) (err error) {
 
 // propMetric keeps that route out of the place of any other.
 const propMetric = 1<<31 - 1
+
+// Restore implements [icon.Restorer].
+func (*Tool) Restore(c icon.Change) (icon.Action, error) {
+	o, err := decodeObject(c.Object, c.After.Data)
+	if err != nil {
+		return icon.Action{}, err
+	}
+	return Put(o), nil
+}

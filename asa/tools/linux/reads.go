@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/tools/internal/action"
 )
 
 // The operations that only read.
@@ -43,7 +44,7 @@ func ReadInterfaces() Query[Snapshot] {
 // addresses are given, it leaves out the routes that do not lead to one of
 // them, except those to the router's own subnets.
 func ReadState(toward ...netip.Addr) Query[State] {
-	return Query[State]{action(opState, stateParams{toward})}
+	return Query[State]{action.New(Name, opState, stateParams{toward})}
 }
 
 type stateParams struct {
@@ -95,11 +96,11 @@ func (s State) Baseline() Snapshot {
 
 // ReadLookup asks the kernel itself what it would do with a packet. The answer
 // carries the reasons of [Snapshot.Lookup] wherever the two agree.
-func ReadLookup(p Packet) Query[Decision] { return Query[Decision]{action(opLookup, p)} }
+func ReadLookup(p Packet) Query[Decision] { return Query[Decision]{action.New(Name, opLookup, p)} }
 
 // ReadProbe sends a probe. Its action is also the one that a plan's checks
 // take: a check sends the probe again for a few seconds until it is answered.
-func ReadProbe(p Probe) Query[ProbeResult] { return Query[ProbeResult]{action(opProbe, p)} }
+func ReadProbe(p Probe) Query[ProbeResult] { return Query[ProbeResult]{action.New(Name, opProbe, p)} }
 
 // A Probe tests a path with real packets.
 type Probe struct {

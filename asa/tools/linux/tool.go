@@ -10,6 +10,7 @@ import (
 
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/internal/store"
+	"github.com/tendril/tendril/internal/wait"
 )
 
 const (
@@ -69,10 +70,10 @@ func (t *Tool) Name() string { return Name }
 // Run notes and stores each change as it happens, until ctx ends. It does
 // nothing while nothing changes.
 func (t *Tool) Run(ctx context.Context, log *slog.Logger) {
-	// repeat does work each time that wait returns, and once more at the end.
-	repeat := func(wait func(context.Context) error, work func(context.Context) error) {
+	// repeat does work each time that next returns, and once more at the end.
+	repeat := func(next func(context.Context) error, work func(context.Context) error) {
 		for ctx.Err() == nil {
-			err := wait(ctx)
+			err := next(ctx)
 			pause(ctx, settle)
 			if err == nil || ctx.Err() != nil {
 				err = work(context.WithoutCancel(ctx))
@@ -101,12 +102,8 @@ func (t *Tool) awaitUnsaved(ctx context.Context) error {
 	}
 }
 
-func pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-}
+// pause is for callers that look at ctx next.
+func pause(ctx context.Context, d time.Duration) { _ = wait.For(ctx, d) }
 
 // synced calls f with the lock held and the mirror up to date. The kinds in
 // also are read again even if no event asks for it.

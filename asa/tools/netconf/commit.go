@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/internal/wait"
 )
 
 // lockPatience is how long another session's lock is waited for.
@@ -60,10 +61,8 @@ func (s *session) lock(ctx context.Context) error {
 			if _, refused := errors.AsType[refusal](err); !refused || time.Now().After(deadline) {
 				return fmt.Errorf("cannot lock %s, which someone else may be editing: %w", datastore, err)
 			}
-			select {
-			case <-time.After(200 * time.Millisecond):
-			case <-ctx.Done():
-				return context.Cause(ctx)
+			if err := wait.For(ctx, 200*time.Millisecond); err != nil {
+				return err
 			}
 		}
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/tools/internal/action"
 )
 
 // Name is the tool's name in an [icon.Action].
@@ -45,10 +46,7 @@ type Params struct {
 }
 
 // Action returns the action that calls op with these parameters.
-func (in Params) Action(op string) icon.Action {
-	params, _ := json.Marshal(in, jsontext.AllowInvalidUTF8(true)) // strings always encode
-	return icon.Action{Tool: Name, Op: op, Params: params}
-}
+func (in Params) Action(op string) icon.Action { return action.New(Name, op, in) }
 
 // Data is the answer to a read.
 type Data struct {
@@ -102,8 +100,8 @@ func (t *Tool) parse(a icon.Action, ops ...string) (in Params, d *device, err er
 	if !slices.Contains(ops, a.Op) {
 		return in, nil, fmt.Errorf("the op here must be %s, not %.40q", strings.Join(ops, " or "), a.Op)
 	}
-	if err := json.Unmarshal(a.Params, &in, json.RejectUnknownMembers(true)); err != nil {
-		return in, nil, fmt.Errorf("the params of %s: %w", a.Op, err)
+	if in, err = action.Params[Params](a, maxReply); err != nil {
+		return in, nil, err
 	}
 	if a.Op != OpSet && a.Op != OpEquals && (in.Value != nil || in.XML != "") {
 		return in, nil, fmt.Errorf("%s takes no value or xml", a.Op)
