@@ -1,6 +1,7 @@
 package nma
 
 import (
+	"time"
 	"cmp"
 	"slices"
 	"strconv"
@@ -52,9 +53,15 @@ func (c *change) number() {
 	}
 }
 
+// A report is what the gate said of a step, and when.
+type report struct {
+	icon.StepResult
+	at time.Time
+}
+
 // advance notes the gate's report on a step. After a restart the gate repeats
 // its reports, and those are not announced again.
-func (c *change) advance(result icon.StepResult) {
+func (c *change) advance(result report) {
 	i := slices.IndexFunc(c.Task.Plan[c.Kept:], func(s a2u.Step) bool { return s.ID == result.Step })
 	if i < 0 {
 		return
@@ -64,12 +71,12 @@ func (c *change) advance(result icon.StepResult) {
 	step.Observation = cmp.Or(detail, step.Observation)
 	switch {
 	case result.State == icon.StepRunning && was == a2u.StepPending:
-		step.Status, step.StartedAt = a2u.StepRunning, c.now
+		step.Status, step.StartedAt = a2u.StepRunning, result.at
 	case result.State == icon.StepDone && was != a2u.StepCompleted:
-		step.Status, step.CompletedAt = a2u.StepCompleted, c.now
+		step.Status, step.CompletedAt = a2u.StepCompleted, result.at
 		c.notify(a2u.Payload{StepCompleted: &a2u.StepCompletion{StepID: step.ID, Observation: step.Observation}})
 	case result.State == icon.StepFailed && was != a2u.StepFailed:
-		step.Status, step.CompletedAt = a2u.StepFailed, c.now
+		step.Status, step.CompletedAt = a2u.StepFailed, result.at
 		c.notify(a2u.Payload{StepFailed: &a2u.StepFailure{StepID: step.ID, ExceptionType: icon.CodeFailed, AffectedScope: step.Target}})
 	case result.State == icon.StepUndone && was != a2u.StepFailed:
 		step.Status, step.Observation = a2u.StepSkipped, strings.TrimSuffix("undone: "+detail, ": ")

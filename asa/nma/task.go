@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/internal/shared"
+	"github.com/tendril/tendril/asa/icon"
 )
 
 // draftDelay is how long progress may stay in memory. A task that ends sooner
@@ -27,6 +28,7 @@ type task struct {
 
 	mu      sync.Mutex // held for a whole change, its write included
 	unsaved []entry
+	reports []report // wait for the next change, since each change copies the whole plan
 	request *request
 	due     *time.Timer // set while there is a draft
 }
@@ -71,6 +73,10 @@ func (t *task) await(ctx context.Context, ready func(*record) bool) (*record, er
 
 func (t *task) begin() *change {
 	c := &change{record: t.latest.Load().clone(), node: t.engine.node, settings: &t.engine.cfg.Settings, now: time.Now().UTC()}
+	for _, r := range t.reports {
+		c.Task.UpdatedAt = r.at
+		c.advance(r)
+	}
 	c.Task.UpdatedAt = c.now
 	return c
 }
@@ -105,10 +111,24 @@ func (t *task) draft(ctx context.Context, fn func(*change)) {
 	c := t.begin()
 	fn(c)
 	t.latest.Store(&c.record)
-	t.unsaved = append(t.unsaved, c.entries...)
+	t.unsaved, t.reports = append(t.unsaved, c.entries...), nil
+	t.flushSoon()
+}
+
+// progress is draft for the gate's report on a step.
+func (t *task) progress(result icon.StepResult) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.life().Err() == nil {
+		t.reports = append(t.reports, report{result, time.Now().UTC()})
+		t.flushSoon()
+	}
+}
+
+func (t *task) flushSoon() {
 	if t.due == nil {
 		// A record is written whole, so a long plan's is written less often.
-		t.due = time.AfterFunc(draftDelay*time.Duration(1+len(c.Task.Plan)/25), t.flush)
+		t.due = time.AfterFunc(draftDelay*time.Duration(1+len(t.latest.Load().Task.Plan)/25), t.flush)
 	}
 }
 
@@ -116,7 +136,7 @@ func (t *task) draft(ctx context.Context, fn func(*change)) {
 func (t *task) flush() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.latest.Load() == t.stored.Load().record {
+	if t.latest.Load() == t.stored.Load().record && len(t.reports) == 0 {
 		return
 	}
 	if err := t.save(t.begin()); err != nil {
@@ -153,7 +173,7 @@ func (t *task) save(c *change) error {
 		}
 		return err
 	}
-	t.unsaved = nil
+	t.unsaved, t.reports = nil, nil
 	return nil
 }
 

@@ -116,9 +116,7 @@ func (t *task) apply(ctx context.Context, r *record) error {
 		e.cfg.Logger.Error("cannot show who asked for a task", "task", t.id, "error", err)
 		proofs = r.Consent.Proofs
 	}
-	// An undo reports its progress after ctx has ended.
-	progress := func(result icon.StepResult) { t.draft(t.life(), func(c *change) { c.advance(result) }) }
-	switch err := e.cfg.Gate.Run(ctx, *r.Review, proofs, progress); {
+	switch err := e.cfg.Gate.Run(ctx, *r.Review, proofs, t.progress); {
 	case err == nil:
 		return t.set(func(c *change) { c.planRan(applied(r.Review, c.Task.Result.Summary)) })
 	case errors.Is(context.Cause(ctx), icon.ErrCancelled):

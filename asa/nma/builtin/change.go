@@ -37,27 +37,32 @@ func change(s *survey.Survey, edits []intent.Edit) (nma.Outcome, error) {
 		return o, err
 	}
 	var lines []string
+	drafts := map[string]*linux.Draft{}
 	for _, e := range edits {
 		if err := s.Router(e.Node).Err; err != nil {
 			return o, fmt.Errorf("%s cannot be read: %w", e.Node, err)
 		}
-		actions, err := actionsOf(v, e)
+		if drafts[e.Node] == nil {
+			drafts[e.Node] = v.Of(e.Node).Draft()
+		}
+		draft := drafts[e.Node]
+		actions, err := actionsOf(v.With(e.Node, draft.Toward(e.Prefix.Addr())), e)
 		if err != nil {
 			return o, err
 		}
 		planned := len(o.Plan.Steps)
 		for _, action := range actions {
-			next, err := v.After(e.Node, action)
+			changes, err := draft.Try(action)
 			if err != nil {
-				return o, err
+				return o, fmt.Errorf("on %s: %w", e.Node, err)
 			}
-			changes := v.Of(e.Node).Compare(next.Of(e.Node))
-			if v = next; len(changes) > 0 {
+			if changes {
 				addStep(&o, e.Node, action, orderOf(e)+", as asked")
 				lines = append(lines, orderOf(e)+" on "+e.Node)
 			}
 		}
 		if len(o.Plan.Steps) > planned {
+			v = v.With(e.Node, draft.Toward(netip.Addr{}))
 			o.Plan.Risk = o.Plan.Risk.Max(riskOf(e))
 		}
 	}

@@ -46,8 +46,8 @@ func (t *Tool) Diff(ctx context.Context, a icon.Action) (d icon.Diff, err error)
 // Preview returns the diffs of actions that are to be applied in turn, each on
 // what the earlier ones leave. Unlike Diff, it refuses what the kernel would.
 func (t *Tool) Preview(ctx context.Context, actions []icon.Action) ([]icon.Diff, error) {
-	var m mirror
-	if err := t.synced(ctx, func() error { m = t.mirror.clone(); return nil }, KindSysctl, KindAddress, KindNeighbour); err != nil {
+	var draft Draft
+	if err := t.synced(ctx, func() error { draft.mirror = t.mirror.clone(); return nil }, KindSysctl, KindAddress, KindNeighbour); err != nil {
 		return nil, err
 	}
 	diffs := make([]icon.Diff, len(actions))
@@ -56,8 +56,7 @@ func (t *Tool) Preview(ctx context.Context, actions []icon.Action) ([]icon.Diff,
 		if err != nil {
 			return nil, err
 		}
-		before := m.around(r.object)
-		asked, after, err := before.carryOut(r)
+		asked, before, after, err := draft.try(r)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", a.Op, err)
 		}
@@ -67,7 +66,6 @@ func (t *Tool) Preview(ctx context.Context, actions []icon.Action) ([]icon.Diff,
 		if err := t.measure(ctx, &diffs[i].Impact); err != nil {
 			return nil, err
 		}
-		m.merge(before, after)
 	}
 	return diffs, nil
 }

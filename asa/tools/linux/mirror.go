@@ -111,6 +111,12 @@ type mirror struct {
 	routes routeIndex
 }
 
+func mirrorOf(s Snapshot) mirror {
+	routes := indexRoutes(s.Routes)
+	s.Routes = nil
+	return mirror{s, routes}
+}
+
 func (m mirror) clone() mirror { return mirror{m.rest, maps.Clone(m.routes)} }
 
 // whole returns everything as a snapshot.

@@ -56,8 +56,7 @@ func Open(ctx context.Context, kernel Kernel, db *store.DB, events *eventlog.Log
 		return nil, fmt.Errorf("read the router's configuration: %w", err)
 	}
 	now.tidy()
-	t.mirror.routes = routeIndex{}
-	t.mirror.merge(Snapshot{}, now)
+	t.mirror = mirrorOf(now)
 	if err := t.load(ctx, now); err != nil {
 		return nil, fmt.Errorf("load the router's baseline: %w", err)
 	}

@@ -256,6 +256,30 @@ func TestNoChangeIsMissedWhenEventsAreLost(t *testing.T) {
 		"route removed: fd23::/64 dev eth1 proto kernel metric 256")
 }
 
+func (r *router) learnRoutes(count int) {
+	for i := range count {
+		route := hostRoute(i)
+		route.Origin = "bgp"
+		check(r.t, r.kernel.Change(r.t.Context(), linux.Change{After: route}))
+	}
+}
+
+// BenchmarkShutLink does what the gate does: a review, a second look, the step and its undo.
+func BenchmarkShutLink(b *testing.B) {
+	l, _ := realLine(b)
+	r, shut := l.b.open(), linux.SetLinkUp("eth1", false)
+	for b.Loop() {
+		b.StopTimer()
+		r.learnRoutes(100_000)
+		ask(r, linux.ReadInterfaces())
+		b.StartTimer()
+		for range 2 {
+			must(r.Preview(b.Context(), []icon.Action{shut}))(b)
+		}
+		r.undo(r.apply(shut))
+	}
+}
+
 func BenchmarkLargeTable(b *testing.B) {
 	l, _ := realLine(b)
 	r := l.b

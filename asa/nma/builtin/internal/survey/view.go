@@ -62,8 +62,13 @@ func (v View) After(node string, a icon.Action) (View, error) {
 	if err != nil {
 		return v, fmt.Errorf("on %s: %w", node, err)
 	}
-	v.patched = with(v.patched, node, snapshot)
-	return v, nil
+	return v.With(node, snapshot), nil
+}
+
+// With returns the view with a node in another state.
+func (v View) With(node string, state linux.Snapshot) View {
+	v.patched = with(v.patched, node, state)
+	return v
 }
 
 // Lenient returns the view in which a link that has become slower or narrower stops nothing.
