@@ -15,8 +15,8 @@ import (
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
-// ReviewSchema is the context-schema of a confirmation whose context is an [icon.Review].
-const ReviewSchema = "urn:tendril:yang:tendril-icon"
+// reviewSchema is the context-schema of a confirmation whose context is an [icon.Review].
+const reviewSchema = "urn:tendril:yang:tendril-icon"
 
 // maxPasses is how often an agent's escalation can be passed further on.
 const maxPasses = 8
@@ -64,7 +64,7 @@ func (c *change) openConfirmation(kind a2u.ConfirmationType, remark string) erro
 	confirmation := a2u.Confirmation{
 		ID: confirmationID(c.Task.ID, len(c.Confirmations)+1), TaskID: c.Task.ID, Type: kind, Priority: c.Intent.Priority(),
 		TimeoutSeconds: seconds(timeout), ExpiresAt: c.Deadline, Status: a2u.ConfirmationPending,
-		ContextSchema: ReviewSchema, Context: context, Summary: a2u.Clean(summary), PlanDigest: c.Review.Digest,
+		ContextSchema: reviewSchema, Context: context, Summary: a2u.Clean(summary), PlanDigest: c.Review.Digest,
 		AllowedActions: []a2u.Action{a2u.Approve, a2u.Reject, a2u.ModifyAndApprove},
 	}
 	passed := c.Consent.passedBy()

@@ -18,8 +18,8 @@ import (
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
-// CodeUnavailable is the error-code of A2U B.7: no path can take the service.
-const CodeUnavailable = "A2U-INCIDENT-RESOLVE-001"
+// codeUnavailable is the error-code of A2U B.7: no path can take the service.
+const codeUnavailable = "A2U-INCIDENT-RESOLVE-001"
 
 // recheckTimeout is how long an approval waits for the devices.
 const recheckTimeout = 10 * time.Second
@@ -110,5 +110,5 @@ func unavailable(i incident, s service) *rpc.Error {
 	description := fmt.Sprintf("The %s path required to bypass the affected %s path is unavailable.", s.standby(), s.Active)
 	// All of it was read as valid text, so it encodes.
 	e.Details, _ = json.Marshal(map[string]info{"incident-resolve-error-info": {i.Number, "resource-unavailable", description}})
-	return e.WithCode(CodeUnavailable)
+	return e.WithCode(codeUnavailable)
 }

@@ -36,8 +36,8 @@ const (
 )
 
 const (
-	// MaxCalls is how many calls one session may make. One more fails the task.
-	MaxCalls = 1000
+	// maxCalls is how many calls one session may make. One more fails the task.
+	maxCalls = 1000
 	// MaxArguments is how many bytes the arguments of one call may have.
 	MaxArguments = 1 << 20
 )
@@ -250,10 +250,10 @@ func (s *Session) admit() error {
 	s.calls++
 	calls, over := s.calls, s.outcome != nil
 	s.mu.Unlock()
-	if calls > MaxCalls {
-		_, _ = s.conclude(nma.Outcome{Failed: true, Summary: fmt.Sprintf("%s made %d calls and came to no end", s.terms.Thinker, MaxCalls)})
+	if calls > maxCalls {
+		_, _ = s.conclude(nma.Outcome{Failed: true, Summary: fmt.Sprintf("%s made %d calls and came to no end", s.terms.Thinker, maxCalls)})
 	}
-	if over || calls > MaxCalls {
+	if over || calls > maxCalls {
 		return errOver
 	}
 	return nil

@@ -79,7 +79,7 @@ type State struct {
 	Drift []Change `json:"drift,omitempty"`
 	// Stopped are the daemons that the baseline needs and that do not run.
 	Stopped []Daemon `json:"stopped,omitempty"`
-	// Truncated is set if there are more than [MaxListed] prefixes, and some
+	// Truncated is set if there are more than maxListed prefixes, and some
 	// were left out. Ask again with [ReadStateToward].
 	Truncated bool `json:"truncated,omitzero"`
 }
@@ -160,8 +160,8 @@ func (t *Tool) state(ctx context.Context) (s State, err error) {
 	return s, nil
 }
 
-// MaxListed is the most network statements and static routes, and the most drift, in one [State].
-const MaxListed = 2000
+// maxListed is the most network statements and static routes, and the most drift, in one [State].
+const maxListed = 2000
 
 type stateParams struct {
 	Toward []netip.Addr `json:"toward,omitempty"`
@@ -193,10 +193,10 @@ func (t *Tool) Read(ctx context.Context, a icon.Action) (jsontext.Value, error) 
 			return aside(s)
 		}
 		prefixes++
-		return prefixes > MaxListed
+		return prefixes > maxListed
 	})
 	s.Drift = slices.DeleteFunc(s.Drift, func(c Change) bool { return aside(c.Statement()) })
-	s.Truncated, s.Drift = max(prefixes, len(s.Drift)) > MaxListed, s.Drift[:min(len(s.Drift), MaxListed)]
+	s.Truncated, s.Drift = max(prefixes, len(s.Drift)) > maxListed, s.Drift[:min(len(s.Drift), maxListed)]
 	return json.Marshal(s)
 }
 

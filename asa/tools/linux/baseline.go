@@ -34,12 +34,12 @@ const (
 
 // The kinds of event that the tool records.
 const (
-	// EventChanged is a change that no task made. Its body is a [Change].
-	EventChanged eventlog.Kind = "linux.changed"
-	// EventBurst counts the changes of a burst that got no event of their own.
-	EventBurst eventlog.Kind = "linux.burst"
-	// EventAccepted is a [Change], or a companion's [Difference], that a person made part of the baseline.
-	EventAccepted eventlog.Kind = "linux.accepted"
+	// eventChanged is a change that no task made. Its body is a [Change].
+	eventChanged eventlog.Kind = "linux.changed"
+	// eventBurst counts the changes of a burst that got no event of their own.
+	eventBurst eventlog.Kind = "linux.burst"
+	// eventAccepted is a [Change], or a companion's [Difference], that a person made part of the baseline.
+	eventAccepted eventlog.Kind = "linux.accepted"
 )
 
 // load finds the drift from the stored baseline, or stores the first one. A
@@ -197,14 +197,14 @@ func (t *Tool) save(ctx context.Context) error {
 		}
 		// The gate logs its own changes.
 		foreign := without(changes, func(c Change) bool { return c.ByTask || byDaemon(c) })
-		return t.log(tx, eventlog.Event{Kind: EventChanged}, foreign, missed)
+		return t.log(tx, eventlog.Event{Kind: eventChanged}, foreign, missed)
 	})
 }
 
 func (t *Tool) log(tx *store.Tx, e eventlog.Event, changes []Change, missed int) error {
 	for i, c := range changes {
 		if i == maxLogged {
-			return t.events.Append(tx, eventlog.Event{Kind: EventBurst, Actor: e.Actor}, struct {
+			return t.events.Append(tx, eventlog.Event{Kind: eventBurst, Actor: e.Actor}, struct {
 				More int `json:"more"`
 			}{len(changes) - i + missed})
 		}
@@ -305,8 +305,8 @@ func (t *Tool) drifted(wanted func(Change) bool) []Change {
 	return drift
 }
 
-// ErrNoDrift is returned by [Tool.Accept] for an object that is as in the baseline.
-var ErrNoDrift = errors.New("does not differ from the baseline")
+// errNoDrift is returned by [Tool.Accept] for an object that is as in the baseline.
+var errNoDrift = errors.New("does not differ from the baseline")
 
 // Accept makes the present state of the objects with the given keys, or of all
 // if none is given, their baseline. It logs that the person named asked for it.
@@ -318,7 +318,7 @@ func (t *Tool) Accept(ctx context.Context, person string, keys ...string) (accep
 		for _, key := range keys {
 			c, ok := t.drift[key]
 			if !ok {
-				return fmt.Errorf("%q %w", key, ErrNoDrift)
+				return fmt.Errorf("%q %w", key, errNoDrift)
 			}
 			accepted = append(accepted, c)
 		}
@@ -328,7 +328,7 @@ func (t *Tool) Accept(ctx context.Context, person string, keys ...string) (accep
 					return err
 				}
 			}
-			return t.log(tx, eventlog.Event{Kind: EventAccepted, Actor: person}, accepted, 0)
+			return t.log(tx, eventlog.Event{Kind: eventAccepted, Actor: person}, accepted, 0)
 		})
 	}, KindSysctl, KindAddress, KindNeighbour)
 	if err != nil {

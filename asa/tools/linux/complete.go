@@ -230,8 +230,8 @@ func (s Snapshot) checkChain(c Chain, deletes bool) error {
 	switch {
 	case !slices.Contains([]string{"ip", "ip6", "inet", ARP}, c.Family) || c.Table == "" || c.Chain == "":
 		return errors.New("a chain needs a family (ip, ip6 or inet), a table and a name")
-	case c.Table == OwnTable:
-		return fmt.Errorf("the chains of the table %s come and go with their filters", OwnTable)
+	case c.Table == ownTable:
+		return fmt.Errorf("the chains of the table %s come and go with their filters", ownTable)
 	case deletes:
 		return nil
 	case c.Hook != "" && !slices.Contains(hooksOf(c.Family), c.Hook), c.Hook == "" && c.Drop:

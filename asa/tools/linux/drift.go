@@ -71,7 +71,7 @@ func (t *Tool) Register(mux *rpc.Mux, companion Companion, accepted func(ctx con
 			return DriftList{}, rpc.Errorf(rpc.InvalidRequest, "name the objects to accept, or else ask for all")
 		}
 		changes, others, err := t.acceptWith(ctx, companion, caller.Name, in)
-		if errors.Is(err, ErrNoDrift) {
+		if errors.Is(err, errNoDrift) {
 			return DriftList{}, rpc.Errorf(rpc.NotFound, "%w; `tendril drift` lists what does", err)
 		} else if err != nil || len(changes)+len(others) == 0 {
 			return DriftList{}, err
@@ -101,7 +101,7 @@ func (t *Tool) acceptWith(ctx context.Context, companion Companion, person strin
 	}
 	return own, others, t.db.Write(ctx, func(tx *store.Tx) error {
 		for _, d := range others[:min(len(others), maxLogged)] {
-			if err := t.events.Append(tx, eventlog.Event{Kind: EventAccepted, Actor: person, Object: d.Object}, d); err != nil {
+			if err := t.events.Append(tx, eventlog.Event{Kind: eventAccepted, Actor: person, Object: d.Object}, d); err != nil {
 				return err
 			}
 		}

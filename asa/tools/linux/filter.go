@@ -9,10 +9,10 @@ import (
 	"strings"
 )
 
-// OwnTable is the nftables table, of family inet, that holds the filters made
+// ownTable is the nftables table, of family inet, that holds the filters made
 // by [Block]. Its chains are named after their hooks, and come and go with
 // their filters.
-const OwnTable = "tendril"
+const ownTable = "tendril"
 
 // A Hook is the point on a packet's way at which a chain sees it.
 type Hook string
@@ -43,7 +43,7 @@ func (n ChainName) String() string { return n.Family + " " + n.Table + " " + n.C
 // own returns the chain that is made on demand under this name, if one is.
 func (n ChainName) own() (Chain, bool) {
 	c := Chain{ChainName: n, Type: "filter", Hook: Hook(n.Chain)}
-	return c, n.Family == "inet" && n.Table == OwnTable && slices.Contains(hooks[:], c.Hook)
+	return c, n.Family == "inet" && n.Table == ownTable && slices.Contains(hooks[:], c.Hook)
 }
 
 // A Chain is a list of filters. One without a Hook is reached only by a jump.
@@ -130,10 +130,10 @@ func (f Filter) String() string {
 	return w.String()
 }
 
-// Block returns a filter for [OwnTable] that drops packets at a hook. Zero
+// Block returns a filter for ownTable that drops packets at a hook. Zero
 // arguments match everything; a port needs [TCP] or [UDP].
 func Block(hook Hook, from, to netip.Prefix, protocol Protocol, port uint16) Filter {
-	f := Filter{ChainName: ChainName{"inet", OwnTable, string(hook)}, Verdict: "drop"}
+	f := Filter{ChainName: ChainName{"inet", ownTable, string(hook)}, Verdict: "drop"}
 	match := func(field, value string) { f.Matches = append(f.Matches, Match{Field: field, Values: []string{value}}) }
 	family := "ip"
 	if from.Addr().Is6() || to.Addr().Is6() {

@@ -69,7 +69,7 @@ func configured(o Object) bool {
 	case Neighbour:
 		return o.Permanent()
 	case Chain:
-		return o.Table != OwnTable
+		return o.Table != ownTable
 	}
 	return true
 }

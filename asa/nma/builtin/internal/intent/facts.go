@@ -19,7 +19,7 @@ type Fact struct {
 // holds. It also returns the statements that it does not understand in full.
 func Facts(statements, nodes []string) (facts []Fact, unread []string) {
 	for _, text := range statements {
-		if len(text) > MaxText {
+		if len(text) > maxText {
 			unread = append(unread, words.Shorten(text, 80))
 			continue
 		}

@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// MaxText is the longest request, in bytes, that is read as words.
-const MaxText = 4096
+// maxText is the longest request, in bytes, that is read as words.
+const maxText = 4096
 
 const examples = `Try "show routes on NODE", "why can't NODE reach ADDRESS?" or "fix connectivity from NODE to ADDRESS".`
 
@@ -18,13 +18,13 @@ const examples = `Try "show routes on NODE", "why can't NODE reach ADDRESS?" or 
 func FromWords(text string, answers, nodes []string) (Request, error) {
 	r := reader{nodes}
 	var s sentence
-	request, err := Request{}, ask("The request is over %d bytes long. What is it, in a sentence or two?", MaxText)
-	if len(text) <= MaxText {
+	request, err := Request{}, ask("The request is over %d bytes long. What is it, in a sentence or two?", maxText)
+	if len(text) <= maxText {
 		s = scan(text, nodes)
 		request, err = r.read(s)
 	}
 	for _, answer := range answers {
-		if len(answer) > MaxText {
+		if len(answer) > maxText {
 			continue
 		}
 		// Without a question, the answer is to one that the agent asked about the network.
@@ -39,7 +39,7 @@ func FromWords(text string, answers, nodes []string) (Request, error) {
 // Familiar reports whether every word of a text is in the lexicon or names one
 // of the nodes, so that knowing more nodes could not change its meaning.
 func Familiar(text string, nodes []string) bool {
-	return len(text) > MaxText || !slices.ContainsFunc(scan(text, nodes), func(t token) bool { return t.is(unknown) || t.respelt })
+	return len(text) > maxText || !slices.ContainsFunc(scan(text, nodes), func(t token) bool { return t.is(unknown) || t.respelt })
 }
 
 func ask(format string, args ...any) error {

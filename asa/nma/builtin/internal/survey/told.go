@@ -31,7 +31,7 @@ func (v View) unfit(near, far Port) string {
 	if v.tolerant {
 		return ""
 	}
-	return v.Flapping(near, far)
+	return v.flapping(near, far)
 }
 
 // A link flaps if it has come back by itself flapCount times within flapWindow.
@@ -40,8 +40,8 @@ const (
 	flapWindow = 30 * time.Second
 )
 
-// Flapping returns the evidence that a wire flaps, or "". The far port may be unknown.
-func (s *Survey) Flapping(near, far Port) string {
+// flapping returns the evidence that a wire flaps, or "". The far port may be unknown.
+func (s *Survey) flapping(near, far Port) string {
 	var most int
 	for _, p := range []Port{near, far} {
 		if p.Link == "" {
