@@ -1,10 +1,10 @@
 package nma
 
 import (
-	"time"
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"

@@ -1,11 +1,11 @@
 package nma
 
 import (
-	"time"
 	"cmp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"

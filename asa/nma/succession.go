@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/store"
@@ -167,7 +168,7 @@ func (e *Engine) closeStale(ctx context.Context, term *shared.Term, open []*reco
 		}
 		if copies[i], err = decodeRecord(entry.Value); err != nil {
 			c := newTask(e, r).begin()
-			c.conclude(a2u.Failed, "the supervisors no longer know how this task ended; `tendril undo --task " + r.Task.ID + "` takes back anything that it changed")
+			c.conclude(a2u.Failed, "the supervisors no longer know how this task ended; `tendril undo --task "+r.Task.ID+"` takes back anything that it changed")
 			copies[i] = &c.record
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/internal/shared"
 )
 
 // draftDelay is how long progress may stay in memory. A task that ends sooner

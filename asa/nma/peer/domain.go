@@ -12,8 +12,8 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/asa/nma"
-	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/internal/wait"
+	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 // A Domain is the nodes as one node's agent sees them: its own through its

@@ -22,9 +22,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/asa/tools/internal/action"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/internal/wait"
-	"github.com/tendril/tendril/asa/tools/internal/action"
 )
 
 // Name is the tool's name in an action.
@@ -37,7 +37,6 @@ const (
 	opHurry  = "hurry"
 	opUp     = "session"
 )
-
 
 // ReadState is the action that reads a [State].
 func ReadState() icon.Action { return icon.Action{Tool: Name, Op: opState} }
@@ -168,7 +167,9 @@ type stateParams struct {
 }
 
 // ReadStateToward is [ReadState] with only those prefixes that hold one of the addresses.
-func ReadStateToward(addrs ...netip.Addr) icon.Action { return action.New(Name, opState, stateParams{addrs}) }
+func ReadStateToward(addrs ...netip.Addr) icon.Action {
+	return action.New(Name, opState, stateParams{addrs})
+}
 
 // Read answers [ReadState].
 func (t *Tool) Read(ctx context.Context, a icon.Action) (jsontext.Value, error) {
@@ -201,7 +202,6 @@ func (t *Tool) Read(ctx context.Context, a icon.Action) (jsontext.Value, error) 
 }
 
 const maxParams = 16 << 10
-
 
 const (
 	// checkPatience stays within the time that the gate gives a check.

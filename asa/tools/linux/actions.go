@@ -3,9 +3,6 @@ package linux
 import (
 	"net/netip"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/internal/action"
 )
@@ -35,7 +32,6 @@ const (
 	opDeleteQdisc     = "delete-qdisc"
 )
 
-
 // setLinkParams leaves what it does not name as it is.
 type setLinkParams struct {
 	Name string `json:"name"`
@@ -54,7 +50,9 @@ func SetMTU(link string, mtu int) icon.Action {
 }
 
 // SetSysctl sets one of the settings that [SysctlNames] lists.
-func SetSysctl(name string, value int) icon.Action { return action.New(Name, opSetSysctl, Sysctl{name, value}) }
+func SetSysctl(name string, value int) icon.Action {
+	return action.New(Name, opSetSysctl, Sysctl{name, value})
+}
 
 // AddAddress gives a link an address, such as 10.1.2.1/24.
 func AddAddress(link string, address netip.Prefix) icon.Action {

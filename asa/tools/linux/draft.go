@@ -2,6 +2,7 @@ package linux
 
 import (
 	"net/netip"
+
 	"github.com/tendril/tendril/asa/icon"
 )
 
@@ -33,4 +34,6 @@ func (d *Draft) try(r request) (asked []Change, before, after Snapshot, err erro
 }
 
 // Toward returns the router as it now is, with only the routes that lead to an address.
-func (d *Draft) Toward(addr netip.Addr) Snapshot { return d.mirror.part(d.mirror.routes.covering(addr)) }
+func (d *Draft) Toward(addr netip.Addr) Snapshot {
+	return d.mirror.part(d.mirror.routes.covering(addr))
+}

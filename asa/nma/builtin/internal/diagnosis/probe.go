@@ -15,6 +15,8 @@ const (
 	glance = 100 * time.Millisecond
 	// patience is how long to wait for one that should be answered.
 	patience = 500 * time.Millisecond
+	// longestWait leaves another node time to answer the read that carries the probe.
+	longestWait = 5 * time.Second
 	// burst is how many pings measure loss.
 	burst = 20
 )
@@ -69,7 +71,7 @@ func Measure(s *survey.Survey, node string, p linux.Probe, expected time.Duratio
 }
 
 func send(s *survey.Survey, node string, p linux.Probe, timeout time.Duration) (m Measurement) {
-	p.Timeout = linux.Duration(timeout)
+	p.Timeout = linux.Duration(min(timeout, longestWait))
 	m.ProbeResult, m.Err = survey.Ask(s, node, linux.ReadProbe(p))
 	return m
 }

@@ -64,7 +64,7 @@ func (r reader) edit(s sentence) (e Edit, nodes []string, err error) {
 	}
 	for i, t := range s {
 		switch {
-		case t.is(node) && e.Object == Route && s[:i].without(to).last().is(via):
+		case t.is(node) && e.Object == Route && s[:i].last(to).is(via):
 			e.Via.Node = t.value
 		case t.is(node) && (e.Object == Filter && s.at(i-1).is(from, to) || e.Object == Route && s.at(i-1).is(to) && !s.has(address, fallback)):
 			return e, nil, &Question{Text: fmt.Sprintf("Which address or prefix do you mean by %s?", t.text), Unknown: t.text, slot: stop}
@@ -147,7 +147,7 @@ func (s sentence) state() string {
 
 // take puts the token at i in its place in the edit.
 func (e *Edit) take(s sentence, i int) (err error) {
-	t, before := s[i], s[:i].without(to, on).last()
+	t, before := s[i], s[:i].last(to, on)
 	switch {
 	case t.is(address):
 		return e.takeAddress(s, i)
@@ -174,7 +174,7 @@ func (e *Edit) take(s sentence, i int) (err error) {
 func (e *Edit) takeAddress(s sentence, i int) error {
 	t := s[i]
 	switch {
-	case e.Object == Route && s[:i].without(to).last().is(via) && t.prefix.IsSingleIP() && e.Via.IsZero():
+	case e.Object == Route && s[:i].last(to).is(via) && t.prefix.IsSingleIP() && e.Via.IsZero():
 		e.Via.Addr = t.prefix.Addr()
 	case e.Object == Filter && s.at(i-1).is(from) && !e.Source.IsValid():
 		e.Source = t.prefix

@@ -1,6 +1,7 @@
 package intent_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -20,6 +21,23 @@ func FuzzFromStructured(f *testing.F) {
 		in := a2u.Structured{Type: types[int(kind)%len(types)], Target: target, Constraints: jsontext.Value(constraints)}
 		if _, err := intent.FromStructured(in, []string{"r1", "r2", "r3"}); err == nil && len(constraints) > 0 && !in.Constraints.IsValid() {
 			t.Errorf("it took %q for constraints", constraints)
+		}
+	})
+}
+
+func FuzzSupervisorsWords(f *testing.F) {
+	f.Add("do not use r2")
+	f.Add("the r2-r4 link is unreliable, and 10.0.0.4 has moved from r3 to r4. r3 is back")
+	f.Fuzz(func(t *testing.T, text string) {
+		r := intent.Request{Kind: intent.Repair}
+		if err := r.Constrain(text, nodes); err == nil && len(r.Traffic.Avoid)+len(r.Traffic.Via) == 0 {
+			t.Error("the constraint is neither kept nor refused")
+		}
+		facts, _ := intent.Facts([]string{text}, nodes)
+		for _, fact := range facts {
+			if !slices.Contains(nodes, fact.Node) {
+				t.Errorf("%+v is about no node", fact)
+			}
 		}
 	})
 }

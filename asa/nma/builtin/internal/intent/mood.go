@@ -16,17 +16,16 @@ type mood struct {
 func (s sentence) clauses() []sentence {
 	var clauses []sentence
 	var courtesy sentence
-	start := 0
+	start, joined := 0, false
 	for i, t := range s {
-		next := s[i+1:].without(polite).at(0)
 		// In "how do I find and fix it", both verbs belong to the question.
-		joined := slices.ContainsFunc(s[start:i], func(t token) bool { return t.says("how", "should", "shall", "did", "would") })
-		if t.is(stop) || i == len(s)-1 || t.is(and) && next.isOrder() && !joined {
+		joined = joined || t.says("how", "should", "shall", "did", "would")
+		if t.is(stop) || i == len(s)-1 || t.is(and) && !joined && s[i+1:].first(polite).isOrder() {
 			clauses = append(clauses, slices.Concat(courtesy, s[start:i+1]))
 			if courtesy = nil; t.is(and) { // "could you look and fix it?"
 				courtesy = clauses[len(clauses)-1].only(polite)
 			}
-			start = i + 1
+			start, joined = i+1, false
 		}
 	}
 	return clauses
@@ -141,7 +140,7 @@ func (s sentence) ordersAt(i int) bool {
 // namesEventAt reports whether the verb at i is only the subject of a tale or a
 // label, as in "restart of r2 didn't help" and "Update: r1 is down".
 func (s sentence) namesEventAt(i int) bool {
-	next := s[i+1:].without(on, node, number).at(0)
+	next := s[i+1:].first(on, node, number)
 	return next.says("didnt", "did", "was", "has", "hasnt", "failed", "broke", "caused") && (i == 0 || !s[i].is(repair)) && (!s[i].is(repair) || !next.says("failed")) ||
 		s[i].is(set, add) && s.at(i+1).says(":")
 }
@@ -152,7 +151,7 @@ func (s sentence) curesAt(i int, afterComplaint bool) bool {
 	if s[i].is(unblock) || s[i].says("bring") && s[i:].has(up) {
 		return afterComplaint && len(s[i+1:].without(traffic, polite, up, works, stop)) == 0
 	}
-	object := s[i+1:].without(traffic, polite).at(0)
+	object := s[i+1:].first(traffic, polite)
 	cures := object.is(trouble) || afterComplaint && object.is(stop) && !s[i].says("stop", "kill")
 	return s[i].says("stop", "eliminate", "clear", "remove", "get rid of", "kill", "undo") && cures && !s.has(topic)
 }

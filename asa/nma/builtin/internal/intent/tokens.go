@@ -63,6 +63,20 @@ func (s sentence) without(classes ...class) sentence {
 	return slices.DeleteFunc(slices.Clone(s), func(t token) bool { return t.is(classes...) })
 }
 
+// first returns the first token that is of none of the classes, or a stop.
+func (s sentence) first(skipped ...class) token {
+	return s.at(slices.IndexFunc(s, func(t token) bool { return !t.is(skipped...) }))
+}
+
+// last returns the last token that is of none of the classes, or a stop.
+func (s sentence) last(skipped ...class) token {
+	i := len(s) - 1
+	for i >= 0 && s[i].is(skipped...) {
+		i--
+	}
+	return s.at(i)
+}
+
 // scan splits text into tokens, leaving out filler.
 func scan(text string, nodes []string) sentence {
 	words := split(text, nodes)
@@ -90,7 +104,7 @@ func scan(text string, nodes []string) sentence {
 			s = append(s, token{class: from, text: t.text})
 		case t.says("off") && s.has(traffic) && len(words) > 0 && slices.Contains(nodes, words[0]): // "get the traffic off r3"
 			s = append(s, token{class: avoid, text: t.text})
-		case t.says("offline") && s.without(polite).at(0).is(set): // "take eth1 offline"
+		case t.says("offline") && s.first(polite).is(set): // "take eth1 offline"
 			s = append(s, token{class: down, text: t.text})
 		case t.says("%", "percent") && last.is(number):
 			s[len(s)-1].class = percent

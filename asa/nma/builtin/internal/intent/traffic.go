@@ -122,7 +122,7 @@ func mentioned(mentions []mention, m mention, previous token) []mention {
 
 // roleAt says what part a name at i would play.
 func (s sentence) roleAt(i int) class {
-	before, after := s.at(i-1), s[i+1:].without(verb, not, dont, wish).at(0)
+	before, after := s.at(i-1), s[i+1:].first(verb, not, dont, wish)
 	if before.is(topic) && !before.about(Sessions) { // "to address 10.0.0.4"
 		before = s.at(i - 2)
 	}
@@ -135,8 +135,8 @@ func (s sentence) roleAt(i int) class {
 		return before.class
 	case before.is(between):
 		return from
-	case before.is(and, stop, node) && !before.says(".", ";", "?") && i > 1 && s[:i].without(and, stop, node).last().is(via, avoid) && after.is(stop, and, node, via, avoid):
-		return s[:i].without(and, stop, node).last().class
+	case before.is(and, stop, node) && !before.says(".", ";", "?") && i > 1 && s[:i].last(and, stop, node).is(via, avoid) && after.is(stop, and, node, via, avoid):
+		return s[:i].last(and, stop, node).class
 	case before.is(reach) && s.at(i+1).is(to) && s.at(i+2).is(node, address): // "pings r3 to r1 fail"
 		return from
 	case before.is(to, reach) && !before.says("for"):
@@ -150,8 +150,6 @@ func (s sentence) roleAt(i int) class {
 	}
 	return unknown
 }
-
-func (s sentence) last() token { return s.at(len(s) - 1) }
 
 // wantsNameAt reports whether the unknown word at i stands where a name belongs.
 func (s sentence) wantsNameAt(i int) bool {
@@ -170,7 +168,7 @@ func (s sentence) wantsNameAt(i int) bool {
 	if bothNamed || s.at(i+1).is(node, address) {
 		return false // both ends are named, or this is an adjective
 	}
-	predicate := s[i+1:].without(verb, not).at(0)
+	predicate := s[i+1:].first(verb, not)
 	return role != unknown || s.at(i-1).is(and, connect) && s.has(between, connect, node) || s.at(i+1).is(and) && s.at(i+2).is(node) ||
 		predicate.is(reached, trouble, down, connect) && !s.has(node, address)
 }
