@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"reflect"
 
+	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -31,16 +32,19 @@ type Operation struct {
 	Name          string // "module:name"
 	Input, Output reflect.Type
 	Urgent        bool // never held back by a rate limit
+	// Needs are the roles of which a caller must hold one, if any. The handler
+	// still decides: this only lets the refusal come before the input is read.
+	Needs []pki.Role
 }
 
 // Declare describes op for a [Module].
-func Declare[In, Out any](op rpc.Op[In, Out]) Operation {
-	return Operation{Name: string(op), Input: reflect.TypeFor[In](), Output: reflect.TypeFor[Out]()}
+func Declare[In, Out any](op rpc.Op[In, Out], needs ...pki.Role) Operation {
+	return Operation{Name: string(op), Input: reflect.TypeFor[In](), Output: reflect.TypeFor[Out](), Needs: needs}
 }
 
 // DeclareUrgent is [Declare] for an operation that stops or undoes something.
-func DeclareUrgent[In, Out any](op rpc.Urgent[In, Out]) Operation {
-	declared := Declare(rpc.Op[In, Out](op))
+func DeclareUrgent[In, Out any](op rpc.Urgent[In, Out], needs ...pki.Role) Operation {
+	declared := Declare(rpc.Op[In, Out](op), needs...)
 	declared.Urgent = true
 	return declared
 }
@@ -49,10 +53,12 @@ func DeclareUrgent[In, Out any](op rpc.Urgent[In, Out]) Operation {
 func Modules() []Module {
 	return []Module{{
 		Name: DraftModule, Namespace: "urn:ietf:params:xml:ns:yang:" + DraftModule, Revision: "2026-06-30",
-		Operations: []Operation{Declare(OpSubmit), Declare(OpResolve), DeclareUrgent(OpAbort)},
+		Operations: []Operation{
+			Declare(OpSubmit, pki.Propose), Declare(OpResolve, pki.Approve), DeclareUrgent(OpAbort, pki.Approve, pki.Intervene, pki.Propose),
+		},
 	}, {
 		Name: OwnModule, Namespace: "urn:tendril:yang:" + OwnModule, Revision: "2027-01-02", Source: ownSource,
-		Operations: []Operation{Declare(OpClarify), Declare(OpIntents), Declare(OpTasks), Declare(OpConfirmations)},
+		Operations: []Operation{Declare(OpClarify, pki.Intervene, pki.Propose), Declare(OpIntents), Declare(OpTasks), Declare(OpConfirmations)},
 	}}
 }
 

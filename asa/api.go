@@ -21,7 +21,6 @@ import (
 	"github.com/tendril/tendril/a2u/northbound"
 	"github.com/tendril/tendril/a2u/restconf"
 	"github.com/tendril/tendril/acp/pki"
-	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/nma/peer"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -92,7 +91,7 @@ func (n *Node) wireAPI(context.Context) error {
 		return fmt.Errorf("api.subscriber-patience is %s; it must be positive", cfg.SubscriberPatience)
 	}
 	api, err := northbound.New(northbound.Config{
-		Modules: append(n.modules, policy.Module()), Needs: iconNeeds(),
+		Modules: append(n.modules, policy.Module()),
 		Service: n.tasks, Mux: n.mux,
 		YANGDir: cfg.YANGDir, Shares: shares, Patience: cfg.SubscriberPatience, Logger: n.logger,
 	})
@@ -108,19 +107,6 @@ func (n *Node) wireAPI(context.Context) error {
 		return err
 	}
 	return n.wireNETCONF(api)
-}
-
-// iconNeeds has the roles for the RPCs of tendril-icon that change something.
-func iconNeeds() map[string][]pki.Role {
-	intervene, restrain := []pki.Role{pki.Intervene}, []pki.Role{pki.Admin, pki.Intervene}
-	needs := map[string][]pki.Role{
-		string(icon.OpLock): intervene, string(icon.OpUnlock): intervene,
-		string(policy.OpApply): {pki.Admin}, string(policy.OpSetThreat): restrain, string(policy.OpCapAuthority): restrain,
-	}
-	for _, command := range []icon.Command{icon.Pause, icon.Resume, icon.Kill, icon.Isolate, icon.Undo, icon.Correct} {
-		needs[string(command.Op())] = intervene
-	}
-	return needs
 }
 
 func (n *Node) wireRESTCONF(api *northbound.Server) error {

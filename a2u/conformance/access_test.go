@@ -56,6 +56,24 @@ func TestRoles(t *testing.T) {
 	approver.abort(operators).ok()
 }
 
+func TestARoleIsCheckedBeforeTheInput(t *testing.T) {
+	r := start(t)
+	reader := r.as("reader", "", pki.ReadOnly)
+	for _, op := range []string{
+		"submit-intent", "resolve-confirmation", "abort-task", "tendril-a2u:clarify-task", "tendril-icon:pause", "tendril-icon:lock",
+		"tendril-icon:apply-policy", "tendril-trust:give-feedback", "tendril-trust:accept-feedback", "tendril-audit:accept", subscribed + "kill-subscription",
+	} {
+		for _, input := range []string{`{"no-such-member":1}`, `{`} {
+			reader.call(op, input).refused(403, "access-denied")
+			r.call(op, input).is(400)
+		}
+	}
+	reader.call("tendril-icon:sign-off", `{`).is(403)
+	reader.call("tendril-icon:report", `{`).is(400)
+	reader.call("tendril-a2u:list-tasks", `{"no-such-member":1}`).is(400)
+	reader.netconf().call(strings.ReplaceAll(submitXML, "mode>", "mood>")).contains("<error-tag>access-denied</error-tag>")
+}
+
 func TestTenantsSeeOnlyTheirOwn(t *testing.T) {
 	r := start(t)
 	blue, red := r.as("ann", "blue", pki.Propose, pki.Approve), r.as("bob", "red", pki.Propose, pki.Approve)

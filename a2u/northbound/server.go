@@ -32,11 +32,6 @@ type Config struct {
 	// Modules are served beside A2U's own.
 	Modules []a2u.Module
 
-	// Needs maps an RPC of Modules, as "module:name", to the roles of which a
-	// caller must hold one. Its handler still decides; this only lets the
-	// refusal come before any complaint about the input.
-	Needs map[string][]pki.Role
-
 	// YANGDir holds the IETF's modules, as NAME@REVISION.yang or NAME.yang.
 	// Without it they are listed but cannot be downloaded.
 	YANGDir string
@@ -123,20 +118,6 @@ func (op *Operation) Permit(caller rpc.Caller) error {
 	return caller.Require(op.needs...)
 }
 
-func (s *Server) needs(operation string) []pki.Role {
-	switch operation {
-	case string(a2u.OpSubmit):
-		return []pki.Role{pki.Propose}
-	case string(a2u.OpResolve):
-		return []pki.Role{pki.Approve}
-	case string(a2u.OpAbort):
-		return []pki.Role{pki.Approve, pki.Intervene, pki.Propose}
-	case string(a2u.OpClarify):
-		return []pki.Role{pki.Intervene, pki.Propose}
-	}
-	return s.config.Needs[operation]
-}
-
 // A Reply is the result of an RPC.
 type Reply struct {
 	// Output is nil if the RPC has none. If the session has [Session.JSONOnly]
@@ -165,7 +146,7 @@ func (s *Server) muxOperation(op a2u.Operation) *Operation {
 	output := yang.Of(module, "output", op.Output)
 	verbatim := &yang.Schema{Module: module, Name: "output", Kind: yang.Anydata}
 	return &Operation{
-		Module: module, Name: name, Urgent: op.Urgent, Input: yang.Of(module, "input", op.Input), needs: s.needs(op.Name),
+		Module: module, Name: name, Urgent: op.Urgent, Input: yang.Of(module, "input", op.Input), needs: op.Needs,
 		Invoke: func(ctx context.Context, session Session, input *yang.Node) (reply Reply, err error) {
 			data, err := s.config.Mux.InvokeJSON(context.WithValue(ctx, admitted{}, true), session.Caller, op.Name, input.AppendContent(nil))
 			switch {
@@ -181,9 +162,9 @@ func (s *Server) muxOperation(op a2u.Operation) *Operation {
 }
 
 // operation returns an RPC that the server runs itself.
-func operation[In any](module, name string, run func(context.Context, Session, In) (Reply, error)) *Operation {
+func operation[In any](module, name string, run func(context.Context, Session, In) (Reply, error), needs ...pki.Role) *Operation {
 	return &Operation{
-		Module: module, Name: name, Input: yang.Of(module, "input", reflect.TypeFor[In]()),
+		Module: module, Name: name, Input: yang.Of(module, "input", reflect.TypeFor[In]()), needs: needs,
 		Invoke: func(ctx context.Context, session Session, input *yang.Node) (Reply, error) {
 			var in In
 			if err := input.Decode(&in); err != nil {

@@ -49,7 +49,7 @@ func (s *Server) subscriptionOperations() []*Operation {
 		operation(subscribedModule, "establish-subscription", s.establish),
 		operation(subscribedModule, "modify-subscription", s.modify),
 		operation(subscribedModule, "delete-subscription", s.delete),
-		operation(subscribedModule, "kill-subscription", s.kill),
+		operation(subscribedModule, "kill-subscription", s.kill, pki.Admin),
 		operation(pushModule, "resync-subscription", s.resync),
 	}
 }

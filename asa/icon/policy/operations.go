@@ -27,8 +27,8 @@ const (
 // Module returns the whole YANG module tendril-icon: [icon.Module] with the operations of policy.
 func Module() a2u.Module {
 	m := icon.Module()
-	m.Operations = append(m.Operations, a2u.Declare(OpShow), a2u.Declare(OpApply), a2u.Declare(OpTry),
-		a2u.Declare(OpDraft), a2u.Declare(OpSetThreat), a2u.Declare(OpCapAuthority))
+	m.Operations = append(m.Operations, a2u.Declare(OpShow), a2u.Declare(OpApply, pki.Admin), a2u.Declare(OpTry),
+		a2u.Declare(OpDraft), a2u.Declare(OpSetThreat, pki.Admin, pki.Intervene), a2u.Declare(OpCapAuthority, pki.Admin, pki.Intervene))
 	return m
 }
 

@@ -28,7 +28,10 @@ var moduleSource string
 func Module() a2u.Module {
 	return a2u.Module{
 		Name: "tendril-trust", Namespace: "urn:tendril:yang:tendril-trust", Revision: "2027-01-02", Source: moduleSource,
-		Operations: []a2u.Operation{a2u.Declare(OpShow), a2u.Declare(OpGive), a2u.Declare(OpList), a2u.Declare(OpAccept), a2u.Declare(OpWithdraw)},
+		Operations: []a2u.Operation{
+			a2u.Declare(OpShow), a2u.Declare(OpGive, pki.Approve, pki.Intervene, pki.Admin), a2u.Declare(OpList),
+			a2u.Declare(OpAccept, pki.Admin), a2u.Declare(OpWithdraw, pki.Admin),
+		},
 	}
 }
 
