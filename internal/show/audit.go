@@ -60,7 +60,7 @@ func Trajectory(w io.Writer, t audit.Trajectory, all bool) {
 	}
 	Alone(w, t.Scope)
 	if t.Pseudonymous {
-		fmt.Fprintln(w, "This credential may only read, so the history has pseudonyms and no free text.")
+		fmt.Fprintln(w, "This credential has only the role audit, so the history has pseudonyms and no free text.")
 	}
 	if u := t.Undone; u != nil {
 		when := u.Stamp.Time().Local().Format(dateAndTime)

@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/mod/sumdb/tlog"
 
+	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -73,6 +74,10 @@ func (s *Service) export(ctx context.Context, caller rpc.Caller, in ExportInput)
 	if err := cmp.Or(caller.RequireNoTenant("the log"), requireRecord(caller)); err != nil {
 		return nil, err
 	}
+	// Or each node's name, and then its pseudonym, could be found out.
+	if len(in.Nodes) > 0 && !caller.MayRead() && !slices.Equal(in.Nodes, []string{s.self}) {
+		return nil, rpc.Errorf(rpc.Forbidden, "the role %s exports the logs of all nodes together: name none", pki.Audit)
+	}
 	q := question{caller, Scope{By: s.self}}
 	if !s.supervises() {
 		q.Alone = "it is not a supervisor"
@@ -83,12 +88,9 @@ func (s *Service) export(ctx context.Context, caller rpc.Caller, in ExportInput)
 	if err := s.checkSelection(ctx, q, live); err != nil {
 		return nil, err
 	}
-	v, err := s.veilFor(ctx, q, in.Pseudonyms)
+	v, err := s.veilIf(ctx, q, in.Pseudonyms || !exportsInClear(caller))
 	if err != nil {
 		return nil, err
-	}
-	if v != nil && len(in.Nodes) > 0 && !seesTopology(caller) && !slices.Equal(in.Nodes, []string{s.self}) {
-		return nil, requireClearView(caller) // or each node's pseudonym could be found out
 	}
 	head := bundleHead{Format: bundleFormat, Time: s.cfg.Log.Clock().Wall().UTC(), Pseudonymous: v != nil}
 	for _, source := range s.catchUp(ctx, q, slices.DeleteFunc(s.nodes(ctx, q), func(node string) bool { return !in.has(node) })) {

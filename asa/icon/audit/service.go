@@ -82,7 +82,7 @@ func Open(cfg Config) (*Service, error) {
 	cfg.Peers.SetClock(carrier{s})
 
 	serve(s, OpTrajectory, requireRecord, s.trajectory)
-	serve(s, OpWhy, requireClearView, s.why)
+	serve(s, OpWhy, rpc.Caller.RequireRead, s.why)
 	serve(s, OpVerify, requireWholeView, s.verify)
 	serve(s, OpCheckpoints, requireWholeView, s.checkpoints)
 	serve(s, OpClocks, rpc.Caller.RequireRead, s.clocks)
@@ -168,18 +168,10 @@ func (s *Service) findSupervisor(ctx context.Context) (string, error) {
 	return "", err
 }
 
-// seesTopology reports whether a reader has the right to addresses, names and
-// prompts (ICON OBS-6). It comes with any duty beyond reading.
-func seesTopology(c rpc.Caller) bool {
+// exportsInClear reports whether a reader may take the whole record away with its
+// addresses, names and prompts (ICON OBS-6). That comes with any duty beyond reading.
+func exportsInClear(c rpc.Caller) bool {
 	return slices.ContainsFunc(c.Roles, func(r pki.Role) bool { return r != pki.ReadOnly && r != pki.Dial && r != pki.Audit })
-}
-
-// requireClearView guards what would let a reader match pseudonyms to addresses.
-func requireClearView(c rpc.Caller) error {
-	if !seesTopology(c) {
-		return rpc.Errorf(rpc.Forbidden, "this shows topology and prompts, so it needs a role beyond %s, which this credential of %s lacks", pki.ReadOnly, c.Name)
-	}
-	return nil
 }
 
 // requireRecord guards the answers that have pseudonyms for whoever lacks the right to more.

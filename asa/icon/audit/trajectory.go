@@ -130,7 +130,7 @@ func (s *Service) trajectory(ctx context.Context, q question, in TrajectoryInput
 		return out, err
 	}
 	out.Scope = q.Scope
-	v, err := s.veilFor(ctx, q, false)
+	v, err := s.veilIf(ctx, q, !q.MayRead())
 	if err != nil {
 		return out, err
 	}

@@ -216,12 +216,12 @@ func TestRolesAndTenantsBoundWhatIsTold(t *testing.T) {
 			ask  func(*rpc.Client) error
 			want rpc.Type
 		}{
-			"another tenant's task":   {blue, trajectory, rpc.NotFound},
-			"a node reading":          {node, trajectory, rpc.Forbidden},
-			"a node exporting":        {node, export, rpc.Forbidden},
-			"a tenant exporting":      {acme, export, rpc.Forbidden},
-			"a reader accepting":      {l.reader, accept, rpc.Forbidden},
-			"a reader asking for why": {l.reader, explain, rpc.Forbidden},
+			"another tenant's task": {blue, trajectory, rpc.NotFound},
+			"a node reading":        {node, trajectory, rpc.Forbidden},
+			"a node exporting":      {node, export, rpc.Forbidden},
+			"a tenant exporting":    {acme, export, rpc.Forbidden},
+			"a reader accepting":    {l.reader, accept, rpc.Forbidden},
+			"a node asking for why": {node, explain, rpc.Forbidden},
 		} {
 			for _, at := range []string{"r1", "r2"} {
 				if err := c.ask(l.client(c.who, at)); !rpc.Is(err, c.want) {

@@ -45,9 +45,9 @@ type veil struct {
 	address *regexp.Regexp
 }
 
-// veilFor returns nil for a reader who has the right, unless that reader asks for a veil.
-func (s *Service) veilFor(ctx context.Context, q question, asked bool) (*veil, error) {
-	if seesTopology(q.Caller) && !asked {
+// veilIf returns nil unless a veil is needed.
+func (s *Service) veilIf(ctx context.Context, q question, needed bool) (*veil, error) {
+	if !needed {
 		return nil, nil
 	}
 	key, err := s.pseudonymKey(ctx)

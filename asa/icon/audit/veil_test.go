@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
 	"strings"
@@ -84,13 +85,20 @@ func TestOBS6AReaderWithoutTheRightGetsPseudonymsAndNoPrompts(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		l.inOrder(l.export(l.alice, audit.ExportInput{}), "Zanzibar", "198.51.100.0/24")
 
+		// Whoever may read the task sees no less in its history.
+		l.inOrder(story(run.trajectory(l.reader, "r5")), "Zanzibar", "r4: + route 198.51.100.0/24")
+		must(audit.OpWhy.Call(l.Context(), l.client(l.reader, "r2"), audit.WhyInput{Thing: "198.51.100.0/24"}))
+
 		auditor := l.issue("auditor", "", pki.Audit)
 		client := l.client(auditor, "r2")
 		_, readTask := a2u.NewClient(client).Task(l.Context(), run.id)
 		_, readDomain := overview.OpGet.Call(l.Context(), client, overview.Input{})
 		_, readNames := audit.OpVerify.Call(l.Context(), client, audit.Selection{})
 		_, askWhy := audit.OpWhy.Call(l.Context(), client, audit.WhyInput{Thing: "198.51.100.0/24"})
-		for i, err := range []error{readTask, readDomain, readNames, askWhy} {
+		guess := func(node string) error {
+			return audit.Export(l.Context(), client, audit.ExportInput{Selection: audit.Selection{Nodes: []string{node}}}, io.Discard)
+		}
+		for i, err := range []error{readTask, readDomain, readNames, askWhy, guess("r4"), guess("r9")} {
 			if !rpc.Is(err, rpc.Forbidden) {
 				t.Errorf("way %d around the pseudonyms: %v", i, err)
 			}

@@ -35,8 +35,7 @@ function draw() {
   sync($("detail-head"), [{ key: id, task, full: shown.full, undone: shown.record?.undone, changed, held: Boolean(hold) }], drawHead);
   drawTimeline(shown.record);
   const more = shown.record?.more && "There is more: see “tendril task show”";
-  const veiled = shown.record?.pseudonymous && "Your roles allow only pseudonyms here, and no prompts";
-  setText($("timeline-gaps"), [...shown.problems, ...gaps, more, veiled].filter(Boolean).join(" · "));
+  setText($("timeline-gaps"), [...shown.problems, ...gaps, more].filter(Boolean).join(" · "));
 }
 
 function swap(id) {
