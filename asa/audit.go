@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"time"
 
 	"github.com/tendril/tendril/asa/icon/audit"
@@ -29,6 +30,7 @@ type AuditConfig struct {
 }
 
 type auditPart struct {
+	audit *audit.Service
 	// checkpoints may be set by the cluster's wiring, which comes earlier.
 	checkpoints audit.Checkpoints
 }
@@ -57,7 +59,7 @@ func (n *Node) wireLog(context.Context) (err error) {
 	return nil
 }
 
-func (n *Node) wireAudit(context.Context) error {
+func (n *Node) wireAudit(context.Context) (err error) {
 	cfg := audit.Config{
 		DB: n.db, Log: n.log, Peers: n.peers, Mux: n.mux, Checkpoints: n.checkpoints, Logger: n.logger,
 		Neighbours: func() (names []string) {
@@ -66,18 +68,24 @@ func (n *Node) wireAudit(context.Context) error {
 			}
 			return names
 		},
+		Routes: func() (prefixes []netip.Prefix) {
+			for _, route := range n.acp.Status().Routes {
+				prefixes = append(prefixes, route.Prefix)
+			}
+			return prefixes
+		},
+		Busy: func() bool { return len(n.tasks.Active()) > 0 },
 	}
 	if n.cfg.Audit.Now != nil {
 		cfg.TimeSource = "a clock of the embedding program"
 	}
-	service, err := audit.Open(cfg)
-	if err != nil {
+	if n.audit, err = audit.Open(cfg); err != nil {
 		return err
 	}
 	n.declare(audit.Module())
-	n.run("audit", service.Run)
+	n.run("audit", n.audit.Run)
 	if n.election.Contested() {
-		n.run("bequest", service.Bequeath(n.election))
+		n.run("bequest", n.audit.Bequeath(n.election))
 	}
 	return nil
 }

@@ -35,6 +35,9 @@ type Input struct {
 	// Live is for a caller that asks again and again. Nodes then report their
 	// changes as they happen, and each answer comes from memory.
 	Live bool `json:"live,omitzero"`
+	// Waiting asks only for the tasks that wait for a person, and the nodes that
+	// were asked for them. In a large domain those are few. It overrides Live.
+	Waiting bool `json:"waiting,omitzero"`
 }
 
 // An Overview is a domain at one moment.

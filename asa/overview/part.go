@@ -56,12 +56,17 @@ type part struct {
 }
 
 func (s *Service) servePart(ctx context.Context, _ rpc.Caller, in partRequest) (part, error) {
-	viewer, _, err := OpGet.VerifyWithin(s.config.Peers, in.Proof, proofKeepsFor)
+	viewer, asked, err := OpGet.VerifyWithin(s.config.Peers, in.Proof, proofKeepsFor)
 	if err == nil {
 		err = viewer.RequireRead()
 	}
 	if err != nil {
 		return part{}, err
+	}
+	if asked.Waiting {
+		p := part{Version: s.version()}
+		err := s.addTasks(ctx, viewer, &p, waitingTasks())
+		return p, err
 	}
 	for start := time.Now(); s.version() == in.Seen; {
 		if time.Since(start) >= quietFor {
@@ -90,30 +95,37 @@ func (s *Service) ownPart(ctx context.Context, viewer rpc.Caller) (part, error) 
 	if extra := len(p.Holds) - maxHolds; extra > 0 { // a stop of the whole domain is never left out
 		p.Holds, p.Truncated = append(slices.DeleteFunc(p.Holds[:extra:extra], func(h icon.Hold) bool { return !h.All }), p.Holds[extra:]...), true
 	}
+	err := s.addTasks(ctx, viewer, &p, waitingTasks(),
+		a2u.Page{Limit: maxRunning, States: []a2u.TaskState{a2u.Pending, a2u.Analyzing, a2u.Planning, a2u.Executing}},
+		a2u.Page{Limit: maxEnded, States: []a2u.TaskState{a2u.Completed, a2u.Failed, a2u.Aborted}})
+	return p, err
+}
+
+func waitingTasks() a2u.Page {
+	return a2u.Page{Limit: maxWaiting, States: []a2u.TaskState{a2u.AwaitingConfirmation, a2u.AwaitingClarification}}
+}
+
+func (s *Service) addTasks(ctx context.Context, viewer rpc.Caller, p *part, pages ...a2u.Page) error {
 	active := map[string]icon.Task{}
-	for _, a := range c.Tasks.Active() {
+	for _, a := range s.config.Tasks.Active() {
 		active[a.Task.ID] = a.Task
 	}
-	for _, page := range []a2u.Page{
-		{Limit: maxWaiting, States: []a2u.TaskState{a2u.AwaitingConfirmation, a2u.AwaitingClarification}},
-		{Limit: maxRunning, States: []a2u.TaskState{a2u.Pending, a2u.Analyzing, a2u.Planning, a2u.Executing}},
-		{Limit: maxEnded, States: []a2u.TaskState{a2u.Completed, a2u.Failed, a2u.Aborted}},
-	} {
-		list, err := c.Tasks.Tasks(ctx, viewer, page)
+	for _, page := range pages {
+		list, err := s.config.Tasks.Tasks(ctx, viewer, page)
 		if err != nil {
-			return part{}, err
+			return err
 		}
 		p.Truncated = p.Truncated || list.Next != "" && !page.States[0].Final()
 		for _, task := range list.Entries {
 			t, err := s.describe(ctx, viewer, task, active[task.ID])
 			if err != nil {
-				return part{}, err
+				return err
 			}
 			// A task that moved on between two lists is in both.
 			p.Tasks = append(slices.DeleteFunc(p.Tasks, func(earlier Task) bool { return earlier.ID == t.ID }), t)
 		}
 	}
-	return p, nil
+	return nil
 }
 
 func (s *Service) describe(ctx context.Context, viewer rpc.Caller, task a2u.Task, active icon.Task) (Task, error) {

@@ -36,6 +36,8 @@ type Config struct {
 	Adjacent func() []nma.Adjacency
 	// Agents names the node's agents beside the built-in one.
 	Agents []string
+	// Quiet returns other nodes that are known to have no unfinished task.
+	Quiet func(context.Context) []string
 }
 
 // A Service serves one node's part, and gathers those of the others. While
@@ -77,7 +79,11 @@ func (s *Service) get(ctx context.Context, caller rpc.Caller, in Input) (Overvie
 	if err != nil {
 		return Overview{}, err
 	}
-	w, err := s.watchFor(caller, in, proof)
+	var quiet []string
+	if in.Waiting {
+		in.Live, quiet = false, s.config.Quiet(ctx)
+	}
+	w, err := s.watchFor(caller, in, proof, quiet)
 	if err != nil {
 		return Overview{}, err
 	}
@@ -89,7 +95,7 @@ func (s *Service) get(ctx context.Context, caller rpc.Caller, in Input) (Overvie
 	}
 }
 
-func (s *Service) watchFor(caller rpc.Caller, in Input, proof rpc.Envelope) (*watch, error) {
+func (s *Service) watchFor(caller rpc.Caller, in Input, proof rpc.Envelope, quiet []string) (*watch, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if w := s.live[caller.Serial]; w != nil && in.Live {
@@ -101,7 +107,7 @@ func (s *Service) watchFor(caller rpc.Caller, in Input, proof rpc.Envelope) (*wa
 		busy.Retryable = true
 		return nil, busy.WithCode(rpc.CodeBusy)
 	}
-	w := newWatch(s.config.Peers, proof, in.Live)
+	w := newWatch(s.config.Peers, proof, in.Live, quiet)
 	if s.watches++; in.Live {
 		s.live[caller.Serial] = w
 	}

@@ -3,6 +3,7 @@ package overview
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,6 +27,7 @@ const (
 type watch struct {
 	peers *rpc.Peers
 	live  bool
+	quiet []string      // the nodes that are left out
 	ready chan struct{} // closed once there is enough to answer with
 	turns chan struct{}
 
@@ -41,9 +43,9 @@ type report struct {
 	problem string
 }
 
-func newWatch(peers *rpc.Peers, proof rpc.Envelope, live bool) *watch {
+func newWatch(peers *rpc.Peers, proof rpc.Envelope, live bool, quiet []string) *watch {
 	return &watch{
-		peers: peers, live: live, ready: make(chan struct{}), turns: make(chan struct{}, askAtOnce),
+		peers: peers, live: live, quiet: quiet, ready: make(chan struct{}), turns: make(chan struct{}, askAtOnce),
 		proof: proof, used: time.Now(), reports: map[string]report{},
 	}
 }
@@ -53,6 +55,8 @@ func (w *watch) renew(proof rpc.Envelope) {
 	defer w.mu.Unlock()
 	w.proof, w.used = proof, time.Now()
 }
+
+func (w *watch) leavesOut(node string) bool { return slices.Contains(w.quiet, node) }
 
 func (w *watch) wanted() bool {
 	w.mu.Lock()
@@ -75,7 +79,7 @@ func (w *watch) run(ctx context.Context) {
 		done()
 		var asked sync.WaitGroup
 		members := map[string]context.CancelFunc{}
-		for _, node := range nodes {
+		for _, node := range slices.DeleteFunc(nodes, w.leavesOut) {
 			if members[node] = following[node]; members[node] == nil {
 				life, end := context.WithCancel(ctx)
 				members[node] = end
@@ -149,7 +153,7 @@ func (w *watch) ask(ctx context.Context, node string, seen uint64) uint64 {
 }
 
 func (w *watch) overview() Overview {
-	members := w.peers.Members()
+	members := slices.DeleteFunc(w.peers.Members(), func(m rpc.Member) bool { return w.leavesOut(m.Name) })
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return merge(w.peers.Self(), members, w.reports)

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"text/tabwriter"
 	"time"
 
@@ -26,12 +25,11 @@ If a node does not answer, the list may be incomplete and the exit code is 1.`,
 			if err != nil {
 				return err
 			}
-			domain, err := overview.OpGet.Call(cmd.Context(), client, overview.Input{})
+			domain, err := overview.OpGet.Call(cmd.Context(), client, overview.Input{Waiting: !all})
 			if err != nil {
 				return err
 			}
-			tasks := slices.DeleteFunc(domain.Tasks, func(t overview.Task) bool { return !all && !t.Waits() })
-			return cmp.Or(c.printQueue(tasks, domain.Time), c.printGaps(domain))
+			return cmp.Or(c.printQueue(domain.Tasks, domain.Time), c.printGaps(domain))
 		},
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "also list the tasks under way, and the latest that have ended")

@@ -58,7 +58,7 @@ func (r *scaleRig) features() []scaleFeature {
 		{name: "ask for r2's routes", call: fixed(scaleAsk("show routes on r2")), want: "COMPLETED"},
 		{name: "diagnose", call: fixed(scaleAsk("why can't r1 reach 10.0.0.3?")), want: "blackhole"},
 		{name: "propose", call: fixed(scaleAsk("fix connectivity from r1 to 10.0.0.3")), want: "AWAITING_CONFIRMATION", tidy: r.readPlan},
-		{name: "queue", call: fixed(scaleOp(overview.OpGet.Call, overview.Input{}, string(overview.OpGet), "overview", "queue")), want: "AWAITING_CONFIRMATION"},
+		{name: "queue", call: fixed(scaleOp(overview.OpGet.Call, overview.Input{Waiting: true}, string(overview.OpGet), "overview", "queue")), want: "AWAITING_CONFIRMATION"},
 		{name: "approve", want: "task-id", finish: r.awaitPlan, call: func() scaleCall {
 			in := a2u.ResolveInput{ConfirmationID: r.plan.ID, Action: a2u.Approve, PlanDigest: r.plan.PlanDigest}
 			return scaleOp(a2u.OpResolve.Call, in, "ietf-nma-a2u:resolve-confirmation", "resolve", "approve", r.plan.ID)

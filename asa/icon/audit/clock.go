@@ -43,6 +43,7 @@ type status struct {
 	Node  string  `json:"node"`
 	Clock Reading `json:"clock"`
 	Size  uint64  `json:"size"` // of its log, with all that was posted
+	Busy  bool    `json:"busy"` // with an unfinished task
 	// Supervisors has the leader first, if that is known.
 	Supervisors []string `json:"supervisors"`
 }
@@ -59,7 +60,7 @@ func (s *Service) status(ctx context.Context, caller rpc.Caller, _ struct{}) (st
 		st.Supervisors = append([]string{leader}, st.Supervisors...)
 	}
 	_ = s.cfg.Log.Flush(ctx) // what is stored can be read from a node whose disk is full
-	st.Size = s.own().Size()
+	st.Size, st.Busy = s.own().Size(), s.cfg.Busy()
 	return st, nil
 }
 

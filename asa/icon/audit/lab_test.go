@@ -49,6 +49,7 @@ func ring() *topology.Topology {
 type lab struct {
 	*testing.T
 	*testnet.Memory
+	plan               *topology.Topology
 	authority          *pki.Authority
 	ca                 *x509.Certificate
 	alice, bob, reader pki.Credential
@@ -64,11 +65,11 @@ func inLab(t *testing.T, test func(l *lab), prepare ...func(*lab)) {
 	t.Helper()
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		l := &lab{T: t, offsets: map[string]time.Duration{}}
+		l := &lab{T: t, plan: ring(), offsets: map[string]time.Duration{}}
 		for _, p := range prepare {
 			p(l)
 		}
-		l.Memory = must(testnet.UpInMemory(t.Context(), ring(), testnet.MemoryOptions{Dir: t.TempDir(), Configure: l.configure}))
+		l.Memory = must(testnet.UpInMemory(t.Context(), l.plan, testnet.MemoryOptions{Dir: t.TempDir(), Configure: l.configure}))
 		t.Cleanup(func() { l.check(l.Close()) })
 		l.authority = must(must(statedir.Open(l.StateDir("r1"))).Authority())
 		l.ca = l.authority.Certificate()
@@ -260,8 +261,10 @@ func (l *lab) export(who pki.Credential, in audit.ExportInput) string {
 
 // events returns what a node holds of a kind, from any node.
 func (l *lab) events(at string, kind eventlog.Kind) (all []eventlog.Event) {
-	for e, err := range l.Node(at).Log().ReadDomain(l.Context(), nil, eventlog.Filter{Kind: kind}) {
-		all = append(all, must(e, err))
+	for _, h := range l.Node(at).Log().Histories() {
+		for e, err := range h.Read(l.Context(), eventlog.Filter{Kind: kind}) {
+			all = append(all, must(e, err))
+		}
 	}
 	return all
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -55,6 +56,10 @@ type Config struct {
 	Mux   *rpc.Mux
 	// Neighbours names the nodes one hop away, of which a supervisor picks its witnesses.
 	Neighbours func() []string
+	// Routes returns the prefixes of the nodes to which this one has a route of its own.
+	Routes func() []netip.Prefix
+	// Busy reports whether this node has an unfinished task.
+	Busy func() bool
 	// Checkpoints and Logger may be nil.
 	Checkpoints Checkpoints
 	Logger      *slog.Logger
@@ -69,6 +74,7 @@ type Service struct {
 
 	mu      sync.Mutex
 	alarmed map[alarm]time.Time
+	words   map[string]word // by node
 }
 
 // Open registers the operations, and gives the node's calls its logical clock.
@@ -78,7 +84,7 @@ func Open(cfg Config) (*Service, error) {
 		return nil, err
 	}
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
-	s := &Service{cfg: cfg, self: cfg.Peers.Self(), alarmed: map[alarm]time.Time{}}
+	s := &Service{cfg: cfg, self: cfg.Peers.Self(), alarmed: map[alarm]time.Time{}, words: map[string]word{}}
 	cfg.Peers.SetClock(carrier{s})
 
 	serve(s, OpTrajectory, requireRecord, s.trajectory)
@@ -92,6 +98,9 @@ func Open(cfg Config) (*Service, error) {
 	opStatus.Handle(cfg.Mux, s.status)
 	opSend.Handle(cfg.Mux, s.receive)
 	opFetch.Handle(cfg.Mux, forSupervisors(s.batchAfter))
+	opHeads.Handle(cfg.Mux, forSupervisors(s.heads))
+	opRelay.Handle(cfg.Mux, forSupervisors(s.relay))
+	opQuiet.Handle(cfg.Mux, s.serveQuiet)
 	opWitness.Handle(cfg.Mux, s.witness)
 	opHeld.Handle(cfg.Mux, forSupervisors(s.held))
 	opScan.Handle(cfg.Mux, forSupervisors(s.scan))

@@ -21,7 +21,7 @@ const (
 	gather = 200 * time.Millisecond
 	// In a domain of more than crowd nodes, each further one adds gatherEach to
 	// that. An order for all makes events everywhere at once, and their batches
-	// must not compete with its answers.
+	// must not compete with its answers. A pressing event does not wait for that.
 	crowd, gatherEach = 16, 20 * time.Millisecond
 	// gatherCheckpoint is the same for a checkpoint that goes without its events.
 	gatherCheckpoint = 5 * time.Second
@@ -44,6 +44,8 @@ const (
 type batch struct {
 	eventlog.Run
 	Checkpoint []byte `json:"checkpoint"`
+	// Busy is set if the node has an unfinished task, or more events than these.
+	Busy bool `json:"busy,omitzero"`
 }
 
 // A keeper is a node that holds this one's events or, as a witness, only its checkpoint.
@@ -53,10 +55,12 @@ type keeper struct {
 }
 
 // Run keeps the other nodes up to date with this one's log until ctx ends.
-// While the log does not grow, it sends nothing.
+// While the log does not grow, only a supervisor sends anything.
 func (s *Service) Run(ctx context.Context) error {
 	var running sync.WaitGroup
 	defer running.Wait()
+	running.Go(func() { s.fillGaps(ctx) })
+	running.Go(func() { s.watchNodes(ctx) })
 	if s.cfg.Checkpoints != nil {
 		running.Go(func() { s.share(ctx) })
 	}
@@ -107,19 +111,22 @@ func (s *Service) keepers() (keepers []keeper) {
 // supply sends what a keeper lacks. The keeper says what that is in each answer,
 // so neither end has a place to remember, and a lost answer costs one repeat.
 func (s *Service) supply(ctx context.Context, k keeper) {
-	send, pause := s.sendEvents, func() time.Duration { return gather + s.turn() }
+	events := &sender{Service: s}
+	send, pause := events.send, events.gather
 	if k.witness {
-		send, pause = s.sendCheckpoint, func() time.Duration { return gatherCheckpoint }
+		send, pause = s.sendCheckpoint, func(ctx context.Context, _ uint64) { _ = wait.For(ctx, gatherCheckpoint) }
 	}
-	_ = wait.For(ctx, s.turn())
 	held, heard, retry := s.own().Size(), false, firstRetry
+	if s.crowded() {
+		pause(ctx, held)
+	}
 	for ctx.Err() == nil {
 		grown := s.cfg.Log.Grown()
 		size := s.own().Size()
 		if size == 0 || heard && held == size {
 			select {
 			case <-grown:
-				_ = wait.For(ctx, pause())
+				pause(ctx, held)
 			case <-ctx.Done():
 			}
 			continue
@@ -132,29 +139,51 @@ func (s *Service) supply(ctx context.Context, k keeper) {
 			continue
 		}
 		if now >= size && now < s.own().Size() || heard && now == held {
-			_ = wait.For(ctx, pause())
+			pause(ctx, now)
 		}
 		held, heard, retry = now, true, firstRetry
 	}
 }
 
-// turn is how long this node lets others go first, which is no time in a small domain.
-func (s *Service) turn() time.Duration {
-	d := time.Duration(max(0, len(s.cfg.Peers.Known())-crowd)) * gatherEach
-	return d/2 + rand.N(d+1)
+// A sender sends this node's events to one supervisor.
+type sender struct {
+	*Service
+	pressed time.Time // when it last sent a pressing event
 }
 
-func (s *Service) sendEvents(ctx context.Context, supervisor string, held uint64) (uint64, error) {
+// gather returns when it is time to send the events after a Seq.
+func (s *sender) gather(ctx context.Context, after uint64) {
+	turn := time.Duration(len(s.cfg.Peers.Known())-crowd) * gatherEach
+	if turn <= 0 {
+		_ = wait.For(ctx, gather)
+		return
+	}
+	gathering, cancel := context.WithTimeout(ctx, gather+turn/2+rand.N(turn))
+	defer cancel()
+	for e, err := range s.cfg.Log.Follow(gathering, eventlog.Filter{After: after}) {
+		if err == nil && pressing(e) {
+			_ = wait.For(ctx, time.Until(s.pressed.Add(gather)))
+			return
+		}
+	}
+	<-gathering.Done() // in case the log could not be read
+}
+
+func (s *sender) send(ctx context.Context, supervisor string, held uint64) (uint64, error) {
 	b, err := s.batchAfter(ctx, held)
 	if err != nil {
 		return 0, err
 	}
-	return call(ctx, s, opSend, supervisor, sendTimeout, b)
+	if slices.ContainsFunc(b.Events, pressing) {
+		s.pressed = time.Now()
+	}
+	return call(ctx, s.Service, opSend, supervisor, sendTimeout, b)
 }
 
 func (s *Service) batchAfter(ctx context.Context, after uint64) (b batch, err error) {
 	if b.Run, err = s.own().RunAfter(ctx, after); err == nil {
 		b.Checkpoint, err = s.checkpointAt(ctx, min(b.End(), s.own().Size()))
+		b.Busy = s.cfg.Busy() || b.End() < s.own().Size()
 	}
 	return b, err
 }
@@ -171,7 +200,16 @@ func (s *Service) receive(ctx context.Context, caller rpc.Caller, b batch) (uint
 	if caller.Kind != pki.Node || !s.supervises() {
 		return 0, rpc.Errorf(rpc.Forbidden, "only a node sends events, and only to a supervisor")
 	}
-	return s.keep(ctx, caller.Name, b)
+	held, err := s.keep(ctx, caller.Name, b)
+	switch {
+	case err != nil || held < b.End():
+		s.forget(caller.Name)
+	case slices.ContainsFunc(b.Events, pressing):
+		s.note(caller.Name, word{b.End(), b.Busy, time.Now()})
+	default:
+		s.note(caller.Name, word{size: b.End(), busy: b.Busy})
+	}
+	return held, err
 }
 
 // keep adds a batch to the copy of a node's log, and returns the size of that.
@@ -215,23 +253,29 @@ func (s *Service) heldOf(node string) uint64 {
 // fresh as they are. Of a node that is lost, the copy has to do.
 func (s *Service) catchUp(ctx context.Context, q question, nodes []string) []Source {
 	return each(nodes, atOnce, func(node string) Source {
-		source := Source{Node: node}
 		if q.Alone != "" && node != s.self {
-			source.Problem = "only a supervisor can read its events"
-			return source
+			return Source{Node: node, Problem: "only a supervisor can read its events"}
 		}
-		st, err := s.ask(ctx, node)
-		if err == nil {
-			source.Clock = &st.Clock
-		}
-		if err == nil && node != s.self {
-			err = s.fetch(ctx, node, st.Size)
-		}
-		if err != nil {
-			source.Problem = err.Error()
-		}
-		return source
+		return s.hear(ctx, node)
 	})
+}
+
+func (s *Service) hear(ctx context.Context, node string) Source {
+	source := Source{Node: node}
+	st, err := s.ask(ctx, node)
+	if err == nil {
+		source.Clock = &st.Clock
+	}
+	if err == nil && node != s.self {
+		err = s.fetch(ctx, node, st.Size)
+	}
+	if err != nil {
+		source.Problem = err.Error()
+		s.forget(node)
+	} else {
+		s.note(node, word{size: st.Size, busy: st.Busy})
+	}
+	return source
 }
 
 func (s *Service) fetch(ctx context.Context, node string, size uint64) error {

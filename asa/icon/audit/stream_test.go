@@ -12,6 +12,8 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/audit"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/asa/membership"
+	"github.com/tendril/tendril/internal/statedir"
 )
 
 func TestARC8ADeadNodesHistoryIsReadAndVerifiedElsewhere(t *testing.T) {
@@ -132,4 +134,56 @@ func TestOBS9LogsStillVerifyAfterRetentionAndAGap(t *testing.T) {
 			}
 		}
 	}, func(l *lab) { l.megabytes = 1 })
+}
+
+// appoint makes a node a second supervisor. With no etcd it never leads, but it keeps the history.
+func (l *lab) appoint(node string) {
+	l.check(l.Kill(l.Context(), "r1"))
+	authority, dir := must(must(statedir.Open(l.StateDir("r1"))).Authority()), must(statedir.Open(l.StateDir(node)))
+	must(authority.Appoint(node))
+	l.check(dir.SaveCertificate(must(authority.Renew(must(dir.Keyring()).Node().Certificate))))
+	l.restart("r1")
+	l.restart(node)
+}
+
+func TestCTL15ASupervisorThatWasAwayGetsADeadNodesHistory(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.appoint("r5")
+		l.record("r3", 5, "while both listen")
+		l.verify("r5") // after which r3 knows r5 for a supervisor
+		time.Sleep(time.Minute)
+		if l.Node("r5").Log().Heads()["r3"] == 0 {
+			t.Fatal("r5 keeps no history")
+		}
+		l.check(l.Kill(l.Context(), "r5"))
+		run := l.change("r3", "while r5 was away", route("r3", "192.0.2.1/32"))
+		for _, events := range []int{40, 250, 30, 30, 30, 30, 1} { // several runs, in batches of many sizes
+			l.record("r3", events, strings.Repeat("0123456789", 1000))
+			time.Sleep(time.Second)
+		}
+		want := l.Node("r3").Log().Last()
+		l.check(l.Kill(l.Context(), "r3"))
+		l.restart("r5")
+		time.Sleep(time.Minute)
+		l.check(l.Kill(l.Context(), "r1"))
+
+		l.inOrder(story(run.trajectory(l.alice, "r5")), "r3: alice asks", "r3: + route 192.0.2.1/32", "r3: the task is COMPLETED")
+		if r := l.verify("r5", "r3")[0]; r.Problems != nil || r.Checked != want || r.Vouched != want {
+			t.Errorf("r3 had %d events: %+v", want, r)
+		}
+	})
+}
+
+func TestWhyDoesNotWaitForARevokedNode(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.change("r3", "before it left", route("r3", "192.0.2.1/32"))
+		time.Sleep(time.Second)
+		l.check(l.Kill(l.Context(), "r3"))
+		must(membership.OpRevoke.Call(l.Context(), l.client(l.alice, "r1"), membership.RevokeInput{Name: "r3"}))
+		time.Sleep(time.Minute)
+		began := time.Now()
+		if x := l.why("192.0.2.1/32"); len(x.Causes) != 1 || x.Unheard != nil || time.Since(began) > time.Second {
+			t.Errorf("after %v: %+v", time.Since(began), x)
+		}
+	})
 }

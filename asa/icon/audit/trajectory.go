@@ -70,8 +70,8 @@ type tracer struct {
 	heard map[string]Source
 }
 
-// hear catches up with those of the nodes that are new, and reports whether any was.
-func (t *tracer) hear(ctx context.Context, nodes ...string) bool {
+// hearNew catches up with those of the nodes that are new, and reports whether any was.
+func (t *tracer) hearNew(ctx context.Context, nodes ...string) bool {
 	nodes = slices.DeleteFunc(nodes, func(node string) bool { return node == "" || t.heard[node].Node != "" })
 	for _, source := range t.catchUp(ctx, t.q, nodes) {
 		t.heard[source.Node] = source
@@ -81,13 +81,13 @@ func (t *tracer) hear(ctx context.Context, nodes ...string) bool {
 
 // trace returns the outline of a task once each node that it names has been heard.
 func (t *tracer) trace(ctx context.Context, b Branch) (outline, error) {
-	for t.hear(ctx, b.Node); ; {
+	for t.hearNew(ctx, b.Node); ; {
 		o, err := t.outline(ctx, b.ID)
 		nodes := slices.Collect(maps.Keys(o.nodes))
 		if o.origin == "" && b.Parent == "" { // any node may run it
 			nodes = t.nodes(ctx, t.q)
 		}
-		if err != nil || !t.hear(ctx, nodes...) {
+		if err != nil || !t.hearNew(ctx, nodes...) {
 			return o, err
 		}
 	}

@@ -37,7 +37,7 @@ func (s *Service) why(ctx context.Context, q question, in WhyInput) (Explanation
 	if t.node != "" && len(t.tasks) == 0 {
 		asked = []string{t.node}
 	}
-	out.Unheard = slices.DeleteFunc(s.catchUp(ctx, q, asked), func(source Source) bool { return source.Problem == "" })
+	out.Unheard = slices.DeleteFunc(s.catchUp(ctx, q, s.worthAsking(ctx, q, asked)), func(source Source) bool { return source.Problem == "" })
 	if err := s.addAlarms(ctx, q, &t, nodes); err != nil {
 		return out, err
 	}
@@ -61,6 +61,18 @@ func (s *Service) why(ctx context.Context, q question, in WhyInput) (Explanation
 	}
 	out.Since, err = s.keptSince(ctx, asked)
 	return out, err
+}
+
+// worthAsking leaves out, of several nodes, those that are quiet or have been revoked.
+func (s *Service) worthAsking(ctx context.Context, q question, nodes []string) []string {
+	if len(nodes) == 1 {
+		return nodes
+	}
+	members, quiet := s.cfg.Peers.Known(), s.Quiet(ctx)
+	return slices.DeleteFunc(slices.Clone(nodes), func(node string) bool {
+		// What the caller has just seen happen at its node may still be on its way from there.
+		return node != q.Target && (slices.Contains(quiet, node) || !slices.Contains(members, node))
+	})
 }
 
 // addAlarms reads the intent of each task that t names as an alarm.
@@ -123,9 +135,9 @@ func (s *Service) lastChangesOf(ctx context.Context, object, node string) (chang
 		case err != nil:
 			return nil, err
 		case ours[e.Node] || node != "" && e.Node != node:
-		case e.Kind == icon.KindChanged || e.Kind == icon.KindRestored:
+		case isOurChange(e):
 			ours[e.Node], changes = true, append(changes, Cause{Change: Entry{Event: e}, Tendril: true, Superseded: foreign[e.Node]})
-		case (e.Kind == kindForeign || e.Kind == icon.KindDrifted) && !foreign[e.Node]:
+		case isForeignChange(e) && !foreign[e.Node]:
 			foreign[e.Node], changes = true, append(changes, Cause{Change: Entry{Event: e}})
 		}
 	}

@@ -97,6 +97,7 @@ func (l *Log) Copy(ctx context.Context, node string, run Run, root tlog.Hash, ch
 			}
 			return err
 		}
+		before := at
 		if err := h.extend(tx, &at, run); err != nil {
 			return err
 		}
@@ -108,10 +109,27 @@ func (l *Log) Copy(ctx context.Context, node string, run Run, root tlog.Hash, ch
 			h.size.Store(at.Size)
 			l.grown.raise()
 		})
-		_, err = tx.Exec(`UPDATE event_histories SET checkpoint = ? WHERE id = ?`, checkpoint, h.base/maxEvents)
-		return err
+		return h.storeCheckpoint(tx, before, at, run.After > before.Size, checkpoint)
 	})
 	return held, err
+}
+
+// storeCheckpoint replaces the checkpoint of a copy that has grown. Where it has
+// grown past a multiple of runBytes, or over a gap, those of both ends are kept,
+// so that [History.RunAfter] reaches from each one that is kept to the next.
+func (h *History) storeCheckpoint(tx *store.Tx, from, to end, gap bool, checkpoint []byte) error {
+	const keep = `INSERT OR IGNORE INTO event_checkpoints SELECT ?, checkpoint FROM event_histories WHERE id = ? AND checkpoint NOTNULL`
+	id, crossed := h.base/maxEvents, gap || from.bytes/runBytes != to.bytes/runBytes
+	if crossed {
+		if _, err := tx.Exec(keep, h.base+from.Size, id); err != nil {
+			return err
+		}
+	}
+	_, err := tx.Exec(`UPDATE event_histories SET checkpoint = ? WHERE id = ?`, checkpoint, id)
+	if err == nil && crossed {
+		_, err = tx.Exec(keep, h.base+to.Size, id)
+	}
+	return err
 }
 
 func (h *History) extend(tx *store.Tx, at *end, run Run) error {
@@ -130,11 +148,16 @@ func (h *History) extend(tx *store.Tx, at *end, run Run) error {
 }
 
 // Checkpoint returns what came with the newest events of a copy, or nil.
-func (h *History) Checkpoint(ctx context.Context) (checkpoint []byte, err error) {
-	err = h.db.QueryRow(ctx, `SELECT checkpoint FROM event_histories WHERE id = ?`, h.base/maxEvents).Scan(&checkpoint)
-	if errors.Is(err, sql.ErrNoRows) {
-		err = nil
-	}
+func (h *History) Checkpoint(ctx context.Context) ([]byte, error) {
+	return h.CheckpointAfter(ctx, maxEvents)
+}
+
+// CheckpointAfter returns the first checkpoint that a copy has kept of more than
+// seq events, or else its newest.
+func (h *History) CheckpointAfter(ctx context.Context, seq uint64) (checkpoint []byte, err error) {
+	const query = `SELECT coalesce((SELECT checkpoint FROM event_checkpoints WHERE seq > ?1 AND seq <= ?2 ORDER BY seq LIMIT 1),
+		(SELECT checkpoint FROM event_histories WHERE id = ?3))`
+	err = h.db.QueryRow(ctx, query, h.base+min(seq, maxEvents), h.lastKey(), h.base/maxEvents).Scan(&checkpoint)
 	return checkpoint, err
 }
 

@@ -58,16 +58,11 @@ func (l *Log) Heads() Cursor {
 	return heads
 }
 
-// ReadDomain yields the events of every node that are held here, after from
-// and in causal order. Only a supervisor holds those of other nodes. The
-// filter's After is not used.
-func (l *Log) ReadDomain(ctx context.Context, from Cursor, f Filter) iter.Seq2[Event, error] {
-	return func(yield func(Event, error) bool) { l.merge(ctx, from, map[*History]uint64{}, f, yield) }
-}
-
-// FollowDomain is [Log.ReadDomain] that goes on with each new event until ctx
-// ends. Each comes once, and each node's come in order, but one that reaches
-// this node late comes after its effects on other nodes.
+// FollowDomain yields the events of every node that are held here, after from and
+// in causal order, and goes on with each new one until ctx ends. Each comes once,
+// and each node's come in order, but one that reaches this node late comes after
+// its effects on other nodes. Only a supervisor holds the events of other nodes.
+// The filter's After is not used.
 func (l *Log) FollowDomain(ctx context.Context, from Cursor, f Filter) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
 		seen := map[*History]uint64{}

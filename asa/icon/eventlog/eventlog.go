@@ -49,6 +49,10 @@ CREATE TABLE event_histories (id INTEGER PRIMARY KEY, node TEXT NOT NULL UNIQUE,
 -- The edge of a tree at an event that is not kept, from which the next goes on.
 CREATE TABLE event_edges (seq INTEGER PRIMARY KEY, bytes INTEGER NOT NULL, edge BLOB NOT NULL);`
 
+const checkpointSchema = `
+-- Earlier checkpoints of a copy, at most one run apart, with which it can be passed on.
+CREATE TABLE event_checkpoints (seq INTEGER PRIMARY KEY, checkpoint BLOB NOT NULL);`
+
 // Log is safe for concurrent use.
 type Log struct {
 	db    *store.DB
@@ -71,7 +75,7 @@ func Open(db *store.DB, node string) (*Log, error) { return OpenWithClock(db, no
 
 // OpenWithClock is [Open] for a node whose clock is not simply the machine's.
 func OpenWithClock(db *store.DB, node string, clock *hlc.Clock) (*Log, error) {
-	if err := db.Migrate("events", schema, treeSchema); err != nil {
+	if err := db.Migrate("events", schema, treeSchema, checkpointSchema); err != nil {
 		return nil, err
 	}
 	l := &Log{db: db, clock: clock, own: &History{db: db, node: node}, copies: map[string]*History{}}

@@ -179,8 +179,10 @@ func TestACopyTakesEachEventOnceAndOnlyUnderItsRoot(t *testing.T) {
 	must(send(0, asItIs))
 
 	var got []string
-	for e, err := range must(eventlog.Open(db, "r0")).ReadDomain(t.Context(), eventlog.Cursor{"r1": 8}, eventlog.Filter{}) {
-		got = append(got, must(e, err).Node+string(e.Body))
+	for e, err := range must(eventlog.Open(db, "r0")).FollowDomain(t.Context(), eventlog.Cursor{"r1": 8}, eventlog.Filter{}) {
+		if got = append(got, must(e, err).Node+string(e.Body)); e.Seq == 15 {
+			break
+		}
 	}
 	if want := `r1"a" r1"a" r0"between" r1"b" r1"b" r1"b" r1"b" r1"b"`; strings.Join(got, " ") != want {
 		t.Errorf("got %s", got)

@@ -133,8 +133,9 @@ func (l *Log) expire(tx *store.Tx, h *History, bytes, before int64, leaving func
 	}
 	_, events := tx.Exec(`DELETE FROM events WHERE seq BETWEEN ? AND ?`, h.base, h.base+through)
 	_, edges := tx.Exec(`DELETE FROM event_edges WHERE seq BETWEEN ? AND ?`, h.base, h.base+through)
+	_, checkpoints := tx.Exec(`DELETE FROM event_checkpoints WHERE seq BETWEEN ? AND ?`, h.base, h.base+through)
 	_, shrink := tx.Exec(`PRAGMA incremental_vacuum`)
-	return count == expireEvents, errors.Join(events, edges, shrink, h.storeEdge(tx, edge, bytes))
+	return count == expireEvents, errors.Join(events, edges, checkpoints, shrink, h.storeEdge(tx, edge, bytes))
 }
 
 func (l *Log) showLeaving(tx *store.Tx, through uint64, leaving func(*store.Tx, Event) error) error {
