@@ -4,17 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 
-	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/acp/plain"
 	"github.com/tendril/tendril/grasp"
-	"github.com/tendril/tendril/internal/socketpair"
 	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/rendezvous/local"
-	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 // GRASPConfig says where GRASP runs besides the ACP, and how outside agents reach it.
@@ -27,10 +23,6 @@ type GRASPConfig struct {
 	// systemd service, grasp.sock in its $RUNTIME_DIRECTORY.
 	Socket string `yaml:"socket"`
 }
-
-// GRASPPipe is a connection to the GRASP socket for an administrator, who may
-// be on another node.
-const GRASPPipe = rpc.Pipe[struct{}]("tendril-grasp:socket")
 
 type graspPart struct {
 	grasp *grasp.Engine // in the ACP
@@ -59,21 +51,6 @@ func (n *Node) wireGRASP(context.Context) error {
 	server := local.NewServer(n.grasp, insecure)
 	n.serveGRASPPipe(server)
 	return n.serveGRASPSocket(server)
-}
-
-func (n *Node) serveGRASPPipe(server *local.Server) {
-	GRASPPipe.Handle(n.mux, func(ctx context.Context, caller rpc.Caller, _ struct{}) (io.ReadWriteCloser, error) {
-		if err := caller.Require(pki.Admin); err != nil {
-			return nil, err
-		}
-		near, far, err := socketpair.New()
-		if err != nil {
-			return nil, err
-		}
-		// It ends when the pipe closes near, and first passes on what was written before.
-		go server.ServeConn(context.WithoutCancel(ctx), far)
-		return near, nil
-	})
 }
 
 func (n *Node) serveGRASPSocket(server *local.Server) error {

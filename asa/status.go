@@ -57,6 +57,16 @@ type Diagnosis struct {
 	Checks []acp.Check `json:"check"`
 }
 
+// FirstFault returns the first check that failed, if any did.
+func (d Diagnosis) FirstFault() (_ acp.Check, failed bool) {
+	for _, check := range d.Checks {
+		if check.Verdict == acp.Fail {
+			return check, true
+		}
+	}
+	return acp.Check{}, false
+}
+
 // probeTimeout is how long the status commands wait for another node.
 const probeTimeout = 2 * time.Second
 

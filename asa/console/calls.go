@@ -9,7 +9,6 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/audit"
 	"github.com/tendril/tendril/asa/overview"
-	"github.com/tendril/tendril/internal/show"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -69,7 +68,7 @@ type plan struct {
 func readPlan(ctx context.Context, c *rpc.Client, id string) (plan, error) {
 	confirmation, err := a2u.NewClient(c).Confirmation(ctx, id)
 	if err == nil {
-		_, err = show.Review(confirmation)
+		_, err = icon.ReviewIn(confirmation)
 	}
-	return plan{confirmation, show.Fingerprint(confirmation.PlanDigest)}, err
+	return plan{confirmation, icon.Fingerprint(confirmation.PlanDigest)}, err
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tendril/tendril/a2u"
-	"github.com/tendril/tendril/internal/show"
+	"github.com/tendril/tendril/asa/icon"
 )
 
 func (c *cli) approvalCommands() []*cobra.Command {
@@ -87,9 +87,9 @@ func (c *cli) digestToSign(ctx context.Context, agent *a2u.Client, id, fingerpri
 	if err != nil {
 		return "", err
 	}
-	if fingerprint != "" && !strings.EqualFold(fingerprint, show.Fingerprint(confirmation.PlanDigest)) {
+	if fingerprint != "" && !strings.EqualFold(fingerprint, icon.Fingerprint(confirmation.PlanDigest)) {
 		return "", fmt.Errorf("the plan is not the one with the fingerprint %s, so nothing was approved; read it with '%s'", fingerprint, c.command("task show", confirmation.TaskID))
 	}
-	_, err = show.Review(confirmation)
+	_, err = icon.ReviewIn(confirmation)
 	return confirmation.PlanDigest, err
 }

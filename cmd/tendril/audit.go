@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,25 +18,12 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/audit"
 	"github.com/tendril/tendril/internal/show"
-	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 func (c *cli) auditCommands() []*cobra.Command {
 	cmd := &cobra.Command{Use: "audit", Short: "Ask who changed something and why, and check the record", Example: "  tendril audit why 203.0.113.0/24"}
 	cmd.AddCommand(c.whyCommand(), c.verifyCommand(), c.exportCommand(), c.clocksCommand(), c.acceptCommand())
 	return []*cobra.Command{cmd}
-}
-
-// askAudit calls op on the node that the flags name, and prints the answer if JSON is wanted.
-func askAudit[In, Out any](ctx context.Context, c *cli, op rpc.Op[In, Out], in In) (out Out, err error) {
-	client, err := c.client()
-	if err == nil {
-		out, err = op.Call(ctx, client, in)
-	}
-	if err == nil && c.json {
-		err = c.printJSON(out)
-	}
-	return out, err
 }
 
 // domainCA returns what signatures are checked against.
@@ -58,26 +47,13 @@ func (c *cli) whyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			x, err := askAudit(cmd.Context(), c, audit.OpWhy, audit.WhyInput{Thing: strings.Join(args, " ")})
+			x, err := report(cmd.Context(), c, audit.OpWhy, audit.WhyInput{Thing: strings.Join(args, " ")},
+				func(w io.Writer, x audit.Explanation) { show.Explanation(w, x, ca) })
 			if err != nil {
 				return err
 			}
-			if !c.json {
-				show.Explanation(c.out, x, func(cause audit.Cause) string {
-					if cause.Proof.Checkpoint == "" {
-						return "none, since later events never reached the supervisor"
-					}
-					checkpoint, err := cause.Proof.Verify(cause.Change.Event, ca)
-					if err != nil {
-						return "FAILED"
-					}
-					return fmt.Sprintf("checked: event %d of the %d that %s has signed for", cause.Change.Seq, checkpoint.Size, checkpoint.Node)
-				})
-			}
-			for _, cause := range x.Causes {
-				if _, err := cause.Proof.Verify(cause.Change.Event, ca); err != nil && cause.Proof.Checkpoint != "" {
-					return fmt.Errorf("%w: run 'tendril audit verify'", err)
-				}
+			if err := x.Verify(ca); err != nil {
+				return fmt.Errorf("%w: run 'tendril audit verify'", err)
 			}
 			return nil
 		},
@@ -109,15 +85,8 @@ With --bundle it needs no node, only the domain's CA certificate.`,
 					return usagef("%q is no node's name; for a file, use --bundle or --store", node)
 				}
 			}
-			v, err := askAudit(cmd.Context(), c, audit.OpVerify, audit.Selection{Nodes: nodes})
-			if err != nil {
-				return err
-			}
-			if !c.json {
-				show.Logs(c.out, v.Logs, "have expired")
-				show.Alone(c.out, v.Scope)
-			}
-			return verdict(v.Logs)
+			v, err := report(cmd.Context(), c, audit.OpVerify, audit.Selection{Nodes: nodes}, show.Verification)
+			return cmp.Or(err, verdict(v.Logs))
 		},
 	}
 	cmd.Flags().StringVar(&bundle, "bundle", "", "check this exported `file`, or - for stdin")
@@ -126,10 +95,7 @@ With --bundle it needs no node, only the domain's CA certificate.`,
 }
 
 func verdict(logs []audit.Report) error {
-	if slices.ContainsFunc(logs, func(r audit.Report) bool { return len(r.Problems) > 0 }) {
-		return exitFailure
-	}
-	return nil
+	return failedIf(slices.ContainsFunc(logs, func(r audit.Report) bool { return len(r.Problems) > 0 }))
 }
 
 func (c *cli) verifyStore(ctx context.Context, path, node string) error {
@@ -137,30 +103,22 @@ func (c *cli) verifyStore(ctx context.Context, path, node string) error {
 	if err != nil {
 		return err
 	}
-	client, err := c.client()
-	if err != nil {
-		return err
-	}
-	holdings, err := audit.OpCheckpoints.Call(ctx, client, audit.Selection{Nodes: []string{node}})
+	holdings, err := call(ctx, c, audit.OpCheckpoints, audit.Selection{Nodes: []string{node}})
 	if err != nil {
 		return err
 	}
 	if len(holdings.Held) == 0 {
 		return fmt.Errorf("%s finds no checkpoint of %q to check the file against: check the name, and ask a supervisor", holdings.By, node)
 	}
-	report, err := audit.VerifyStore(ctx, path, node, holdings.Held, ca)
-	if _, noWAL := os.Stat(path + "-wal"); noWAL != nil && !errors.Is(err, os.ErrNotExist) && (err != nil || len(report.Problems) > 0) {
+	found, err := audit.VerifyStore(ctx, path, node, holdings.Held, ca)
+	if _, noWAL := os.Stat(path + "-wal"); noWAL != nil && !errors.Is(err, os.ErrNotExist) && (err != nil || len(found.Problems) > 0) {
 		fmt.Fprintf(c.err, "There is no %s-wal. If the node had one, copy that too: it holds the latest events.\n", path)
 	}
 	if err != nil {
 		return err
 	}
-	if logs := []audit.Report{report}; !c.json {
-		show.Logs(c.out, logs, "have expired")
-	} else if err := c.printJSON(audit.Verification{Scope: holdings.Scope, Logs: logs}); err != nil {
-		return err
-	}
-	return verdict([]audit.Report{report})
+	v := audit.Verification{Scope: holdings.Scope, Logs: []audit.Report{found}}
+	return cmp.Or(printAs(c, v, show.Verification), verdict(v.Logs))
 }
 
 func (c *cli) verifyBundle(path string) error {
@@ -178,22 +136,10 @@ func (c *cli) verifyBundle(path string) error {
 		from = file
 	}
 	b, err := audit.VerifyBundle(from, ca)
-	switch {
-	case err != nil:
+	if err != nil {
 		return fmt.Errorf("%s does not verify: %w", path, err)
-	case c.json:
-		return errors.Join(c.printJSON(b), verdict(b.Logs))
 	}
-	fmt.Fprintf(c.out, "The bundle is as %s exported it at %s.\n", b.By, b.Time.Local().Format(time.DateTime))
-	if b.Pseudonymous {
-		fmt.Fprintf(c.out, "It has pseudonyms and so no hashes: only %s vouches for its events.\n", b.By)
-	} else {
-		show.Logs(c.out, b.Logs, "are not in the bundle")
-	}
-	if len(b.Unheard) > 0 {
-		fmt.Fprintf(c.out, "It may lack the latest events of %s.\n", show.Line(strings.Join(b.Unheard, ", ")))
-	}
-	return verdict(b.Logs)
+	return cmp.Or(printAs(c, b, show.Bundle), verdict(b.Logs))
 }
 
 func (c *cli) exportCommand() *cobra.Command {
@@ -236,11 +182,7 @@ func (c *cli) clocksCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "clocks", Short: "Show each node's time source and offset", Args: cobra.NoArgs, Example: "  tendril audit clocks",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			clocks, err := askAudit(cmd.Context(), c, audit.OpClocks, struct{}{})
-			if err == nil && !c.json {
-				show.Clocks(c.out, "", clocks.By, clocks.Sources)
-				show.Alone(c.out, clocks.Scope)
-			}
+			_, err := report(cmd.Context(), c, audit.OpClocks, struct{}{}, show.Clocks)
 			return err
 		},
 	}
@@ -255,18 +197,8 @@ func (c *cli) acceptCommand() *cobra.Command {
 			if in.Node = args[0]; strings.TrimSpace(in.Reason) == "" {
 				return usagef("give --reason, for the record")
 			}
-			out, err := askAudit(cmd.Context(), c, audit.OpAccept, in)
-			if err != nil || c.json {
-				return err
-			}
-			fmt.Fprintf(c.out, "The log of %s is accepted as it is now.\n", in.Node)
-			if out.KeptAs != "" {
-				fmt.Fprintf(c.out, "To read what it was: tendril audit export '%s'\n", show.Line(out.KeptAs))
-			}
-			for _, s := range out.Unheard {
-				fmt.Fprintf(c.out, "%s may still hold an earlier checkpoint: %s.\n", show.Line(s.Node), show.Line(s.Problem))
-			}
-			return nil
+			_, err := report(cmd.Context(), c, audit.OpAccept, in, func(w io.Writer, out audit.Accepted) { show.Accepted(w, in.Node, out) })
+			return err
 		},
 	}
 	cmd.Flags().StringVar(&in.Reason, "reason", "", "the `reason`, for the record")

@@ -1,11 +1,10 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/pflag"
 
 	"github.com/tendril/tendril/acp/pki"
@@ -101,14 +100,27 @@ func (c *cli) close() {
 	}
 }
 
-// printJSON prints v as one line.
-func (c *cli) printJSON(v any) error {
-	line, err := json.Marshal(v, jsontext.AllowInvalidUTF8(true))
+// An operation is an [rpc.Op] or an [rpc.Urgent].
+type operation[In, Out any] interface {
+	Call(context.Context, *rpc.Client, In) (Out, error)
+}
+
+// call calls an operation of the node that the flags name.
+func call[In, Out any](ctx context.Context, c *cli, op operation[In, Out], in In) (out Out, _ error) {
+	client, err := c.client()
 	if err != nil {
-		return err
+		return out, err
 	}
-	_, err = fmt.Fprintf(c.out, "%s\n", line)
-	return err
+	return op.Call(ctx, client, in)
+}
+
+// report is [call], and then [printAs].
+func report[In, Out any](ctx context.Context, c *cli, op operation[In, Out], in In, text func(io.Writer, Out)) (Out, error) {
+	out, err := call(ctx, c, op, in)
+	if err == nil {
+		err = printAs(c, out, text)
+	}
+	return out, err
 }
 
 // readInput returns the text of a file that a person wrote, or of stdin for "-".

@@ -30,14 +30,7 @@ from no leader.`,
 		Example: "  tendril supervisor list\n  tendril --node r2 supervisor list",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			client, err := c.client()
-			if err != nil {
-				return err
-			}
-			status, err := cluster.OpStatus.Call(cmd.Context(), client, struct{}{})
-			if err == nil {
-				err = c.printSupervisors(status)
-			}
+			status, err := report(cmd.Context(), c, cluster.OpStatus, struct{}{}, show.Supervisors)
 			if err == nil && status.Trouble != "" {
 				err = fmt.Errorf("this supervisor cannot lead: %s", status.Trouble)
 			}
@@ -47,29 +40,6 @@ from no leader.`,
 			return err
 		},
 	}
-}
-
-func (c *cli) printSupervisors(s cluster.Status) error {
-	if c.json {
-		return c.printJSON(s)
-	}
-	for _, name := range s.Supervisors {
-		var role string
-		switch {
-		case name != s.Leader:
-			role = "stands by"
-		case s.Term == 0:
-			role = "leads"
-		case s.Silent:
-			role = fmt.Sprintf("led last, in term %d", s.Term)
-		default:
-			role = fmt.Sprintf("leads, in term %d", s.Term)
-		}
-		if _, err := fmt.Fprintln(c.out, show.Line(name), role); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (c *cli) supervisorAddCommand() *cobra.Command {
@@ -86,11 +56,7 @@ restart it. To retire a supervisor, stop it and use "tendril revoke".`,
 			if _, err := membership.OpAddSupervisor.Call(ctx, supervisor, in); err != nil {
 				return err
 			}
-			if c.json {
-				return c.printJSON(in)
-			}
-			_, err := fmt.Fprintf(c.out, "%s holds the CA's key. Set etcd.endpoints in its config file, and restart it.\n", in.Node)
-			return err
+			return c.printEither(in, "%s holds the CA's key. Set etcd.endpoints in its config file, and restart it.", in.Node)
 		}),
 	}
 }
@@ -114,13 +80,7 @@ keys, and on a supervisor the CA. Keep the file as secret as those keys.`,
 			if err := backup.Write(cmd.Context(), dir, args[0]); err != nil {
 				return err
 			}
-			if c.json {
-				return c.printJSON(struct {
-					File string `json:"file"`
-				}{args[0]})
-			}
-			_, err = fmt.Fprintf(c.out, "Wrote %s. It holds this node's keys, unencrypted.\n", show.Line(args[0]))
-			return err
+			return c.printEither(map[string]string{"file": args[0]}, "Wrote %s. It holds this node's keys, unencrypted.", args[0])
 		},
 	}
 }

@@ -1,12 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -67,12 +64,8 @@ not all five duties between them without --all-duties.`,
 		if err != nil {
 			return err
 		}
-		if c.json {
-			return c.printJSON(issued)
-		}
-		_, err = fmt.Fprintf(c.out, "Issued to the %s %s until %s, with the roles %s.\nUse it with --cert %s --key %s\n",
+		return c.printEither(issued, "Issued to the %s %s until %s, with the roles %s.\nUse it with --cert %s --key %s",
 			issued.Kind, issued.Name, issued.Expires.Format(time.DateOnly), pki.List(issued.Roles), issued.CertificateFile, issued.KeyFile)
-		return err
 	})
 	return cmd
 }
@@ -88,10 +81,10 @@ func (c *cli) listCredentialsCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.printRecords(slices.DeleteFunc(records.Certificates, func(r pki.Record) bool {
+		return printList(c, slices.DeleteFunc(records.Certificates, func(r pki.Record) bool {
 			_, builtIn := r.Home()
 			return !all && (builtIn || r.Kind == pki.Node)
-		}))
+		}), show.Credentials)
 	})
 	return cmd
 }
@@ -111,41 +104,7 @@ be taken back, but the name can be invited or issued again.`,
 			if err != nil {
 				return err
 			}
-			return c.printRecords(revoked.Certificates)
+			return printList(c, revoked.Certificates, show.Credentials)
 		}),
 	}
-}
-
-func (c *cli) printRecords(records []pki.Record) error {
-	if c.json {
-		for _, r := range records {
-			if err := c.printJSON(r); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tKIND\tROLES\tTENANT\tSERIAL\tSTATE")
-	for _, r := range records {
-		cells := []string{r.Name, string(r.Kind), strings.ReplaceAll(pki.List(r.Roles), " ", ""), r.Tenant, r.Serial, recordState(r)}
-		for i, cell := range cells {
-			cells[i] = cmp.Or(show.Line(cell), "-")
-		}
-		fmt.Fprintln(table, strings.Join(cells, "\t"))
-	}
-	return table.Flush()
-}
-
-func recordState(r pki.Record) string {
-	state := "valid until " + r.Expires.Format(time.DateOnly)
-	if !r.Revoked.IsZero() {
-		state = "revoked " + r.Revoked.Format(time.DateOnly)
-	} else if time.Now().After(r.Expires) {
-		state = "expired " + r.Expires.Format(time.DateOnly)
-	}
-	if r.AllDuties != "" {
-		state += fmt.Sprintf("; all duties, by %s: %s", r.IssuedBy, r.AllDuties)
-	}
-	return state
 }

@@ -1,9 +1,6 @@
 package main
 
 import (
-	"fmt"
-	"time"
-
 	"github.com/spf13/cobra"
 
 	"github.com/tendril/tendril/asa/tools/linux"
@@ -19,15 +16,8 @@ first ran, and what tasks have changed since. The agent repairs toward the basel
 		Example: "  tendril drift --node r3",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			client, err := c.client()
-			if err != nil {
-				return err
-			}
-			list, err := linux.OpDrift.Call(cmd.Context(), client, struct{}{})
-			if err != nil {
-				return err
-			}
-			return c.printDrift(list, "")
+			_, err := report(cmd.Context(), c, linux.OpDrift, struct{}{}, show.Drift(""))
+			return err
 		},
 	}
 	var all bool
@@ -39,41 +29,11 @@ first ran, and what tasks have changed since. The agent repairs toward the basel
 			if all == (len(objects) > 0) {
 				return usagef("name objects as `tendril drift` prints them, or else give --all")
 			}
-			client, err := c.client()
-			if err != nil {
-				return err
-			}
-			list, err := linux.OpAccept.Call(cmd.Context(), client, linux.AcceptInput{Objects: objects, All: all})
-			if err != nil {
-				return err
-			}
-			return c.printDrift(list, "accepted ")
+			_, err := report(cmd.Context(), c, linux.OpAccept, linux.AcceptInput{Objects: objects, All: all}, show.Drift("accepted "))
+			return err
 		},
 	}
 	accept.Flags().BoolVar(&all, "all", false, "accept every difference")
 	drift.AddCommand(accept)
 	return []*cobra.Command{drift}
-}
-
-func (c *cli) printDrift(list linux.DriftList, verb string) error {
-	if c.json {
-		return c.printJSON(list)
-	}
-	if len(list.Drift) == 0 {
-		fmt.Fprintln(c.out, "The router is as in its baseline.")
-	}
-	colour := show.PaletteFor(c.out)
-	if list.More > 0 {
-		fmt.Fprintf(c.out, "%s%d older changes, not shown\n", verb, list.More)
-	}
-	for _, d := range list.Drift {
-		fmt.Fprintf(c.out, "%s%s  %s\n", verb, colour.Bold(show.Line(d.Object)), colour.Dim(d.Time.Local().Format(time.DateTime)))
-		if d.Baseline != "" {
-			fmt.Fprintln(c.out, colour.Red("  - "+show.Line(d.Baseline)))
-		}
-		if d.Now != "" {
-			fmt.Fprintln(c.out, colour.Green("  + "+show.Line(d.Now)))
-		}
-	}
-	return nil
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -51,11 +49,7 @@ Both are shown, and neither counts until 'tendril feedback accept'.`,
 			if err := opinion.Validate(); err != nil {
 				return usagef("%v", err)
 			}
-			f, err := askSupervisor(cmd.Context(), c, trust.OpGive, opinion)
-			if err != nil {
-				return err
-			}
-			return c.printFeedback(f)
+			return reportAtSupervisor(cmd.Context(), c, trust.OpGive, opinion, show.Feedback)
 		},
 	}
 	flags := cmd.Flags()
@@ -71,18 +65,7 @@ func (c *cli) listFeedbackCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "list [TASK]", Short: "List feedback, and what of it is in force", Example: "  tendril feedback list", Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			list, err := askSupervisor(cmd.Context(), c, trust.OpList, trust.ListInput{Task: cmp.Or(args...)})
-			if err != nil {
-				return err
-			} else if c.json {
-				return c.printJSON(list)
-			}
-			table := tabwriter.NewWriter(c.out, 0, 0, 2, ' ', 0)
-			printCells(table, "ID", "TASK", "AGENT", "BY", "IN FORCE", "MARKS")
-			for _, f := range list.Feedback {
-				printCells(table, f.ID, f.Task, f.Agent, f.By, sections(f.InForce), marks(f.Ratings))
-			}
-			return table.Flush()
+			return reportAtSupervisor(cmd.Context(), c, trust.OpList, trust.ListInput{Task: cmp.Or(args...)}, show.FeedbackList)
 		},
 	}
 }
@@ -98,7 +81,7 @@ func (c *cli) showFeedbackCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return c.printFeedback(list.Feedback[0])
+			return printAs(c, list.Feedback[0], show.Feedback)
 		},
 	}
 }
@@ -115,54 +98,9 @@ func (c *cli) decideFeedbackCommand(verb, short string, op rpc.Op[trust.Choice, 
 			} else if only != "" {
 				return usagef("--only takes rules or guidance, not %q", only)
 			}
-			return publishPolicy(cmd.Context(), c, op, choice)
+			return reportAtSupervisor(cmd.Context(), c, op, choice, show.Publication)
 		},
 	}
 	cmd.Flags().StringVar(&only, "only", "", verb+" only the change to this `section`: rules or guidance")
 	return cmd
-}
-
-func (c *cli) printFeedback(f trust.Feedback) error {
-	if c.json {
-		return c.printJSON(f)
-	}
-	lines := []string{fmt.Sprintf("%s by %s on %s of %s: %s", f.ID, f.By, strings.TrimSpace(f.Task+" "+f.Step), f.Agent, marks(f.Ratings))}
-	for _, l := range f.Lessons {
-		state := "suggested"
-		if slices.Contains(f.InForce, l.Section) {
-			state = "in force"
-		}
-		lines = append(lines, "", fmt.Sprintf("%s (%s): %s", l.Section, state, l.Meaning), "    "+strings.ReplaceAll(strings.TrimSpace(l.Item), "\n", "\n    "))
-	}
-	lines = append(lines, "")
-	for _, v := range f.Versions {
-		verb := "accepted"
-		if v.Withdrawn {
-			verb = "withdrew"
-		}
-		lines = append(lines, fmt.Sprintf("%s  policy version %d: %s %s %s", v.Time.Local().Format(time.DateTime), v.Policy, v.By, verb, sections(v.Sections)))
-	}
-	if len(f.Lessons) == 0 {
-		lines = append(lines, "It suggests no change. A rule needs a --step whose plan or tool was wrong, and guidance a --comment.")
-	} else if len(f.InForce) < len(f.Lessons) {
-		lines = append(lines, "To put what is suggested in force: tendril feedback accept "+f.ID)
-	}
-	_, err := fmt.Fprintln(c.out, show.Safe(strings.Join(lines, "\n")))
-	return err
-}
-
-func marks(ratings []trust.Rating) string {
-	var words []string
-	for _, r := range ratings {
-		words = append(words, fmt.Sprint(r.Dimension, " ", r.Mark))
-	}
-	return strings.Join(words, ", ")
-}
-
-func sections(list []policy.Section) string {
-	var words []string
-	for _, s := range list {
-		words = append(words, string(s))
-	}
-	return cmp.Or(strings.Join(words, ", "), "-")
 }

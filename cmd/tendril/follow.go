@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/internal/show"
 )
 
@@ -43,10 +44,7 @@ func (c *cli) follow(ctx context.Context, agent *a2u.Client, story *show.Story, 
 }
 
 func outcome(task a2u.Task) error {
-	if task.State == a2u.Failed || task.State == a2u.Aborted {
-		return exitFailure
-	}
-	return nil
+	return failedIf(task.State == a2u.Failed || task.State == a2u.Aborted)
 }
 
 // tell prints how a task stands, and what can be done about it.
@@ -72,7 +70,7 @@ func (c *cli) tell(ctx context.Context, agent *a2u.Client, story *show.Story, ta
 			lead = "The steps marked as done stand."
 		}
 		story.Next(lead+" Decide by "+confirmation.ExpiresAt.Local().Format("15:04:05")+":",
-			c.command("approve", task.ID)+" --plan "+show.Fingerprint(confirmation.PlanDigest), c.command("reject", task.ID))
+			c.command("approve", task.ID)+" --plan "+icon.Fingerprint(confirmation.PlanDigest), c.command("reject", task.ID))
 	}
 	return nil
 }

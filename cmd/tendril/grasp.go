@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -18,7 +15,6 @@ import (
 	"github.com/tendril/tendril/grasp/wire"
 	"github.com/tendril/tendril/internal/cborjson"
 	"github.com/tendril/tendril/rendezvous/local"
-	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 func (c *cli) graspCommands() []*cobra.Command {
@@ -91,36 +87,8 @@ func (c *cli) graspClient(socket string) (*local.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return local.NewClientVia(func(ctx context.Context) (net.Conn, error) {
-		stream, err := asa.GRASPPipe.Call(ctx, client, struct{}{})
-		if err != nil {
-			return nil, err
-		}
-		return pipeConn{stream, sync.OnceValue(stream.CloseWrite)}, nil
-	}), nil
+	return asa.GRASPClient(client), nil
 }
-
-// A pipeConn lets a pipe carry a channel. A channel sets a deadline only when
-// its context has ended, which here is the end of the command.
-type pipeConn struct {
-	*rpc.Stream
-	closeWrite func() error
-}
-
-func (p pipeConn) CloseWrite() error { return p.closeWrite() }
-
-// Close delivers what was written, as a socket does, unless the peer stalls.
-func (p pipeConn) Close() error {
-	defer time.AfterFunc(10*time.Second, func() { p.Stream.Close() }).Stop()
-	_ = p.closeWrite() // if the pipe has failed, nothing can be delivered
-	return p.Stream.Close()
-}
-
-func (p pipeConn) SetDeadline(time.Time) error      { return p.Stream.Close() }
-func (p pipeConn) SetReadDeadline(time.Time) error  { return p.Stream.Close() }
-func (p pipeConn) SetWriteDeadline(time.Time) error { return p.Stream.Close() }
-func (pipeConn) LocalAddr() net.Addr                { return new(net.UnixAddr) }
-func (pipeConn) RemoteAddr() net.Addr               { return new(net.UnixAddr) }
 
 // requestFlags are the flags of a command that finds a responder and asks it.
 type requestFlags struct {
@@ -169,20 +137,6 @@ func (v *jsonValues) last() grasp.Value {
 		return nil
 	}
 	return (*v)[len(*v)-1]
-}
-
-func toJSON(v grasp.Value) jsontext.Value {
-	text, _ := cborjson.ToJSON(v.Item()) // the engine lets only well-formed CBOR through
-	return text
-}
-
-// printEither prints v with --json, and otherwise a line of text.
-func (c *cli) printEither(v any, format string, args ...any) error {
-	if c.json {
-		return c.printJSON(v)
-	}
-	_, err := fmt.Fprintf(c.out, format+"\n", args...)
-	return err
 }
 
 // untilInterrupted makes an interrupt the normal end of a command.

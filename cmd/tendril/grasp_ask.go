@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/internal/byhand"
 	"github.com/tendril/tendril/rendezvous/local"
 )
 
@@ -77,7 +78,7 @@ func (c *cli) graspSync() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		_, err = fmt.Fprintf(c.out, "%s\n", toJSON(value))
+		_, err = fmt.Fprintf(c.out, "%s\n", byhand.JSON(value))
 		return err
 	})
 }
@@ -91,7 +92,7 @@ type bargainStep struct {
 }
 
 func (c *cli) printStep(event string, n *local.Negotiation) error {
-	step, note := bargainStep{Event: event, Value: toJSON(n.Value()), DryRun: n.DryRun()}, ""
+	step, note := bargainStep{Event: event, Value: byhand.JSON(n.Value()), DryRun: n.DryRun()}, ""
 	if step.DryRun {
 		note = " (dry run)"
 	}
@@ -121,30 +122,11 @@ two sides agree.`,
 		n, err := agent.Negotiate(ctx, r.objective(name), r.to, value.last())
 		if err == nil {
 			defer n.Close()
-			err = c.bargain(ctx, n, then, *decline)
+			err = byhand.Bargain(ctx, n, then, *decline, c.printStep)
 		}
 		if declined, ok := errors.AsType[*grasp.DeclinedError](err); ok && c.json {
 			return errors.Join(err, c.printJSON(bargainStep{Event: "declined", Reason: declined.Reason}))
 		}
 		return err
 	})
-}
-
-func (c *cli) bargain(ctx context.Context, n *local.Negotiation, then []grasp.Value, decline bool) error {
-	for !n.Agreed() {
-		err := c.printStep("offered", n)
-		switch {
-		case err != nil:
-		case len(then) > 0:
-			err, then = n.Propose(ctx, then[0]), then[1:]
-		case decline:
-			return errors.Join(errors.New("declined the offer"), n.Decline(ctx, ""))
-		default:
-			err = n.Accept(ctx)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return c.printStep("accepted", n)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/grasp/wire"
+	"github.com/tendril/tendril/internal/byhand"
 	"github.com/tendril/tendril/rendezvous/local"
 )
 
@@ -92,7 +93,7 @@ func (c *cli) noteOverrun(err error) bool {
 }
 
 func (c *cli) printFlooded(f local.Flooded) error {
-	value, at := toJSON(f.Value), ""
+	value, at := byhand.JSON(f.Value), ""
 	if !f.Locator.IsZero() {
 		at = "  at " + f.Locator.String()
 	}

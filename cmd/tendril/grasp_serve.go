@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -12,6 +10,7 @@ import (
 
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/grasp/wire"
+	"github.com/tendril/tendril/internal/byhand"
 	"github.com/tendril/tendril/rendezvous/local"
 )
 
@@ -78,7 +77,7 @@ func (c *cli) answerNegotiations(ctx context.Context, registration *local.Regist
 		}
 		sessions.Go(func() {
 			defer n.Close()
-			err := holdOut(ctx, n, limit)
+			err := byhand.HoldOut(ctx, n, limit)
 			printing.Lock()
 			defer printing.Unlock()
 			if err == nil {
@@ -90,26 +89,3 @@ func (c *cli) answerNegotiations(ctx context.Context, registration *local.Regist
 		})
 	}
 }
-
-// holdOut offers the limit until the peer asks for no more than that.
-func holdOut(ctx context.Context, n *local.Negotiation, limit grasp.Value) (err error) {
-	// A rendezvous asks for null, and would take any offer as the start of its channel.
-	if limit != nil && isNull(n.Value()) && !isNull(limit) {
-		const reason = "it is served for negotiation of a value, not as a channel"
-		return errors.Join(errors.New("the peer asked for no value"), n.Decline(ctx, reason))
-	}
-	for err == nil && !n.Agreed() {
-		var asked, most *float64
-		numbers := n.Value().Decode(&asked) == nil && limit.Decode(&most) == nil && asked != nil && most != nil
-		if limit == nil || numbers && *asked <= *most || bytes.Equal(toJSON(n.Value()), toJSON(limit)) {
-			return n.Accept(ctx)
-		}
-		err = n.Propose(ctx, limit)
-	}
-	if errors.Is(err, grasp.ErrLoopExhausted) {
-		return errors.Join(err, n.Decline(ctx, "no steps left"))
-	}
-	return err
-}
-
-func isNull(v grasp.Value) bool { return toJSON(v).Kind() == 'n' }

@@ -9,17 +9,13 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/tendril/tendril/asa/console"
-	"github.com/tendril/tendril/internal/demo"
 	"github.com/tendril/tendril/internal/show"
-	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
 )
@@ -48,30 +44,6 @@ func (c *cli) labCommands() []*cobra.Command {
 		RunE: func(*cobra.Command, []string) error { return testnet.Hold() },
 	})
 	return []*cobra.Command{c.demo(), lab}
-}
-
-func (c *cli) demo() *cobra.Command {
-	opts := demo.Options{Binary: thisProgram, In: c.in, Out: c.out}
-	var web bool
-	cmd := &cobra.Command{
-		Use: "demo", Short: "Break a small network, have its agents repair it, and undo that",
-		Example: "  tendril demo\n  tendril demo --yes\n  tendril demo --console", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if c.json {
-				opts.Out, opts.Record = c.err, func(s demo.Scene) error { return c.printJSON(s) }
-			}
-			if web {
-				opts.Console = func(ctx context.Context, operator *rpc.Client) error {
-					return c.relayConsole(ctx, operator, consoleOptions{lifetime: console.DefaultLifetime})
-				}
-			}
-			return demo.Run(cmd.Context(), opts)
-		},
-	}
-	cmd.Flags().BoolVar(&web, "console", false, "keep the lab up, and print a link to decide on the repair in the web console")
-	cmd.Flags().BoolVarP(&opts.Yes, "yes", "y", false, "approve the repair without asking")
-	cmd.Flags().BoolVar(&opts.InMemory, "in-memory", false, "simulate the routers instead of using network namespaces")
-	return cmd
 }
 
 // withTopology makes a command that reads a lab file or generates a shape.
@@ -172,11 +144,21 @@ func (l *labCLI) validate() *cobra.Command {
 	}
 	return l.withTopology(cmd, func(_ context.Context, plan *topology.Topology) error {
 		l.warnOfIgnored(plan)
-		if l.json {
-			return l.printJSON(plan)
+		return l.printEither(plan, "Lab %s is valid: %s.", plan.Name, plan.Size())
+	})
+}
+
+func (l *labCLI) provision() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "provision [FILE|SHAPE]", Short: "Make the state directories for a lab that containerlab will run",
+		Example: "  tendril lab provision ring.clab.yml --out state",
+	}
+	out := cmd.Flags().String("out", "state", "make one for each node in this `directory`")
+	return l.withTopology(cmd, func(_ context.Context, plan *topology.Topology) error {
+		if err := testnet.Provision(*out, plan); err != nil {
+			return err
 		}
-		_, err := fmt.Fprintf(l.out, "Lab %s is valid: %s.\n", plan.Name, plan.Size())
-		return err
+		return l.printEither(map[string][]string{"nodes": plan.Routers()}, "Made a domain in %s. Mount each node's directory there at /var/lib/tendril.", *out)
 	})
 }
 
@@ -276,70 +258,6 @@ func (l *labCLI) printState(ctx context.Context, lab *testnet.Namespaces, draw f
 	}
 	_, err = io.WriteString(l.out, draw(state))
 	return err
-}
-
-// onLink makes a command that sets the condition of the links between two nodes.
-func (l *labCLI) onLink(cmd *cobra.Command, condition func() (testnet.Condition, error)) *cobra.Command {
-	cmd.Args = cobra.ExactArgs(2)
-	cmd.Long = cmd.Short + ".\nA and B are nodes, for all the links between them, or NODE:INTERFACE."
-	return l.withLab(cmd, func(ctx context.Context, lab *testnet.Namespaces, ends []string) error {
-		c, err := condition()
-		if err != nil {
-			return err
-		}
-		return lab.Impair(ctx, ends[0], ends[1], c)
-	})
-}
-
-func (l *labCLI) cut() *cobra.Command {
-	cmd := &cobra.Command{Use: "cut A B", Short: "Cut a link", Example: "  tendril lab cut r1 r2\n  tendril lab cut r1:eth1 r2 --silent"}
-	silent := cmd.Flags().Bool("silent", false, "drop every frame, but leave the carrier on")
-	return l.onLink(cmd, func() (testnet.Condition, error) {
-		if *silent {
-			return testnet.Condition{Loss: 1}, nil
-		}
-		return testnet.Condition{Cut: true}, nil
-	})
-}
-
-func (l *labCLI) impair() *cobra.Command {
-	var rate testnet.Rate
-	cmd := &cobra.Command{Use: "impair A B", Short: "Make a link lossy or slow", Example: "  tendril lab impair r1 r2 --loss 5% --rate 10mbit"}
-	loss := cmd.Flags().String("loss", "0%", "drop this `percentage` of frames in each direction")
-	cmd.Flags().Var(&rate, "rate", "limit each direction to this rate, such as 10mbit")
-	cmd.MarkFlagsOneRequired("loss", "rate")
-	return l.onLink(cmd, func() (testnet.Condition, error) {
-		percent, err := strconv.ParseFloat(strings.TrimSpace(strings.TrimSuffix(*loss, "%")), 64)
-		if inRange := 0 <= percent && percent <= 100; err != nil || !inRange {
-			err = usagef("--loss %q is not a percentage from 0 to 100, such as 0.5%%", *loss)
-		}
-		return testnet.Condition{Loss: percent / 100, Rate: rate}, err
-	})
-}
-
-func (l *labCLI) heal() *cobra.Command {
-	cmd := &cobra.Command{Use: "heal A B", Short: "Make a link perfect again", Example: "  tendril lab heal r1 r2"}
-	return l.onLink(cmd, func() (testnet.Condition, error) { return testnet.Condition{}, nil })
-}
-
-func (l *labCLI) daemonCommands() []*cobra.Command {
-	onNode := func(name, short string, run func(*testnet.Namespaces, context.Context, string) error) *cobra.Command {
-		cmd := &cobra.Command{Use: name + " NODE", Short: short, Example: "  tendril lab " + name + " r2", Args: cobra.ExactArgs(1)}
-		return l.withLab(cmd, func(ctx context.Context, lab *testnet.Namespaces, args []string) error {
-			return run(lab, ctx, args[0])
-		})
-	}
-	return []*cobra.Command{
-		onNode("kill", "Kill a node's daemon, and leave its router", (*testnet.Namespaces).Kill),
-		onNode("restart", "Start a node's daemon again", (*testnet.Namespaces).Restart),
-		onNode("logs", "Print what a node's daemon has logged", func(lab *testnet.Namespaces, _ context.Context, node string) error {
-			text, err := lab.Log(node)
-			if err == nil {
-				_, err = io.WriteString(l.out, show.Safe(text))
-			}
-			return err
-		}),
-	}
 }
 
 func (l *labCLI) down() *cobra.Command {

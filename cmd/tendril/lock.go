@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"math"
 	"time"
 
@@ -65,13 +66,9 @@ func (c *cli) unlockCommand() *cobra.Command {
 }
 
 func (c *cli) printLocks(lead string, list icon.LockList) error {
-	if c.json {
-		return c.printJSON(list)
-	}
-	for _, l := range list.Locks {
-		if _, err := fmt.Fprintln(c.out, show.Line(lead+l.String())); err != nil {
-			return err
+	return printAs(c, list, func(w io.Writer, list icon.LockList) {
+		for _, l := range list.Locks {
+			fmt.Fprintln(w, show.Line(lead+l.String()))
 		}
-	}
-	return nil
+	})
 }

@@ -107,13 +107,7 @@ func (c *cli) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use: "version", Short: "Print the version of this program", Example: "  tendril version", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			if c.json {
-				return c.printJSON(struct {
-					Version string `json:"version"`
-				}{version.String()})
-			}
-			_, err := fmt.Fprintln(c.out, "tendril", version.String())
-			return err
+			return c.printEither(map[string]string{"version": version.String()}, "tendril %s", version.String())
 		},
 	}
 }

@@ -99,20 +99,17 @@ func (c *cli) printNewNode(dir *statedir.Dir, next string) error {
 		return err
 	}
 	node := keyring.Node()
-	if c.json {
-		return c.printJSON(struct {
-			Node     string     `json:"node"`
-			Domain   string     `json:"domain"`
-			Address  netip.Addr `json:"address"`
-			StateDir string     `json:"state-dir"`
-		}{node.Name, node.Domain, node.Address, dir.Path()})
-	}
+	made := struct {
+		Node     string     `json:"node"`
+		Domain   string     `json:"domain"`
+		Address  netip.Addr `json:"address"`
+		StateDir string     `json:"state-dir"`
+	}{node.Name, node.Domain, node.Address, dir.Path()}
 	role := "a member"
 	if node.Has(pki.Supervisor) {
 		role = "the supervisor"
 	}
-	_, err = fmt.Fprintf(c.out, "%s is %s of %s, with the ACP address %s.\nIts state is in %s.\n%s\n", node.Name, role, node.Domain, node.Address, dir.Path(), next)
-	return err
+	return c.printEither(made, "%s is %s of %s, with the ACP address %s.\nIts state is in %s.\n%s", node.Name, role, node.Domain, node.Address, dir.Path(), next)
 }
 
 func (c *cli) inviteCommand() *cobra.Command {

@@ -7,9 +7,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"strings"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/spf13/cobra"
@@ -67,11 +67,8 @@ this node's agent had proposed it. It changes nothing, and exits 1 if the plan i
 				return c.tryPlan(cmd.Context(), document, plan)
 			case len(args) == 0:
 				return usagef("give a policy file, --plan, or both")
-			case c.json:
-				return c.printJSON(policyCheck{Valid: true})
 			}
-			_, err = fmt.Fprintf(c.out, "%s has no mistakes.\n", show.Line(args[0]))
-			return err
+			return c.printEither(policyCheck{Valid: true}, "%s has no mistakes.", args[0])
 		},
 	}
 	cmd.Flags().StringVar(&plan, "plan", "", "try the steps in this `file`, which is JSON or YAML")
@@ -96,80 +93,29 @@ func (c *cli) tryPlan(ctx context.Context, document, path string) error {
 	if plan.Confidence < 0 || plan.Confidence > 1 {
 		return fmt.Errorf("%s: confidence is %g and must be from 0 to 1", path, plan.Confidence)
 	}
+	in := policy.TryInput{Document: document, Steps: plan.Steps, Confidence: uint8(math.Round(100 * plan.Confidence))}
+	trial, err := report(ctx, c, policy.OpTry, in, show.Trial)
+	return cmp.Or(err, failedIf(trial.Denied))
+}
+
+// askSupervisor is [call] for an operation that only the supervisor serves.
+func askSupervisor[In, Out any](ctx context.Context, c *cli, op rpc.Op[In, Out], in In) (out Out, _ error) {
 	client, err := c.client()
+	if err == nil {
+		client, err = policy.AtSupervisor(ctx, client)
+	}
 	if err != nil {
-		return err
+		return out, err
 	}
-	trial, err := policy.OpTry.Call(ctx, client, policy.TryInput{Document: document, Steps: plan.Steps, Confidence: uint8(math.Round(100 * plan.Confidence))})
-	if err != nil {
-		return err
-	}
-	var lines []string
-	for _, s := range trial.Steps {
-		lines = append(lines, "Step "+s.ID+" "+describeRuling(s.Ruling))
-		for _, line := range s.Diff {
-			lines = append(lines, "    "+line)
-		}
-	}
-	lines = append(lines, fmt.Sprintf("Blast radius: devices %d, links %d, services %d, customers %d", trial.Devices, trial.Links, len(trial.Services), len(trial.Customers)),
-		"The plan "+describeRuling(trial.Ruling))
-	if err := c.printPolicyAnswer(trial, lines); err != nil || !trial.Denied {
-		return err
-	}
-	return exitFailure
+	return op.Call(ctx, client, in)
 }
 
-func describeRuling(r policy.Ruling) string {
-	fate := "runs unattended"
-	switch {
-	case r.Denied:
-		fate = "is refused"
-	case r.Approvals == 1:
-		fate = "waits for a person"
-	case r.Approvals > 1:
-		fate = fmt.Sprintf("waits for %d people", r.Approvals)
-	}
-	return fmt.Sprintf("%s (%s risk, rule %s): %s", fate, r.Risk, r.Rule, r.Reason)
-}
-
-// printPolicyAnswer prints v with --json, and the lines without.
-func (c *cli) printPolicyAnswer(v any, lines []string) error {
-	if c.json {
-		return c.printJSON(v)
-	}
-	_, err := fmt.Fprintln(c.out, show.Safe(strings.Join(lines, "\n")))
-	return err
-}
-
-func (c *cli) policySupervisor(ctx context.Context) (*rpc.Client, error) {
-	client, err := c.client()
-	if err != nil {
-		return nil, err
-	}
-	return policy.AtSupervisor(ctx, client)
-}
-
-// publishPolicy sends a change to the supervisor, and says which nodes have it.
-func publishPolicy[In any](ctx context.Context, c *cli, op rpc.Op[In, policy.Publication], in In) error {
-	supervisor, err := c.policySupervisor(ctx)
+func reportAtSupervisor[In, Out any](ctx context.Context, c *cli, op rpc.Op[In, Out], in In, text func(io.Writer, Out)) error {
+	out, err := askSupervisor(ctx, c, op, in)
 	if err != nil {
 		return err
 	}
-	p, err := op.Call(ctx, supervisor, in)
-	if err != nil {
-		return err
-	}
-	var lines []string
-	for _, d := range p.Nodes {
-		if !d.Applied {
-			lines = append(lines, "  "+d.Node+" must catch up before it writes: "+d.Reason)
-		}
-	}
-	lines = append(lines, fmt.Sprintf("Policy version %d is in force on %d of %d nodes.", p.Version, len(p.Nodes)-len(lines), len(p.Nodes)))
-	for _, warning := range p.Warnings {
-		lines = append(lines, "Warning: "+warning)
-	}
-	return c.printPolicyAnswer(p, lines)
+	return printAs(c, out, text)
 }
 
 func (c *cli) policyApplyCommand() *cobra.Command {
@@ -181,7 +127,7 @@ func (c *cli) policyApplyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return publishPolicy(cmd.Context(), c, policy.OpApply, policy.ApplyInput{Document: document})
+			return reportAtSupervisor(cmd.Context(), c, policy.OpApply, policy.ApplyInput{Document: document}, show.Publication)
 		},
 	}
 }
@@ -191,18 +137,14 @@ func (c *cli) policyShowCommand() *cobra.Command {
 		Use: "show", Short: "Print the policy in force, and what it is reacting to",
 		Example: "  tendril policy show > policy.yaml", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			client, err := c.client()
-			if err != nil {
-				return err
-			}
-			s, err := policy.OpShow.Call(cmd.Context(), client, struct{}{})
+			s, err := call(cmd.Context(), c, policy.OpShow, struct{}{})
 			if err != nil {
 				return err
 			} else if c.json {
 				return c.printJSON(s)
 			}
 			// Only the document goes to stdout, so that it can be saved, edited and applied.
-			fmt.Fprintln(c.err, show.Safe(strings.Join(describePolicy(s), "\n")))
+			show.PolicyStatus(c.err, s)
 			if show.IsTerminal(c.out) {
 				s.Document = show.Safe(s.Document)
 			}
@@ -212,49 +154,26 @@ func (c *cli) policyShowCommand() *cobra.Command {
 	}
 }
 
-func describePolicy(s policy.Status) []string {
-	lines := []string{fmt.Sprintf("Policy version %d, threat level %s.", s.Version, cmp.Or(s.Threat, "low"))}
-	if s.AppliedBy == "" {
-		lines = append(lines, "No document has been applied: reads run, and every change waits for a person.")
-	} else {
-		lines = append(lines, fmt.Sprintf("%s applied the document at %s.", s.AppliedBy, s.AppliedAt.Format(time.RFC3339)))
-	}
-	if s.AppliedBy != "" && s.Document == "" {
-		lines = append(lines, "Only the admin role may read it. Its rules: "+cmp.Or(strings.Join(s.Rules, ", "), "none"))
-	}
-	if len(s.LinksDown)+len(s.NodesDown) > 0 {
-		lines = append(lines, "Down: "+strings.Join(append(s.NodesDown, s.LinksDown...), ", "))
-	}
-	for _, l := range s.Lowered {
-		lines = append(lines, fmt.Sprintf("Agent %s is capped at %s by %s.", l.Agent, l.Authority, l.Reason))
-	}
-	return lines
-}
-
 func (c *cli) policyAddCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
 		Use: "add WORDS", Short: "Add a rule in plain words, once you have seen what it means",
 		Example: `  tendril policy add "never shut links on core routers"`, Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			supervisor, err := c.policySupervisor(cmd.Context())
-			if err != nil {
-				return err
-			}
-			draft, err := policy.OpDraft.Call(cmd.Context(), supervisor, policy.DraftInput{Text: strings.Join(args, " ")})
+			draft, err := askSupervisor(cmd.Context(), c, policy.OpDraft, policy.DraftInput{Text: strings.Join(args, " ")})
 			if err != nil {
 				return err
 			}
 			if draft.Question != "" {
-				return cmp.Or(c.printPolicyAnswer(draft, []string{draft.Question, "Nothing was added."}), error(exitFailure))
+				return cmp.Or(c.printEither(draft, "%s\nNothing was added.", draft.Question), error(exitFailure))
 			}
-			if err := c.printPolicyAnswer(draft, []string{draft.Rule, draft.Meaning}); err != nil {
+			if err := c.printEither(draft, "%s\n%s", draft.Rule, draft.Meaning); err != nil {
 				return err
 			}
 			if !yes && !c.confirmRule(cmd.Context()) {
 				return errors.New("nothing was added; to add it unasked, give --yes")
 			}
-			return publishPolicy(cmd.Context(), c, policy.OpApply, policy.ApplyInput{Document: draft.Document, Replaces: draft.Replaces})
+			return reportAtSupervisor(cmd.Context(), c, policy.OpApply, policy.ApplyInput{Document: draft.Document, Replaces: draft.Replaces}, show.Publication)
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "add the rule without asking")
@@ -281,7 +200,7 @@ func (c *cli) policyThreatCommand() *cobra.Command {
 		Use: "threat (low | medium | high | critical)", Short: "Set the threat level that rules react to",
 		Example: "  tendril policy threat high", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return publishPolicy(cmd.Context(), c, policy.OpSetThreat, policy.ThreatInput{Level: policy.Threat(strings.ToLower(args[0]))})
+			return reportAtSupervisor(cmd.Context(), c, policy.OpSetThreat, policy.ThreatInput{Level: policy.Threat(strings.ToLower(args[0]))}, show.Publication)
 		},
 	}
 }
@@ -295,7 +214,7 @@ func (c *cli) policyCapCommand() *cobra.Command {
 			if in.Authority == "none" {
 				in.Authority = policy.Autonomous
 			}
-			return publishPolicy(cmd.Context(), c, policy.OpCapAuthority, in)
+			return reportAtSupervisor(cmd.Context(), c, policy.OpCapAuthority, in, show.Publication)
 		},
 	}
 }

@@ -28,11 +28,7 @@ func (c *cli) signOffCommand(duty icon.Duty, short string) *cobra.Command {
 			if _, err := icon.OpSignOff.Call(cmd.Context(), client, in); err != nil {
 				return err
 			}
-			if c.json {
-				return c.printJSON(in)
-			}
-			_, err = fmt.Fprintf(c.out, "Signed to %s plan %s\n", duty, show.Line(in.PlanDigest))
-			return err
+			return c.printEither(in, "Signed to %s plan %s", duty, show.Line(in.PlanDigest))
 		},
 	}
 }

@@ -34,11 +34,7 @@ func (s *story) wrapped(lead, text string, paint func(string) string) {
 func (s *story) diff(node string, changes []icon.Change) {
 	for _, change := range changes {
 		for _, line := range change.Lines() {
-			paint := s.colour.Green
-			if strings.HasPrefix(line, "-") {
-				paint = s.colour.Red
-			}
-			fmt.Fprintf(s.Out, "  %s  %s\n", show.Line(node), paint(show.Line(line)))
+			fmt.Fprintf(s.Out, "  %s  %s\n", show.Line(node), s.colour.Diff(line))
 		}
 	}
 }

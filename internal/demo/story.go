@@ -134,7 +134,7 @@ func (s *story) propose(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	review, err := show.Review(confirmation)
+	review, err := icon.ReviewIn(confirmation)
 	if err != nil {
 		return err
 	}

@@ -1,11 +1,11 @@
 package show
 
 import (
+	"crypto/x509"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/tendril/tendril/asa/icon"
@@ -13,8 +13,6 @@ import (
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/internal/words"
 )
-
-const dateAndTime = "2006-01-02 15:04:05"
 
 // Trajectory tells a task's history on every node. Unless all is set, it leaves
 // out the reads and the bookkeeping between the thoughts, changes and decisions.
@@ -54,16 +52,16 @@ func Trajectory(w io.Writer, t audit.Trajectory, all bool) {
 	}
 	if len(t.Sources) > 1 || all {
 		fmt.Fprintf(w, "\n%s\n", p.Bold("Clocks"))
-		Clocks(w, "  ", t.By, t.Sources)
+		clockRows(w, "  ", t.By, t.Sources)
 	} else {
-		Unheard(w, t.Sources)
+		unheard(w, t.Sources)
 	}
-	Alone(w, t.Scope)
+	alone(w, t.Scope)
 	if t.Pseudonymous {
 		fmt.Fprintln(w, "This credential has only the role audit, so the history has pseudonyms and no free text.")
 	}
 	if u := t.Undone; u != nil {
-		when := u.Stamp.Time().Local().Format(dateAndTime)
+		when := u.Stamp.Time().Local().Format(time.DateTime)
 		if t.Standing == 0 {
 			fmt.Fprintf(w, "\n%s by %s at %s: none of its changes stands.\n", p.Yellow("Undone"), Line(u.Actor), when)
 		} else {
@@ -87,9 +85,15 @@ func branches(w io.Writer, tasks []audit.Branch, parent, indent string) {
 	}
 }
 
-// Clocks lists each node's offset from the clock of the node that answered, and its time source.
-func Clocks(w io.Writer, indent, by string, sources []audit.Source) {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+// Clocks shows each node's time source and offset.
+func Clocks(w io.Writer, c audit.Clocks) {
+	clockRows(w, "", c.By, c.Sources)
+	alone(w, c.Scope)
+}
+
+// clockRows lists each node's offset from the clock of the node that answered, and its time source.
+func clockRows(w io.Writer, indent, by string, sources []audit.Source) {
+	table := newTable(w)
 	defer table.Flush()
 	for _, s := range sources {
 		offset, source := "lost", s.Problem
@@ -109,8 +113,8 @@ func Clocks(w io.Writer, indent, by string, sources []audit.Source) {
 	}
 }
 
-// Unheard names the nodes whose latest events an answer may lack.
-func Unheard(w io.Writer, sources []audit.Source) {
+// unheard names the nodes whose latest events an answer may lack.
+func unheard(w io.Writer, sources []audit.Source) {
 	for _, s := range sources {
 		if s.Problem != "" {
 			fmt.Fprintf(w, "The latest events of %s may be missing: %s.\n", Line(s.Node), Line(s.Problem))
@@ -118,15 +122,15 @@ func Unheard(w io.Writer, sources []audit.Source) {
 	}
 }
 
-// Alone says so if an answer is from one node's events only.
-func Alone(w io.Writer, s audit.Scope) {
+// alone says so if an answer is from one node's events only.
+func alone(w io.Writer, s audit.Scope) {
 	if s.Alone != "" {
 		fmt.Fprintf(w, "This is from the events of %s alone: %s.\n", Line(s.By), Line(s.Alone))
 	}
 }
 
-// Explanation tells why a thing is as it is. Proved says how a cause's proof has checked out.
-func Explanation(w io.Writer, x audit.Explanation, proved func(audit.Cause) string) {
+// Explanation tells why a thing is as it is, and whether each proof holds in ca's domain.
+func Explanation(w io.Writer, x audit.Explanation, ca *x509.Certificate) {
 	p := PaletteFor(w)
 	switch {
 	case len(x.Causes) > 0:
@@ -156,7 +160,7 @@ func Explanation(w io.Writer, x audit.Explanation, proved func(audit.Cause) stri
 			}
 		}
 		field("change", e.Text)
-		field("when", e.Time.Local().Format(dateAndTime))
+		field("when", e.Time.Local().Format(time.DateTime))
 		field("intent", c.Intent)
 		field("part of", e.Root)
 		field("asked by", c.Requester)
@@ -172,51 +176,25 @@ func Explanation(w io.Writer, x audit.Explanation, proved func(audit.Cause) stri
 			field("approved by", "nobody: policy let the agent act")
 		}
 		field("rule", c.Rule)
-		field("proof", proved(c))
+		field("proof", proof(c, ca))
 	}
 	if x.More {
 		fmt.Fprintln(w, "\nThere are more: add \"on NODE\", or name the prefix.")
 	}
 	if !x.Since.IsZero() {
-		fmt.Fprintf(w, "Events from before %s have expired.\n", x.Since.Local().Format(dateAndTime))
+		fmt.Fprintf(w, "Events from before %s have expired.\n", x.Since.Local().Format(time.DateTime))
 	}
-	Unheard(w, x.Unheard)
-	Alone(w, x.Scope)
+	unheard(w, x.Unheard)
+	alone(w, x.Scope)
 }
 
-// Logs tells how logs have stood up to their checkpoints. Absent says what became of their oldest events.
-func Logs(w io.Writer, logs []audit.Report, absent string) {
-	p := PaletteFor(w)
-	for _, r := range logs {
-		node := Line(r.Node)
-		switch {
-		case len(r.Problems) > 0:
-			fmt.Fprintf(w, "%s: %s\n", node, p.Red("FAILED"))
-		case r.Lost != "" && r.Checked+r.Expired == 0:
-			fmt.Fprintf(w, "%s: %s, and no copy of its log is held\n", node, p.Yellow("not checked"))
-		default:
-			fmt.Fprintf(w, "%s: %s, %s", node, p.Green("intact"), words.Count(int(r.Checked), "event"))
-			switch {
-			case r.Holder == audit.InBundle && r.Newer == 0:
-				fmt.Fprint(w, ", as their node signed them")
-			case r.Holder != "":
-				fmt.Fprintf(w, "; %d newer than the checkpoint that %s holds", r.Newer, Line(r.Holder))
-			case r.Checked > 0:
-				fmt.Fprint(w, "; no other node holds a checkpoint of them, so a rewrite would not show")
-			}
-			fmt.Fprintln(w)
-		}
-		for _, problem := range r.Problems {
-			fmt.Fprintf(w, "  %s\n", Line(problem))
-		}
-		if r.Expired > 0 {
-			fmt.Fprintf(w, "  the oldest %d %s\n", r.Expired, absent)
-		}
-		if r.Missed > 0 {
-			fmt.Fprintf(w, "  %d expired on the node before they reached the supervisor\n", r.Missed)
-		}
-		if r.Lost != "" {
-			fmt.Fprintf(w, "  the node is lost, so only the supervisor's copy was looked at: %s\n", Line(r.Lost))
-		}
+func proof(c audit.Cause, ca *x509.Certificate) string {
+	if c.Proof.Checkpoint == "" {
+		return "none, since later events never reached the supervisor"
 	}
+	checkpoint, err := c.Proof.Verify(c.Change.Event, ca)
+	if err != nil {
+		return "FAILED"
+	}
+	return fmt.Sprintf("checked: event %d of the %d that %s has signed for", c.Change.Seq, checkpoint.Size, checkpoint.Node)
 }

@@ -68,11 +68,7 @@ func outcomeLines(colour Palette, command icon.Command, node icon.Outcome) (line
 	for _, reversal := range node.Reversals {
 		for _, change := range reversal.Undone {
 			for _, line := range change.Lines() {
-				paint := colour.Green
-				if strings.HasPrefix(line, "-") {
-					paint = colour.Red
-				}
-				lines = append(lines, paint(Line(line)))
+				lines = append(lines, colour.Diff(line))
 			}
 		}
 		for _, left := range reversal.Left {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/asa/icon"
 )
 
 // A Story tells one task as it goes on, each step once.
@@ -107,7 +108,7 @@ func (s *Story) Result(task a2u.Task) {
 
 // Confirmation shows what an approval would let happen, as the gates see it.
 func (s *Story) Confirmation(c a2u.Confirmation) error {
-	review, err := Review(c)
+	review, err := icon.ReviewIn(c)
 	if err != nil {
 		return err
 	}
@@ -118,11 +119,7 @@ func (s *Story) Confirmation(c a2u.Confirmation) error {
 		}
 		for _, change := range step.Changes {
 			for _, line := range change.Lines() {
-				paint := s.colour.Green
-				if strings.HasPrefix(line, "-") {
-					paint = s.colour.Red
-				}
-				s.print("  " + Line(step.Node) + "  " + paint(Line(line)))
+				s.print("  " + Line(step.Node) + "  " + s.colour.Diff(line))
 			}
 		}
 	}

@@ -2,9 +2,11 @@
 package show
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 
 	"golang.org/x/term"
@@ -26,8 +28,41 @@ func Line(text string) string { return Safe(strings.Join(strings.Fields(text), "
 
 // IsTerminal reports whether a reader or writer is a terminal.
 func IsTerminal(stream any) bool {
+	if checked, ok := stream.(*Checked); ok {
+		stream = checked.Writer
+	}
 	f, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(f.Fd()))
+}
+
+// Checked keeps the first error of a writer, which this package's functions pass over.
+type Checked struct {
+	io.Writer
+	Err error
+}
+
+func (c *Checked) Write(p []byte) (n int, _ error) {
+	if c.Err == nil {
+		n, c.Err = c.Writer.Write(p)
+	}
+	return n, c.Err
+}
+
+// newTable returns a writer whose tabs make columns. Flush it.
+func newTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+// cells writes one row of a table. Its text may come from any node.
+func cells(table io.Writer, row ...string) {
+	safe := make([]string, len(row))
+	for i, cell := range row {
+		safe[i] = Line(cell)
+	}
+	fmt.Fprintln(table, strings.Join(safe, "\t"))
+}
+
+// say writes a line, into which anyone's text may go.
+func say(w io.Writer, format string, args ...any) {
+	fmt.Fprintln(w, Safe(fmt.Sprintf(format, args...)))
 }
 
 // A Palette colours text, or leaves it alone.
@@ -59,3 +94,11 @@ func (p Palette) Green(text string) string { return p.paint("32", text) }
 
 // Yellow is for what waits for a person.
 func (p Palette) Yellow(text string) string { return p.paint("33", text) }
+
+// Diff makes a line of a diff safe, and colours it by its sign.
+func (p Palette) Diff(line string) string {
+	if strings.HasPrefix(line, "-") {
+		return p.Red(Line(line))
+	}
+	return p.Green(Line(line))
+}

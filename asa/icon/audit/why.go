@@ -214,6 +214,16 @@ func (s *Service) prove(ctx context.Context, e eventlog.Event) (Inclusion, error
 	return proof, err
 }
 
+// Verify checks the proof of each cause that has one.
+func (x Explanation) Verify(ca *x509.Certificate) error {
+	for _, c := range x.Causes {
+		if _, err := c.Proof.Verify(c.Change.Event, ca); err != nil && c.Proof.Checkpoint != "" {
+			return err
+		}
+	}
+	return nil
+}
+
 // Verify checks that e is in the log of its node, which is of ca's domain, and
 // returns the checkpoint that says so.
 func (p Inclusion) Verify(e eventlog.Event, ca *x509.Certificate) (Checkpoint, error) {

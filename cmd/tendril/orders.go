@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"math"
 	"strings"
 	"time"
@@ -193,11 +195,7 @@ func (c *cli) sayCommand() *cobra.Command {
 		Use: "say WORDS", Short: "Intervene in plain words",
 		Example: `  tendril say "pause everything touching r4"`, Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			client, err := c.client()
-			if err != nil {
-				return err
-			}
-			heard, err := icon.OpInterpret.Call(cmd.Context(), client, icon.Utterance{Text: strings.Join(args, " ")})
+			heard, err := call(cmd.Context(), c, icon.OpInterpret, icon.Utterance{Text: strings.Join(args, " ")})
 			switch {
 			case err != nil:
 				return err
@@ -223,13 +221,5 @@ func (c *cli) order(ctx context.Context, command icon.Command, o *orderFlags) er
 	if err != nil {
 		return err
 	}
-	if c.json {
-		err = c.printJSON(report)
-	} else {
-		show.Report(c.out, o.Order, report)
-	}
-	if err == nil && !report.Applied {
-		return exitFailure
-	}
-	return err
+	return cmp.Or(printAs(c, report, func(w io.Writer, r icon.Report) { show.Report(w, o.Order, r) }), failedIf(!report.Applied))
 }

@@ -1,4 +1,4 @@
-package show
+package icon
 
 import (
 	"fmt"
@@ -7,12 +7,11 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/tendril/tendril/a2u"
-	"github.com/tendril/tendril/asa/icon"
 )
 
-// Review returns the plan in a confirmation, if that is the plan which an
+// ReviewIn returns the plan in a confirmation, if that is the plan which an
 // approval would sign. The nodes that passed it on are not believed about that.
-func Review(c a2u.Confirmation) (review icon.Review, err error) {
+func ReviewIn(c a2u.Confirmation) (review Review, err error) {
 	if err := json.Unmarshal(c.Context, &review); err != nil {
 		return review, fmt.Errorf("read the plan of %s: %w", c.ID, err)
 	}
