@@ -10,7 +10,6 @@ import (
 
 	"github.com/tendril/tendril/asa/icon/audit"
 	"github.com/tendril/tendril/asa/icon/eventlog"
-	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
 	"github.com/tendril/tendril/asa/icon/redact"
 )
 
@@ -41,7 +40,7 @@ func (n *Node) wireLog(context.Context) (err error) {
 		return fmt.Errorf("audit.keep-days is %d; it may be %d at most, or 0 for no limit", cfg.KeepDays, maxAuditDays)
 	}
 	n.logger = slog.New(redact.Handler(n.logger.Handler()))
-	if n.log, err = eventlog.OpenWithClock(n.db, n.Name(), hlc.New(cfg.Now)); err != nil {
+	if n.log, err = eventlog.OpenWithClock(n.db, n.Name(), cfg.Now); err != nil {
 		return err
 	}
 	n.onClose(n.log.Close)

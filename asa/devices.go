@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/asa/nma/incident"
 	"github.com/tendril/tendril/asa/tools/netconf"
+	"github.com/tendril/tendril/internal/vault"
 )
 
 // DevicesConfig lists the NETCONF devices that the node manages beside its own router.

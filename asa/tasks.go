@@ -3,8 +3,8 @@ package asa
 import (
 	"context"
 
-	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/internal/vault"
 	"github.com/tendril/tendril/internal/version"
 )
 

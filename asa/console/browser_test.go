@@ -10,6 +10,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 )
 
@@ -100,7 +101,7 @@ func (b browser) keys(keys string) {
 // shoot saves a picture if TENDRIL_TEST_PICTURES names a directory.
 func (b browser) shoot(name string) {
 	if dir := os.Getenv("TENDRIL_TEST_PICTURES"); dir != "" {
-		picture := must(chromedp.Run(b.ctx, chromedp.CaptureScreenshot()))
+		picture := must.Get(chromedp.Run(b.ctx, chromedp.CaptureScreenshot()))
 		check(b.t, os.WriteFile(filepath.Join(dir, name+".png"), picture, 0o600))
 	}
 }

@@ -3,6 +3,7 @@ package console_test
 import (
 	"context"
 	"fmt"
+	"log"
 	"net/url"
 	"time"
 
@@ -13,12 +14,17 @@ import (
 
 func Example() {
 	ctx := context.Background()
-	lab := must(testnet.UpInMemory(ctx, must(topology.Generate("line:2")), testnet.MemoryOptions{}))
+	plan, _ := topology.Generate("line:2")
+	lab, err := testnet.UpInMemory(ctx, plan, testnet.MemoryOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
 	defer lab.Close()
-	operator := must(lab.Client("r1"))
+	operator, _ := lab.Client("r1")
 	defer operator.Close()
 
-	link := must(console.Open(ctx, operator, time.Hour))
-	fmt.Println(must(url.Parse(link.URL)).Hostname())
-	// Output: 127.0.0.1
+	link, err := console.Open(ctx, operator, time.Hour)
+	page, _ := url.Parse(link.URL)
+	fmt.Println(page.Hostname(), err)
+	// Output: 127.0.0.1 <nil>
 }

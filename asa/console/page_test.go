@@ -14,10 +14,11 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/internal/must"
 )
 
 func (r rig) pings(from, to string) bool {
-	return must(r.Ping(r.t.Context(), from, netip.MustParseAddr(to))).Received > 0
+	return must.Get(r.Ping(r.t.Context(), from, netip.MustParseAddr(to))).Received > 0
 }
 
 // The console is on r2, which is no supervisor, so r3 takes only the person's own word.
@@ -44,7 +45,7 @@ func TestARepairIsAskedForApprovedReadAndUndoneByKeyboard(t *testing.T) {
 	if !r.pings("r1", "10.0.0.5") {
 		t.Error("the repair was not made")
 	}
-	confirmations := must(a2u.NewClient(r.operator("r1")).Confirmations(t.Context(), a2u.Page{})).Entries
+	confirmations := must.Get(a2u.NewClient(r.operator("r1")).Confirmations(t.Context(), a2u.Page{})).Entries
 	if len(confirmations) != 1 || confirmations[0].Resolution.ResolvedBy != "operator" {
 		t.Errorf("the confirmations are %+v", confirmations)
 	}
@@ -102,16 +103,16 @@ func TestEveryNodesPlansAndQuestionsAreDecidedInOneQueue(t *testing.T) {
 	b.keys("show interfaces on r5\r")
 	b.see(".row:has(.good)", "make it faster")
 
-	if task := must(agent("r7").Task(t.Context(), rejected.ID)); task.State != a2u.Aborted {
+	if task := must.Get(agent("r7").Task(t.Context(), rejected.ID)); task.State != a2u.Aborted {
 		t.Errorf("the rejected task is %s", task.State)
 	}
-	if task := must(agent("r10").Wait(t.Context(), edited.ID)); task.State != a2u.Completed || !strings.Contains(string(task.Plan[0].InputParams), "/25") {
+	if task := must.Get(agent("r10").Wait(t.Context(), edited.ID)); task.State != a2u.Completed || !strings.Contains(string(task.Plan[0].InputParams), "/25") {
 		t.Errorf("the edited task is %+v", task)
 	}
-	if c := must(agent("r3").Confirmation(t.Context(), escalated.ConfirmationID)); c.Status != a2u.ConfirmationEscalated {
+	if c := must.Get(agent("r3").Confirmation(t.Context(), escalated.ConfirmationID)); c.Status != a2u.ConfirmationEscalated {
 		t.Errorf("the escalated confirmation is %s", c.Status)
 	}
-	if task := must(agent("r5").Task(t.Context(), question.ID)); task.State != a2u.Completed {
+	if task := must.Get(agent("r5").Task(t.Context(), question.ID)); task.State != a2u.Completed {
 		t.Errorf("the answered task is %s", task.State)
 	}
 }
@@ -120,7 +121,7 @@ func TestAStopShowsEachNodeAndALostConnectionShows(t *testing.T) {
 	b, r := newBrowser(t), start(t, "line:4")
 	client := r.operator("r2")
 	relay, cut := r.relay(client, 0)
-	link := must(relay.Open(t.Context(), 10*time.Minute)).URL
+	link := must.Get(relay.Open(t.Context(), 10*time.Minute)).URL
 	b.do(chromedp.Navigate(link))
 	b.see("#ending", "This session ends at")
 	b.see("#figures", "4 / 4")
@@ -141,12 +142,12 @@ func TestAStopShowsEachNodeAndALostConnectionShows(t *testing.T) {
 	b.shoot("lost")
 	b.keys("!\r")
 	b.see("#notices", "may or may not have taken effect")
-	r.relay(client, netip.MustParseAddrPort(must(url.Parse(link)).Host).Port())
+	r.relay(client, netip.MustParseAddrPort(must.Get(url.Parse(link)).Host).Port())
 	b.gone("#lost")
 	b.press("#holds", "Resume all")
 	b.press("#holds", "Let agents act again?")
 	b.gone("#holds .banner")
-	must(icon.Pause.Send(t.Context(), r.person("r1", "ann", "acme", pki.Intervene), icon.Order{Target: icon.Target{All: true}}))
+	must.Get(icon.Pause.Send(t.Context(), r.person("r1", "ann", "acme", pki.Intervene), icon.Order{Target: icon.Target{All: true}}))
 	b.see("#holds", "All agents are paused for tenant acme only")
 	b.gone(".node.held")
 

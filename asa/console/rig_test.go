@@ -9,17 +9,11 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/console"
 	"github.com/tendril/tendril/asa/membership"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -34,13 +28,13 @@ type rig struct {
 }
 
 func start(t *testing.T, shape string) rig {
-	lab := must(testnet.UpInMemory(t.Context(), must(topology.Generate(shape)), testnet.MemoryOptions{}))
+	lab := must.Get(testnet.UpInMemory(t.Context(), must.Get(topology.Generate(shape)), testnet.MemoryOptions{}))
 	t.Cleanup(func() { check(t, lab.Close()) })
 	return rig{lab, t}
 }
 
 func (r rig) operator(node string) *rpc.Client {
-	c := must(r.Client(node))
+	c := must.Get(r.Client(node))
 	r.t.Cleanup(func() { c.Close() })
 	return c
 }
@@ -48,8 +42,8 @@ func (r rig) operator(node string) *rpc.Client {
 // person returns a client of the node for a new person.
 func (r rig) person(node, name, tenant string, roles ...pki.Role) *rpc.Client {
 	id := pki.Identity{Name: name, Kind: pki.Person, Tenant: tenant, Roles: roles}
-	issued := must(membership.Issue(r.t.Context(), r.operator("r1"), membership.IssueInput{Identity: id}, r.t.TempDir()))
-	c := r.Node(node).Client(must(pki.ReadCredential(issued.CertificateFile, issued.KeyFile)))
+	issued := must.Get(membership.Issue(r.t.Context(), r.operator("r1"), membership.IssueInput{Identity: id}, r.t.TempDir()))
+	c := r.Node(node).Client(must.Get(pki.ReadCredential(issued.CertificateFile, issued.KeyFile)))
 	r.t.Cleanup(func() { c.Close() })
 	return c
 }
@@ -57,14 +51,16 @@ func (r rig) person(node, name, tenant string, roles ...pki.Role) *rpc.Client {
 // ask returns the task once it has ended or waits for a person.
 func (r rig) ask(c *rpc.Client, words string) a2u.Task {
 	agent := a2u.NewClient(c)
-	return must(agent.Wait(r.t.Context(), must(agent.Submit(r.t.Context(), a2u.SubmitInput{Intent: a2u.Words(words)})).TaskID))
+	return must.Get(agent.Wait(r.t.Context(), must.Get(agent.Submit(r.t.Context(), a2u.SubmitInput{Intent: a2u.Words(words)})).TaskID))
 }
 
-func (r rig) link(c *rpc.Client) string { return must(console.Open(r.t.Context(), c, time.Hour)).URL }
+func (r rig) link(c *rpc.Client) string {
+	return must.Get(console.Open(r.t.Context(), c, time.Hour)).URL
+}
 
 // relay brings the console to a port until stop is called.
 func (r rig) relay(c *rpc.Client, port uint16) (_ *console.Relay, stop func()) {
-	relay := must(console.NewRelay(c, port))
+	relay := must.Get(console.NewRelay(c, port))
 	ctx, cancel := context.WithCancel(r.t.Context())
 	ended := make(chan struct{})
 	go func() {

@@ -13,6 +13,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/console"
 	"github.com/tendril/tendril/asa/membership"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -25,16 +26,16 @@ type visitor struct {
 
 func visit(t *testing.T, link string) *visitor {
 	origin, token, _ := strings.Cut(link, "/#login=")
-	return &visitor{t: t, origin: origin, token: strconv.Quote(token), client: &http.Client{Jar: must(cookiejar.New(nil))}}
+	return &visitor{t: t, origin: origin, token: strconv.Quote(token), client: &http.Client{Jar: must.Get(cookiejar.New(nil))}}
 }
 
 func (v *visitor) login() *visitor {
-	v.key = must(strconv.Unquote(v.want(http.StatusOK, "login", v.token)))
+	v.key = must.Get(strconv.Unquote(v.want(http.StatusOK, "login", v.token)))
 	return v
 }
 
 func (v *visitor) post(call, input string, headers ...string) (status int, body string) {
-	r := must(http.NewRequestWithContext(v.t.Context(), http.MethodPost, v.origin+"/api/"+call, strings.NewReader(input)))
+	r := must.Get(http.NewRequestWithContext(v.t.Context(), http.MethodPost, v.origin+"/api/"+call, strings.NewReader(input)))
 	r.Header.Set("Tendril-Key", v.key)
 	for i := 0; i < len(headers); i += 2 {
 		if r.Header.Set(headers[i], headers[i+1]); headers[i] == "Host" {
@@ -44,7 +45,7 @@ func (v *visitor) post(call, input string, headers ...string) (status int, body 
 	response, err := v.client.Do(r)
 	check(v.t, err)
 	defer response.Body.Close()
-	return response.StatusCode, string(must(io.ReadAll(response.Body)))
+	return response.StatusCode, string(must.Get(io.ReadAll(response.Body)))
 }
 
 func (v *visitor) want(status int, call, input string, headers ...string) string {
@@ -85,7 +86,7 @@ func TestOnlyThePageOfASessionGetsIn(t *testing.T) {
 		t.Errorf("a refused stop took effect: %s", got)
 	}
 
-	api := must(url.Parse(v.origin + "/api/"))
+	api := must.Get(url.Parse(v.origin + "/api/"))
 	kept := v.client.Jar.Cookies(api)
 	v.want(http.StatusOK, "logout", "{}")
 	v.client.Jar.SetCookies(api, kept)
@@ -118,12 +119,12 @@ func TestASessionEnds(t *testing.T) {
 	r := start(t, "line:2")
 	operator := r.operator("r1")
 	t.Run("at its time", func(t *testing.T) {
-		visit(t, must(console.Open(t.Context(), operator, 3*time.Second)).URL).login().awaitEnd()
+		visit(t, must.Get(console.Open(t.Context(), operator, 3*time.Second)).URL).login().awaitEnd()
 	})
 	t.Run("with its credential", func(t *testing.T) {
 		v := visit(t, r.link(r.person("r2", "ann", "", pki.ReadOnly))).login()
 		v.want(http.StatusOK, "overview", "{}")
-		must(membership.OpRevoke.Call(t.Context(), operator, membership.RevokeInput{Name: "ann"}))
+		must.Get(membership.OpRevoke.Call(t.Context(), operator, membership.RevokeInput{Name: "ann"}))
 		v.awaitEnd()
 	})
 	t.Run("when its person has opened 16 more", func(t *testing.T) {

@@ -23,9 +23,9 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
-	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/store"
+	"github.com/tendril/tendril/internal/vault"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 

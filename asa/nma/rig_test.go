@@ -20,9 +20,9 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
-	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/internal/store"
+	"github.com/tendril/tendril/internal/vault"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 

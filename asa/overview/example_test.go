@@ -3,6 +3,7 @@ package overview_test
 import (
 	"context"
 	"fmt"
+	"log"
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/overview"
@@ -12,13 +13,18 @@ import (
 
 func Example() {
 	ctx := context.Background()
-	lab := must(testnet.UpInMemory(ctx, must(topology.Generate("line:2")), testnet.MemoryOptions{}))
+	plan, _ := topology.Generate("line:2")
+	lab, err := testnet.UpInMemory(ctx, plan, testnet.MemoryOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
 	defer lab.Close()
-	operator := must(lab.Client("r1"))
+	operator, _ := lab.Client("r1")
 	defer operator.Close()
-	must(a2u.NewClient(operator).On("r2").Submit(ctx, a2u.SubmitInput{Intent: a2u.Words("make it purple"), WaitSeconds: 60}))
 
-	for _, task := range must(overview.OpGet.Call(ctx, operator, overview.Input{})).Tasks {
+	_, _ = a2u.NewClient(operator).On("r2").Submit(ctx, a2u.SubmitInput{Intent: a2u.Words("make it purple"), WaitSeconds: 60})
+	queue, _ := overview.OpGet.Call(ctx, operator, overview.Input{Waiting: true})
+	for _, task := range queue.Tasks {
 		fmt.Println(task.Node, task.State, task.Title)
 	}
 	// Output: r2 AWAITING_CLARIFICATION make it purple

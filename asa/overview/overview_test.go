@@ -16,18 +16,12 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/overview"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -45,9 +39,9 @@ type rig struct {
 
 func inLab(t *testing.T, shape string, test func(rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		lab := must(testnet.UpInMemory(t.Context(), must(topology.Generate(shape)), testnet.MemoryOptions{}))
+		lab := must.Get(testnet.UpInMemory(t.Context(), must.Get(topology.Generate(shape)), testnet.MemoryOptions{}))
 		defer lab.Close()
-		operator := must(lab.Client("r2"))
+		operator := must.Get(lab.Client("r2"))
 		defer operator.Close()
 		test(rig{lab, t, operator})
 	})
@@ -55,13 +49,13 @@ func inLab(t *testing.T, shape string, test func(rig)) {
 
 func (r rig) ask(node, words string) a2u.Task {
 	agent := a2u.NewClient(r.operator).On(node)
-	task := must(agent.Wait(r.t.Context(), must(agent.Submit(r.t.Context(), a2u.SubmitInput{Intent: a2u.Words(words)})).TaskID))
+	task := must.Get(agent.Wait(r.t.Context(), must.Get(agent.Submit(r.t.Context(), a2u.SubmitInput{Intent: a2u.Words(words)})).TaskID))
 	time.Sleep(time.Second)
 	return task
 }
 
 func (r rig) get(in overview.Input) overview.Overview {
-	return must(overview.OpGet.Call(r.t.Context(), r.operator, in))
+	return must.Get(overview.OpGet.Call(r.t.Context(), r.operator, in))
 }
 
 // want compares an overview, put in one line, with what is expected.
@@ -120,7 +114,7 @@ func TestALiveOverviewFollowsTheDomain(t *testing.T) {
 
 		check(r.t, r.Cut(ctx, "r2", "r3"))
 		r.want(after(2), "r3? r4? r1-r2 r2xr3 r3xr4 r4:AWAITING_CLARIFICATION[]")
-		must(icon.Pause.Send(ctx, r.operator, icon.Order{Target: icon.Target{All: true}}))
+		must.Get(icon.Pause.Send(ctx, r.operator, icon.Order{Target: icon.Target{All: true}}))
 		r.want(after(20), "r3? r4? r1-r2 r2xr3 r3xr4 paused[r1 r2] r4:AWAITING_CLARIFICATION[]")
 
 		check(r.t, r.Heal(ctx, "r2", "r3"))
@@ -142,12 +136,12 @@ func TestTheOverviewFitsItsModule(t *testing.T) {
 	inLab(t, "line:3", func(r rig) {
 		r.ask("r1", "add a blackhole route to 192.0.2.0/24 on r2")
 		check(r.t, r.Cut(r.t.Context(), "r2", "r3"))
-		must(icon.Pause.Send(r.t.Context(), r.operator, icon.Order{Target: icon.Target{All: true}, Reason: "a drill"}))
+		must.Get(icon.Pause.Send(r.t.Context(), r.operator, icon.Order{Target: icon.Target{All: true}, Reason: "a drill"}))
 		o = r.get(overview.Input{})
 	})
 	files := map[string]string{
 		"tendril-icon.yang": icon.Module().Source, "tendril-overview.yang": overview.Module().Source,
-		"reply.json": string(must(json.Marshal(map[string]overview.Overview{string(overview.OpGet): o}))),
+		"reply.json": string(must.Get(json.Marshal(map[string]overview.Overview{string(overview.OpGet): o}))),
 	}
 	for name, text := range files {
 		check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))

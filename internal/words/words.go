@@ -17,6 +17,10 @@ func Count(n int, noun string) string {
 	return fmt.Sprintf("%d %s", n, noun)
 }
 
+// Among reports whether word is in a list that has a space around each entry.
+// Such a list is a constant, and so costs nothing at start.
+func Among(word, list string) bool { return word != "" && strings.Contains(list, " "+word+" ") }
+
 // Clip returns at most so many bytes of text, as valid UTF-8.
 func Clip(text string, bytes int) string {
 	return strings.ToValidUTF8(text[:min(len(text), bytes)], "")

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/eventlog"
-	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
+	"github.com/tendril/tendril/internal/hlc"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 

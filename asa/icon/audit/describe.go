@@ -6,9 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
@@ -93,12 +91,6 @@ type (
 	}
 )
 
-// bodyOf returns as much of an event's body as fits T. Another release may have written it.
-func bodyOf[T any](e eventlog.Event) (body T) {
-	_ = json.Unmarshal(e.Body, &body, jsonv1.ReportErrorsWithLegacySemantics(true))
-	return body
-}
-
 // maxText is the length in characters of the longest text of an entry.
 const maxText = 400
 
@@ -118,7 +110,7 @@ func describe(e eventlog.Event) string {
 		return text
 	}
 	if strings.HasPrefix(string(e.Kind), kindTask) {
-		n := bodyOf[notice](e)
+		n := eventlog.BodyOf[notice](e)
 		text := "the task is " + string(n.State)
 		if done := n.Notification.Payload.TaskCompleted; done != nil {
 			return join(": ", text, done.Summary)
@@ -127,8 +119,8 @@ func describe(e eventlog.Event) string {
 		}
 		return join(": ", text, n.Question.Text)
 	}
-	g := bodyOf[gist](e)
-	return join(": ", join(" ", string(e.Kind), e.Object, after("by ", e.Actor)), cmp.Or(g.Summary, g.Reason, g.Comment, g.Answer, g.Text, bodyOf[string](e)))
+	g := eventlog.BodyOf[gist](e)
+	return join(": ", join(" ", string(e.Kind), e.Object, after("by ", e.Actor)), cmp.Or(g.Summary, g.Reason, g.Comment, g.Answer, g.Text, eventlog.BodyOf[string](e)))
 }
 
 func describeThought(e eventlog.Event) string {
@@ -136,30 +128,30 @@ func describeThought(e eventlog.Event) string {
 	case kindIntent:
 		return e.Actor + " asks: " + intentText(e)
 	case "agent.finding":
-		r := bodyOf[reasoning](e)
+		r := eventlog.BodyOf[reasoning](e)
 		return join(": ", join(" ", r.Action, r.Target), r.Observation) + r.sources()
 	case kindOutcome:
-		r := bodyOf[reasoning](e)
+		r := eventlog.BodyOf[reasoning](e)
 		return join("; ", after("understood: ", r.Understood), after("concludes: ", r.Summary), after("asks: ", r.Question)) + r.sources()
 	case "agent.escalated":
-		return "the agent calls for a person" + after(": ", bodyOf[gist](e).Reason)
+		return "the agent calls for a person" + after(": ", eventlog.BodyOf[gist](e).Reason)
 	case "agent.retrieved":
-		c := bodyOf[citation](e)
+		c := eventlog.BodyOf[citation](e)
 		return join(" ", "retrieves", c.Name, c.Version)
 	case "agent.call":
-		c := bodyOf[toolCall](e)
+		c := eventlog.BodyOf[toolCall](e)
 		return "calls " + c.Tool + after(" (why: ", c.Why, ")") + after(", which fails: ", c.Error)
 	case icon.KindRead:
-		c := bodyOf[toolCall](e)
+		c := eventlog.BodyOf[toolCall](e)
 		return "reads " + actionText(c.Action) + after(", which fails: ", c.Error)
 	case kindDelegated:
-		d := bodyOf[delegation](e)
+		d := eventlog.BodyOf[delegation](e)
 		return "hears that " + d.Node + " has taken on its request as " + d.Task
 	case "delegation.received":
-		d := bodyOf[delegation](e)
+		d := eventlog.BodyOf[delegation](e)
 		return "takes on a part of " + d.Task + after(" from ", d.Node)
 	case "delegation.message":
-		d := bodyOf[delegation](e)
+		d := eventlog.BodyOf[delegation](e)
 		return join(": ", "message about "+d.Task+after(" on ", d.Node), d.State, d.Text)
 	}
 	return ""
@@ -168,27 +160,27 @@ func describeThought(e eventlog.Event) string {
 func describeChange(e eventlog.Event) string {
 	switch e.Kind {
 	case icon.KindReviewed:
-		r := bodyOf[icon.Review](e)
+		r := eventlog.BodyOf[icon.Review](e)
 		text := fmt.Sprintf("the gate reviews a plan of %s risk", r.Risk())
 		if r.Plan.Confidence > 0 {
 			text += fmt.Sprintf(" and confidence %.2f", r.Plan.Confidence)
 		}
 		return text + after(": ", r.Plan.Summary) + after(" (rule ", r.Verdict.Rule, ")")
 	case icon.KindRefused:
-		return "the gate refuses" + after(" step ", e.Step) + after(": ", bodyOf[rpc.Error](e).Message)
+		return "the gate refuses" + after(" step ", e.Step) + after(": ", eventlog.BodyOf[rpc.Error](e).Message)
 	case icon.KindGranted:
-		return "the gate lets the plan start" + after(", approved by ", strings.Join(bodyOf[grant](e).approvers(), " and "))
+		return "the gate lets the plan start" + after(", approved by ", strings.Join(eventlog.BodyOf[grant](e).approvers(), " and "))
 	case icon.KindStepApplied:
-		return "step " + e.Step + " applies " + actionText(bodyOf[icon.Action](e))
+		return "step " + e.Step + " applies " + actionText(eventlog.BodyOf[icon.Action](e))
 	case icon.KindChanged:
-		return changeText(e.Object, bodyOf[icon.Change](e))
+		return changeText(e.Object, eventlog.BodyOf[icon.Change](e))
 	case icon.KindStepFailed:
-		c := bodyOf[toolCall](e)
+		c := eventlog.BodyOf[toolCall](e)
 		return "step " + e.Step + " fails to apply " + actionText(c.Action) + after(": ", c.Error)
 	case icon.KindStepCommitted:
 		return "step " + e.Step + " is committed"
 	case icon.KindStepUndone:
-		u := bodyOf[undoing](e)
+		u := eventlog.BodyOf[undoing](e)
 		text := e.Actor + " undoes step " + e.Step + after(": ", u.Reason)
 		if len(u.Left) > 0 {
 			text += fmt.Sprintf(" (%d of its changes could not be taken back)", len(u.Left))
@@ -197,7 +189,7 @@ func describeChange(e eventlog.Event) string {
 	case icon.KindRunCompleted:
 		return "the plan has passed its checks"
 	case icon.KindRunFailed:
-		return "the plan fails" + after(": ", cmp.Or(bodyOf[rpc.Error](e).Message, bodyOf[gist](e).Reason))
+		return "the plan fails" + after(": ", cmp.Or(eventlog.BodyOf[rpc.Error](e).Message, eventlog.BodyOf[gist](e).Reason))
 	case icon.KindDrifted:
 		return e.Object + " is no longer as the task left it"
 	case icon.KindRestored:
@@ -211,27 +203,27 @@ func describeChange(e eventlog.Event) string {
 func describeAct(e eventlog.Event) string {
 	switch e.Kind {
 	case "confirmation.opened":
-		return "waits for a decision" + after(" by ", e.Object) + after(": ", bodyOf[a2u.Confirmation](e).Summary)
+		return "waits for a decision" + after(" by ", e.Object) + after(": ", eventlog.BodyOf[a2u.Confirmation](e).Summary)
 	case "confirmation.closed":
-		c := bodyOf[a2u.Confirmation](e)
+		c := eventlog.BodyOf[a2u.Confirmation](e)
 		if c.Resolution.Action == "" {
 			return "the request for a decision ends as " + string(c.Status)
 		}
 		return cmp.Or(e.Actor, c.Resolution.ResolvedBy) + " decides: " + string(c.Resolution.Action)
 	case "feedback.given":
-		f, text := bodyOf[feedback](e), e.Actor+" rates the task"
+		f, text := eventlog.BodyOf[feedback](e), e.Actor+" rates the task"
 		for _, rating := range f.Ratings {
 			text += ", " + rating.Dimension + " " + rating.Value
 		}
 		return text + after(": ", f.Comment)
 	case "trust.evaluated":
-		v := bodyOf[evaluation](e)
+		v := eventlog.BodyOf[evaluation](e)
 		return fmt.Sprintf("the outcome is judged %s, and the agent's trust goes from %d to %d", v.Outcome, v.Before, v.Score)
 	case icon.KindOrderAccepted:
-		o := bodyOf[order](e)
+		o := eventlog.BodyOf[order](e)
 		return join(" ", e.Actor, "orders", string(o.Signed.Command), "of", e.Object) + after(": ", o.Order.Reason)
 	case icon.KindOrderReported:
-		r := bodyOf[icon.Report](e)
+		r := eventlog.BodyOf[icon.Report](e)
 		return fmt.Sprintf("the %s of %s by %s is %s", r.Command, e.Object, e.Actor, r.Result)
 	}
 	return ""
@@ -253,7 +245,7 @@ func (g grant) approvers() (names []string) {
 }
 
 func intentText(e eventlog.Event) string {
-	switch i := bodyOf[a2u.Intent](e); {
+	switch i := eventlog.BodyOf[a2u.Intent](e); {
 	case i.NaturalLanguage != nil:
 		return i.NaturalLanguage.Text
 	case i.Structured != nil:
@@ -277,7 +269,7 @@ func changeText(object string, c icon.Change) string {
 }
 
 func foreignText(e eventlog.Event) string {
-	c := bodyOf[struct {
+	c := eventlog.BodyOf[struct {
 		Before jsontext.Value `json:"before"`
 		After  jsontext.Value `json:"after"`
 	}](e)

@@ -22,6 +22,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet"
@@ -43,7 +44,7 @@ func ring() *topology.Topology {
 	for n := 1; n <= 5; n++ {
 		text += fmt.Sprintf("    r%d: {kind: linux, exec: [%s]}\n", n, strings.Join(setup[n], ", "))
 	}
-	return must(topology.Parse("ring", []byte(text)))
+	return must.Get(topology.Parse("ring", []byte(text)))
 }
 
 type lab struct {
@@ -69,9 +70,9 @@ func inLab(t *testing.T, test func(l *lab), prepare ...func(*lab)) {
 		for _, p := range prepare {
 			p(l)
 		}
-		l.Memory = must(testnet.UpInMemory(t.Context(), l.plan, testnet.MemoryOptions{Dir: t.TempDir(), Configure: l.configure}))
+		l.Memory = must.Get(testnet.UpInMemory(t.Context(), l.plan, testnet.MemoryOptions{Dir: t.TempDir(), Configure: l.configure}))
 		t.Cleanup(func() { l.check(l.Close()) })
-		l.authority = must(must(statedir.Open(l.StateDir("r1"))).Authority())
+		l.authority = must.Get(must.Get(statedir.Open(l.StateDir("r1"))).Authority())
 		l.ca = l.authority.Certificate()
 		l.alice, l.bob, l.reader = l.issue("alice", "", operator...), l.issue("bob", "", operator...), l.issue("reader", "", pki.ReadOnly)
 		test(l)
@@ -102,13 +103,6 @@ func (l *lab) setClock(node string, offset time.Duration) {
 	l.offsets[node] = offset
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func (l *lab) check(err error) {
 	l.Helper()
 	if err != nil {
@@ -117,7 +111,7 @@ func (l *lab) check(err error) {
 }
 
 func (l *lab) issue(name, tenant string, roles ...pki.Role) pki.Credential {
-	return must(l.authority.Issue(pki.Identity{Name: name, Kind: pki.Person, Roles: roles, Tenant: tenant}))
+	return must.Get(l.authority.Issue(pki.Identity{Name: name, Kind: pki.Person, Roles: roles, Tenant: tenant}))
 }
 
 func (l *lab) client(who pki.Credential, node string) *rpc.Client {
@@ -156,7 +150,7 @@ type task struct {
 
 func (l *lab) submit(who pki.Credential, node, words string, s script) task {
 	time.Sleep(time.Millisecond) // a gate tells one requester's requests apart by when they were signed
-	out := must(a2u.NewClient(l.client(who, node)).Submit(l.Context(), a2u.SubmitInput{Intent: l.intent(words, s)}))
+	out := must.Get(a2u.NewClient(l.client(who, node)).Submit(l.Context(), a2u.SubmitInput{Intent: l.intent(words, s)}))
 	return task{l, node, out.TaskID}
 }
 
@@ -185,7 +179,7 @@ func route(node, prefix string) icon.Step {
 func (t task) settled() a2u.Task {
 	ctx, cancel := context.WithTimeout(t.lab.Context(), 3*time.Minute)
 	defer cancel()
-	return must(a2u.NewClient(t.lab.client(t.lab.alice, t.node)).Wait(ctx, t.id))
+	return must.Get(a2u.NewClient(t.lab.client(t.lab.alice, t.node)).Wait(ctx, t.id))
 }
 
 func (t task) ends(state a2u.TaskState) task {
@@ -199,7 +193,7 @@ func (t task) ends(state a2u.TaskState) task {
 func (t task) approve() task {
 	t.lab.Helper()
 	in := a2u.ResolveInput{ConfirmationID: t.ends(a2u.AwaitingConfirmation).settled().ConfirmationID, Action: a2u.Approve}
-	must(a2u.NewClient(t.lab.client(t.lab.bob, t.node)).Resolve(t.lab.Context(), in))
+	must.Get(a2u.NewClient(t.lab.client(t.lab.bob, t.node)).Resolve(t.lab.Context(), in))
 	return t
 }
 
@@ -207,13 +201,13 @@ func (l *lab) order(who pki.Credential, c icon.Command, o icon.Order) {
 	l.Helper()
 	time.Sleep(time.Millisecond) // only the clocks order what people do at different nodes
 	defer time.Sleep(time.Millisecond)
-	if report := must(c.Send(l.Context(), l.client(who, "r1"), o)); !report.Applied {
+	if report := must.Get(c.Send(l.Context(), l.client(who, "r1"), o)); !report.Applied {
 		l.Fatalf("%s: %+v", c, report)
 	}
 }
 
 func (t task) trajectory(who pki.Credential, at string) audit.Trajectory {
-	return must(audit.ReadTrajectory(t.lab.Context(), t.lab.client(who, at), audit.TrajectoryInput{Task: t.id}))
+	return must.Get(audit.ReadTrajectory(t.lab.Context(), t.lab.client(who, at), audit.TrajectoryInput{Task: t.id}))
 }
 
 func story(t audit.Trajectory) string {
@@ -241,7 +235,7 @@ func (l *lab) inOrder(text string, parts ...string) {
 }
 
 func (l *lab) verify(at string, nodes ...string) []audit.Report {
-	return must(audit.OpVerify.Call(l.Context(), l.client(l.alice, at), audit.Selection{Nodes: nodes})).Logs
+	return must.Get(audit.OpVerify.Call(l.Context(), l.client(l.alice, at), audit.Selection{Nodes: nodes})).Logs
 }
 
 func (l *lab) allIntact() {
@@ -263,7 +257,7 @@ func (l *lab) export(who pki.Credential, in audit.ExportInput) string {
 func (l *lab) events(at string, kind eventlog.Kind) (all []eventlog.Event) {
 	for _, h := range l.Node(at).Log().Histories() {
 		for e, err := range h.Read(l.Context(), eventlog.Filter{Kind: kind}) {
-			all = append(all, must(e, err))
+			all = append(all, must.Get(e, err))
 		}
 	}
 	return all

@@ -6,7 +6,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/asa/icon/eventlog"
-	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
+	"github.com/tendril/tendril/internal/hlc"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -37,7 +37,7 @@ type Scope struct {
 type TrajectoryInput struct {
 	Task string `json:"task-id" yang:"mandatory"`
 	// After is the stamp of the last entry that the caller has.
-	After hlc.Stamp `json:"after,omitzero,string"`
+	After eventlog.Stamp `json:"after,omitzero,string"`
 	// Brief leaves out each entry's body.
 	Brief bool `json:"brief,omitzero"`
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
-	"github.com/tendril/tendril/acp/rpl"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/internal/wait"
@@ -100,15 +99,19 @@ func (s *Service) serveQuiet(ctx context.Context, caller rpc.Caller, _ struct{})
 // survey returns the quiet nodes, and those to which a route leads but of which
 // there is no word. It forgets the word of any other, since that may be unable to send.
 func (s *Service) survey() (quiet, unheard []string) {
-	members, routed := s.cfg.Peers.Members(), map[netip.Prefix]bool{}
-	for _, route := range s.cfg.Routes() {
-		routed[route] = true
-	}
+	members, routes := s.cfg.Peers.Members(), s.cfg.Routes()
+	slices.SortFunc(routes, func(a, b netip.Prefix) int { return a.Addr().Compare(b.Addr()) })
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, m := range members {
+		_, routed := slices.BinarySearchFunc(routes, m.Address, func(route netip.Prefix, address netip.Addr) int {
+			if route.Contains(address) {
+				return 0
+			}
+			return route.Addr().Compare(address)
+		})
 		switch w, heard := s.words[m.Name]; {
-		case !routed[rpl.PrefixOf(m.Address)]:
+		case !routed:
 			delete(s.words, m.Name)
 		case !heard:
 			unheard = append(unheard, m.Name)

@@ -9,12 +9,13 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/media/memnet"
 	"github.com/tendril/tendril/asa/overview"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/testnet/topology"
 )
 
 // queue returns the nodes that were asked, with a mark on those that did not answer, and how many tasks wait.
 func (l *lab) queue(at string) (asked string, waiting int) {
-	o := must(overview.OpGet.Call(l.Context(), l.client(l.alice, at), overview.Input{Waiting: true}))
+	o := must.Get(overview.OpGet.Call(l.Context(), l.client(l.alice, at), overview.Input{Waiting: true}))
 	for _, n := range o.Nodes {
 		if asked += " " + n.Name; n.Problem != "" {
 			asked += "?"
@@ -24,7 +25,7 @@ func (l *lab) queue(at string) (asked string, waiting int) {
 }
 
 func TestALargeDomainAsksFewNodesAndIsStillCurrent(t *testing.T) {
-	plan := must(topology.Generate("grid:6x3"))
+	plan := must.Get(topology.Generate("grid:6x3"))
 	inLab(t, func(l *lab) {
 		wantQueue := func(nodes string, tasks int) {
 			t.Helper()

@@ -13,6 +13,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/audit"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/membership"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/statedir"
 )
 
@@ -55,7 +56,7 @@ func TestWithoutASupervisorANodeAnswersForItself(t *testing.T) {
 			t.Errorf("%+v", x)
 		}
 		own := l.export(l.alice, audit.ExportInput{Selection: audit.Selection{Nodes: []string{"r3"}}})
-		if b := must(audit.VerifyBundle(strings.NewReader(own), l.ca)); b.By != "r3" {
+		if b := must.Get(audit.VerifyBundle(strings.NewReader(own), l.ca)); b.By != "r3" {
 			t.Errorf("%+v", b)
 		}
 	})
@@ -128,7 +129,7 @@ func TestOBS9LogsStillVerifyAfterRetentionAndAGap(t *testing.T) {
 		if r := l.verify("r2", "r4")[0]; r.Expired == 0 || r.Checked > 110 || r.Holder != "r1" || r.Newer != 0 || len(l.events("r1", audit.KindGap)) != 1 {
 			t.Errorf("%+v, gaps %v", r, l.events("r1", audit.KindGap))
 		}
-		for _, r := range must(audit.VerifyBundle(strings.NewReader(l.export(l.alice, audit.ExportInput{})), l.ca)).Logs {
+		for _, r := range must.Get(audit.VerifyBundle(strings.NewReader(l.export(l.alice, audit.ExportInput{})), l.ca)).Logs {
 			if r.Problems != nil {
 				t.Errorf("%+v", r)
 			}
@@ -139,9 +140,9 @@ func TestOBS9LogsStillVerifyAfterRetentionAndAGap(t *testing.T) {
 // appoint makes a node a second supervisor. With no etcd it never leads, but it keeps the history.
 func (l *lab) appoint(node string) {
 	l.check(l.Kill(l.Context(), "r1"))
-	authority, dir := must(must(statedir.Open(l.StateDir("r1"))).Authority()), must(statedir.Open(l.StateDir(node)))
-	must(authority.Appoint(node))
-	l.check(dir.SaveCertificate(must(authority.Renew(must(dir.Keyring()).Node().Certificate))))
+	authority, dir := must.Get(must.Get(statedir.Open(l.StateDir("r1"))).Authority()), must.Get(statedir.Open(l.StateDir(node)))
+	must.Get(authority.Appoint(node))
+	l.check(dir.SaveCertificate(must.Get(authority.Renew(must.Get(dir.Keyring()).Node().Certificate))))
 	l.restart("r1")
 	l.restart(node)
 }
@@ -179,7 +180,7 @@ func TestWhyDoesNotWaitForARevokedNode(t *testing.T) {
 		l.change("r3", "before it left", route("r3", "192.0.2.1/32"))
 		time.Sleep(time.Second)
 		l.check(l.Kill(l.Context(), "r3"))
-		must(membership.OpRevoke.Call(l.Context(), l.client(l.alice, "r1"), membership.RevokeInput{Name: "r3"}))
+		must.Get(membership.OpRevoke.Call(l.Context(), l.client(l.alice, "r1"), membership.RevokeInput{Name: "r3"}))
 		time.Sleep(time.Minute)
 		began := time.Now()
 		if x := l.why("192.0.2.1/32"); len(x.Causes) != 1 || x.Unheard != nil || time.Since(began) > time.Second {

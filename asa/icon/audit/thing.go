@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/tendril/tendril/internal/words"
 )
 
 // maxWords is how many words of a thing are read.
@@ -40,10 +42,10 @@ const (
 
 // parseThing reads a route, an address, an interface, or the text of an alarm.
 func parseThing(text string, nodes []string) (t thing) {
-	words := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("\ufeff,;\"'`()[]{}<>=?!", r) })
-	words = words[:min(len(words), maxWords)]
+	fields := strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("\ufeff,;\"'`()[]{}<>=?!", r) })
+	fields = fields[:min(len(fields), maxWords)]
 	has := func(list string) bool {
-		return slices.ContainsFunc(words, func(w string) bool { return among(strings.ToLower(strings.TrimSuffix(w, ":")), list) })
+		return slices.ContainsFunc(fields, func(w string) bool { return words.Among(strings.ToLower(strings.TrimSuffix(w, ":")), list) })
 	}
 	alarm := has(alarmWords)
 	routes, addresses := alarm || !has(addressWords), alarm || !has(routeWords)
@@ -54,26 +56,26 @@ func parseThing(text string, nodes []string) (t thing) {
 		return ""
 	}
 	var links []string
-	for i, previous := 0, ""; i < len(words); i, previous = i+1, strings.ToLower(words[i]) {
-		word := strings.TrimRight(words[i], ".")
+	for i, previous := 0, ""; i < len(fields); i, previous = i+1, strings.ToLower(fields[i]) {
+		word := strings.TrimRight(fields[i], ".")
 		if node, rest, ok := strings.Cut(word, ":"); ok && nodeNamed(node) != "" && !strings.Contains(word, "::") {
 			t.node, word = nodeNamed(node), rest
 		}
 		lower := strings.ToLower(word)
 		prefix, isAddress := parsePrefix(word)
 		switch {
-		case nodeNamed(word) != "" && !among(previous, linkWords):
-			if !alarm || among(previous, " on at node router ") {
+		case nodeNamed(word) != "" && !words.Among(previous, linkWords):
+			if !alarm || words.Among(previous, " on at node router ") {
 				t.node = nodeNamed(word)
 			}
-		case word == "" || among(previous, valuedWords) && (!alarm || previous != "from"):
+		case word == "" || words.Among(previous, valuedWords) && (!alarm || previous != "from"):
 		case prefix.IsValid():
 			t.addPrefix(prefix, isAddress, routes, addresses, alarm)
 		case lower == "default":
 			t.add("the default route", "route 0.0.0.0/0", "route ::/0")
 		case strings.HasPrefix(lower, "task-"):
 			t.tasks = append(t.tasks, lower)
-		case among(strings.TrimSuffix(lower, ":"), routeWords+addressWords+linkWords+alarmWords+valuedWords+idleWords):
+		case words.Among(strings.TrimSuffix(lower, ":"), routeWords+addressWords+linkWords+alarmWords+valuedWords+idleWords):
 		case previous == "dev" && len(t.stems) > 0:
 			t.link = word
 		default:

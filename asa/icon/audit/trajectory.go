@@ -9,7 +9,7 @@ import (
 
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
-	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
+	"github.com/tendril/tendril/internal/hlc"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -41,16 +41,16 @@ func (s *Service) outline(ctx context.Context, task string) (outline, error) {
 		o.found, o.nodes[e.Node] = true, true
 		switch {
 		case strings.HasPrefix(string(e.Kind), kindTask):
-			o.origin, o.tenants[bodyOf[notice](e).Tenant] = e.Node, true
+			o.origin, o.tenants[eventlog.BodyOf[notice](e).Tenant] = e.Node, true
 		case e.Kind == icon.KindReviewed:
-			for _, step := range bodyOf[icon.Review](e).Steps {
+			for _, step := range eventlog.BodyOf[icon.Review](e).Steps {
 				o.nodes[step.Node] = true
 			}
 		case e.Kind == icon.KindGranted:
-			t := bodyOf[grant](e).Review.Task
+			t := eventlog.BodyOf[grant](e).Review.Task
 			o.nodes[t.Origin], o.tenants[t.Tenant] = true, true
 		case e.Kind == kindDelegated:
-			if d := bodyOf[delegation](e); d.Task != "" {
+			if d := eventlog.BodyOf[delegation](e); d.Task != "" {
 				o.children = append(o.children, Branch{d.Task, task, cmp.Or(d.Node, e.Node)})
 			}
 		}
@@ -178,7 +178,7 @@ func (s *Service) wideOrders(ctx context.Context, tasks []Branch, take func(even
 				if err != nil {
 					return err
 				}
-				if e.Kind == icon.KindOrderReported && slices.ContainsFunc(bodyOf[icon.Report](e).Nodes, func(o icon.Outcome) bool {
+				if e.Kind == icon.KindOrderReported && slices.ContainsFunc(eventlog.BodyOf[icon.Report](e).Nodes, func(o icon.Outcome) bool {
 					return slices.ContainsFunc(o.Tasks, ours)
 				}) {
 					take(e)
@@ -201,7 +201,7 @@ func (states stepStates) see(e eventlog.Event) {
 	case e.Kind == icon.KindChanged && !known:
 		states[step] = true
 	case e.Kind == icon.KindStepUndone:
-		states[step] = len(bodyOf[undoing](e).Left) > 0
+		states[step] = len(eventlog.BodyOf[undoing](e).Left) > 0
 	}
 }
 

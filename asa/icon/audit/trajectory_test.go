@@ -17,6 +17,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/trust"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/yang/yangtest"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -61,7 +62,7 @@ func TestOBS4EachHumanActIsShownInOrderWithItsAuthor(t *testing.T) {
 		run.approve().ends(a2u.Completed)
 		l.order(carol, icon.Undo, icon.Order{Target: icon.Target{Task: run.id}, Reason: "wrong router"})
 		time.Sleep(3 * time.Second) // for the supervisor to have the task
-		must(trust.OpGive.Call(l.Context(), l.client(carol, "r1"), trust.Opinion{Task: run.id, Ratings: []trust.Rating{{Dimension: "plan", Mark: trust.Wrong}}, Comment: "ask first"}))
+		must.Get(trust.OpGive.Call(l.Context(), l.client(carol, "r1"), trust.Opinion{Task: run.id, Ratings: []trust.Rating{{Dimension: "plan", Mark: trust.Wrong}}, Comment: "ask first"}))
 
 		got := run.trajectory(l.alice, "r1")
 		l.inOrder(story(got), "the pause of the whole domain by alice", "the resume of the whole domain by alice", "bob decides: approve",
@@ -104,7 +105,7 @@ func (l *lab) wantStampsToRise(node string) {
 	l.Helper()
 	var last eventlog.Event
 	for e, err := range l.Node(node).Log().Read(l.Context(), eventlog.Filter{}) {
-		if must(e, err).Stamp <= last.Stamp {
+		if must.Get(e, err).Stamp <= last.Stamp {
 			l.Errorf("on %s, %s is stamped before %s", node, e.Kind, last.Kind)
 		}
 		last = e
@@ -147,7 +148,7 @@ func TestOBS8APeerAYearAheadRaisesAnAlarmAndDragsNobody(t *testing.T) {
 		if len(alarms) != 1 || alarms[0].Object != "r3" {
 			t.Errorf("the supervisor's alarms: %v", alarms)
 		}
-		for _, source := range must(audit.OpClocks.Call(l.Context(), l.client(l.alice, "r5"), struct{}{})).Sources {
+		for _, source := range must.Get(audit.OpClocks.Call(l.Context(), l.client(l.alice, "r5"), struct{}{})).Sources {
 			if source.Clock.Far() != (source.Node == "r3") {
 				t.Errorf("%s: %+v", source.Node, source.Clock)
 			}
@@ -172,7 +173,7 @@ func TestALongTrajectoryComesWholeInSeveralAnswers(t *testing.T) {
 			time.Sleep(time.Millisecond)
 		}
 		time.Sleep(3 * time.Second)
-		first := must(audit.OpTrajectory.Call(l.Context(), l.client(l.alice, "r1"), audit.TrajectoryInput{Task: run.id}))
+		first := must.Get(audit.OpTrajectory.Call(l.Context(), l.client(l.alice, "r1"), audit.TrajectoryInput{Task: run.id}))
 		whole := slices.DeleteFunc(run.trajectory(l.alice, "r1").Entries, func(e audit.Entry) bool { return e.Kind != "test.thought" })
 		if !first.More || len(whole) != thoughts {
 			t.Fatalf("the first answer has %d entries, and all have %d thoughts", len(first.Entries), len(whole))
@@ -191,14 +192,14 @@ func TestRolesAndTenantsBoundWhatIsTold(t *testing.T) {
 		run := l.submit(acme, "r2", "for acme", proposing("a route", route("r4", "198.51.100.0/24"))).approve().ends(a2u.Completed)
 		l.inOrder(story(run.trajectory(acme, "r3")), "ann asks", "r4: + route")
 		why := audit.WhyInput{Thing: "198.51.100.0/24"}
-		if x := must(audit.OpWhy.Call(l.Context(), l.client(acme, "r3"), why)); len(x.Causes) != 1 {
+		if x := must.Get(audit.OpWhy.Call(l.Context(), l.client(acme, "r3"), why)); len(x.Causes) != 1 {
 			t.Errorf("the tenant is told %+v", x)
 		}
-		if x := must(audit.OpWhy.Call(l.Context(), l.client(blue, "r3"), why)); len(x.Causes) != 0 {
+		if x := must.Get(audit.OpWhy.Call(l.Context(), l.client(blue, "r3"), why)); len(x.Causes) != 0 {
 			t.Errorf("another tenant is told %+v", x)
 		}
 
-		node := must(l.authority.IssueNode("r9", false)).Node()
+		node := must.Get(l.authority.IssueNode("r9", false)).Node()
 		trajectory := func(c *rpc.Client) error {
 			_, err := audit.OpTrajectory.Call(l.Context(), c, audit.TrajectoryInput{Task: run.id})
 			return err

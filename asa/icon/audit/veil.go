@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/words"
 )
 
 // Withheld stands where a reader may not see a text.
@@ -34,8 +35,6 @@ const (
 	// plainObjects begin the objects whose key and state have no free text.
 	plainObjects = " route address link neighbour rule qdisc task agent the everything "
 )
-
-func among(word, list string) bool { return word != "" && strings.Contains(list, " "+word+" ") }
 
 // A veil shows events to a reader who may see neither topology nor prompts
 // (ICON OBS-6). A nil veil hides nothing.
@@ -110,7 +109,7 @@ func (v *veil) event(e eventlog.Event) eventlog.Event {
 		return e
 	}
 	kind, _, _ := strings.Cut(e.Object, " ")
-	plain := among(kind, plainObjects)
+	plain := words.Among(kind, plainObjects)
 	if plain || v.nodes.FindString(e.Object) == e.Object {
 		e.Object = v.words(e.Object)
 	} else {
@@ -136,7 +135,7 @@ type bodyVeil struct {
 
 // value copies the value of a member, which is within the one named parent.
 func (b bodyVeil) value(parent, member string) error {
-	if among(member, opaqueMembers) {
+	if words.Among(member, opaqueMembers) {
 		return errors.Join(b.from.SkipValue(), b.to.WriteToken(jsontext.String(Withheld)))
 	}
 	token, err := b.from.ReadToken()
@@ -181,8 +180,8 @@ func (b bodyVeil) text(parent, member, text string) string {
 	switch {
 	case member == "node" || member == "origin":
 		return b.node(text)
-	case oneWord && (notAddress == nil || among(member, plainMembers)),
-		b.plainStates && (member == "object" || member == "text" && among(parent, " before after ")):
+	case oneWord && (notAddress == nil || words.Among(member, plainMembers)),
+		b.plainStates && (member == "object" || member == "text" && words.Among(parent, " before after ")):
 		return b.words(text)
 	}
 	return Withheld

@@ -20,12 +20,13 @@ import (
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/overview"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 func TestOBS6NoSecretReachesAnySink(t *testing.T) {
-	samples := must(os.ReadFile(need.Shared(t, "icon/redaction.jsonl")))
+	samples := must.Get(os.ReadFile(need.Shared(t, "icon/redaction.jsonl")))
 	inLab(t, func(l *lab) {
 		var hidden []string
 		for line := range strings.Lines(string(samples)) {
@@ -58,11 +59,11 @@ func TestOBS6NoSecretReachesAnySink(t *testing.T) {
 		const said = "madeUp42x"
 		hidden = append(hidden, said)
 		l.order(l.bob, icon.Pause, icon.Order{Target: icon.Target{All: true}, Reason: "the password " + said + " has leaked"})
-		must(icon.OpLock.Call(l.Context(), l.client(l.bob, "r2"), icon.LockInput{Reason: "to set password " + said}))
+		must.Get(icon.OpLock.Call(l.Context(), l.client(l.bob, "r2"), icon.LockInput{Reason: "to set password " + said}))
 		time.Sleep(time.Second)
 		sinks := map[string]string{"the export": l.export(l.alice, audit.ExportInput{})}
 		for _, path := range []string{l.database("r1"), l.database("r1") + "-wal", l.database("r2"), l.database("r2") + "-wal"} {
-			sinks[path] = string(must(os.ReadFile(path)))
+			sinks[path] = string(must.Get(os.ReadFile(path)))
 		}
 		l.mu.Lock()
 		sinks["the daemon's log"] = l.logged.String()
@@ -87,7 +88,7 @@ func TestOBS6AReaderWithoutTheRightGetsPseudonymsAndNoPrompts(t *testing.T) {
 
 		// Whoever may read the task sees no less in its history.
 		l.inOrder(story(run.trajectory(l.reader, "r5")), "Zanzibar", "r4: + route 198.51.100.0/24")
-		must(audit.OpWhy.Call(l.Context(), l.client(l.reader, "r2"), audit.WhyInput{Thing: "198.51.100.0/24"}))
+		must.Get(audit.OpWhy.Call(l.Context(), l.client(l.reader, "r2"), audit.WhyInput{Thing: "198.51.100.0/24"}))
 
 		auditor := l.issue("auditor", "", pki.Audit)
 		client := l.client(auditor, "r2")
@@ -111,7 +112,7 @@ func TestOBS6AReaderWithoutTheRightGetsPseudonymsAndNoPrompts(t *testing.T) {
 		}
 		l.inOrder(story(trajectory), "alice asks", "bob decides: approve", "step s1 applies linux", "COMPLETED", "bob undoes")
 		l.restart("r1")
-		views := map[string]string{"trajectory": string(must(json.Marshal(trajectory)))}
+		views := map[string]string{"trajectory": string(must.Get(json.Marshal(trajectory)))}
 		for name, bundle := range map[string]string{
 			"an auditor's export": l.export(auditor, audit.ExportInput{}),
 			"a reader's export":   l.export(l.reader, audit.ExportInput{}), "one made for a vendor": l.export(l.alice, audit.ExportInput{Pseudonyms: true}),

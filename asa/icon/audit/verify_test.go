@@ -12,20 +12,23 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/audit"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/internal/store"
 )
 
-func (l *lab) database(node string) string { return must(statedir.Open(l.StateDir(node))).Database() }
+func (l *lab) database(node string) string {
+	return must.Get(statedir.Open(l.StateDir(node))).Database()
+}
 
 // backUp stops a node, and returns the bytes of its database.
 func (l *lab) backUp(node string) []byte {
 	l.check(l.Kill(l.Context(), node))
-	return must(os.ReadFile(l.database(node)))
+	return must.Get(os.ReadFile(l.database(node)))
 }
 
 func (l *lab) edit(path, statement string) {
-	db := must(store.Open(path))
+	db := must.Get(store.Open(path))
 	defer db.Close()
 	l.check(db.Write(l.Context(), func(tx *store.Tx) error { _, err := tx.Exec(statement); return err }))
 }
@@ -35,9 +38,9 @@ func (l *lab) rewrite(path string) {
 	l.edit(path, `UPDATE events SET actor = 'bob' WHERE actor = 'alice'`)
 	l.edit(path, `DELETE FROM events WHERE seq >= 1 << 44`)
 	l.edit(path, `UPDATE events SET hashes = NULL`)
-	db := must(store.Open(path))
+	db := must.Get(store.Open(path))
 	defer db.Close()
-	l.check(must(eventlog.Open(db, "any")).Close())
+	l.check(must.Get(eventlog.Open(db, "any")).Close())
 }
 
 func TestOBS5EveryKindOfTamperingShows(t *testing.T) {
@@ -49,7 +52,7 @@ func TestOBS5EveryKindOfTamperingShows(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		l.record("r2", 3, "too late to be sent")
 		intact := l.backUp("r2")
-		held := must(audit.OpCheckpoints.Call(l.Context(), l.client(l.alice, "r4"), audit.Selection{Nodes: []string{"r2"}})).Held
+		held := must.Get(audit.OpCheckpoints.Call(l.Context(), l.client(l.alice, "r4"), audit.Selection{Nodes: []string{"r2"}})).Held
 
 		by := func(statement string) func(string) { return func(path string) { l.edit(path, statement) } }
 		for want, tamper := range map[string]func(path string){
@@ -67,7 +70,7 @@ func TestOBS5EveryKindOfTamperingShows(t *testing.T) {
 			path := filepath.Join(l.TempDir(), "copy.db")
 			l.check(os.WriteFile(path, intact, 0o600))
 			tamper(path)
-			r := must(audit.VerifyStore(l.Context(), path, "r2", held, l.ca))
+			r := must.Get(audit.VerifyStore(l.Context(), path, "r2", held, l.ca))
 			if want == "" && (r.Problems != nil || r.Newer != 3 || r.Holder != "r1") || !strings.Contains(strings.Join(r.Problems, ""), want) {
 				l.Errorf("want %q, got %+v", want, r)
 			}
@@ -79,13 +82,13 @@ func TestVerifyingLeavesTheEvidenceAsItWas(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.change("r2", "first", route("r2", "192.0.2.1/32"))
 		time.Sleep(5 * time.Second)
-		held := must(audit.OpCheckpoints.Call(l.Context(), l.client(l.alice, "r4"), audit.Selection{Nodes: []string{"r2"}})).Held
+		held := must.Get(audit.OpCheckpoints.Call(l.Context(), l.client(l.alice, "r4"), audit.Selection{Nodes: []string{"r2"}})).Held
 		path, files := filepath.Join(l.TempDir(), "seized.db"), map[string][]byte{}
 		for _, suffix := range []string{"", "-wal"} { // as a crash leaves them
-			files[path+suffix] = must(os.ReadFile(l.database("r2") + suffix))
+			files[path+suffix] = must.Get(os.ReadFile(l.database("r2") + suffix))
 			l.check(os.WriteFile(path+suffix, files[path+suffix], 0o400))
 		}
-		if r := must(audit.VerifyStore(l.Context(), path, "r2", held, l.ca)); r.Problems != nil || r.Vouched == 0 {
+		if r := must.Get(audit.VerifyStore(l.Context(), path, "r2", held, l.ca)); r.Problems != nil || r.Vouched == 0 {
 			l.Errorf("got %+v", r)
 		}
 		for name, before := range files {
@@ -132,11 +135,11 @@ func testRewrite(t *testing.T, node, holder string) {
 		}
 		if node == "r3" {
 			l.inOrder(story(run.trajectory(l.alice, "r1")), "alice asks")
-		} else if b := must(audit.VerifyBundle(strings.NewReader(l.export(l.alice, audit.ExportInput{})), l.ca)); b.Logs[0].Problems == nil {
+		} else if b := must.Get(audit.VerifyBundle(strings.NewReader(l.export(l.alice, audit.ExportInput{})), l.ca)); b.Logs[0].Problems == nil {
 			l.Errorf("the supervisor's own export passes: %+v", b.Logs[0])
 		}
 
-		accepted := must(audit.OpAccept.Call(l.Context(), l.client(l.alice, "r4"), audit.AcceptInput{Node: node, Reason: "restored"}))
+		accepted := must.Get(audit.OpAccept.Call(l.Context(), l.client(l.alice, "r4"), audit.AcceptInput{Node: node, Reason: "restored"}))
 		time.Sleep(time.Minute)
 		if r := l.verify("r4", node)[0]; r.Problems != nil || r.Holder == "" {
 			l.Errorf("once accepted: %+v", r)
@@ -144,7 +147,7 @@ func testRewrite(t *testing.T, node, holder string) {
 		if node == "r3" {
 			earlier := l.export(l.alice, audit.ExportInput{Selection: audit.Selection{Nodes: []string{accepted.KeptAs}}})
 			l.inOrder(earlier, `"actor":"alice"`)
-			if b := must(audit.VerifyBundle(strings.NewReader(earlier), l.ca)); len(b.Logs) != 1 || b.Logs[0].Problems != nil {
+			if b := must.Get(audit.VerifyBundle(strings.NewReader(earlier), l.ca)); len(b.Logs) != 1 || b.Logs[0].Problems != nil {
 				l.Errorf("the earlier log: %+v", b)
 			}
 		}
@@ -182,23 +185,23 @@ func TestABundleVerifiesOfflineUnlessItIsChanged(t *testing.T) {
 				l.Errorf("want %q, got %v", want, err)
 			}
 		}
-		if _, err := audit.VerifyBundle(strings.NewReader(whole), must(pki.NewAuthority("other.example")).Certificate()); err == nil {
+		if _, err := audit.VerifyBundle(strings.NewReader(whole), must.Get(pki.NewAuthority("other.example")).Certificate()); err == nil {
 			l.Error("it verifies for another domain")
 		}
 	})
 }
 
 func TestOnlyTheNodeThatACheckpointNamesCanSignIt(t *testing.T) {
-	authority := must(pki.NewAuthority("example.net"))
-	r1, r2 := must(authority.IssueNode("r1", false)), must(authority.IssueNode("r2", false))
+	authority := must.Get(pki.NewAuthority("example.net"))
+	r1, r2 := must.Get(authority.IssueNode("r1", false)), must.Get(authority.IssueNode("r2", false))
 	root := eventlog.Tree{}.Root()
 	wrongKey, wrongName := r1.Node(), r2.Node()
 	wrongKey.Key, wrongName.Name = r2.Node().Key, "r1"
 	for name, signed := range map[string][]byte{
-		"another key":   must(audit.Sign(wrongKey, 7, root)),
-		"another node":  must(audit.Sign(wrongName, 7, root)),
-		"its agent":     must(audit.Sign(r1.Agent(), 7, root)),
-		"a size edited": []byte(strings.Replace(string(must(audit.Sign(r1.Node(), 7, root))), "\n7\n", "\n8\n", 1)),
+		"another key":   must.Get(audit.Sign(wrongKey, 7, root)),
+		"another node":  must.Get(audit.Sign(wrongName, 7, root)),
+		"its agent":     must.Get(audit.Sign(r1.Agent(), 7, root)),
+		"a size edited": []byte(strings.Replace(string(must.Get(audit.Sign(r1.Node(), 7, root))), "\n7\n", "\n8\n", 1)),
 	} {
 		if c, err := audit.OpenCheckpoint(signed, authority.Certificate()); err == nil {
 			t.Errorf("%s: %+v", name, c)
@@ -220,7 +223,7 @@ func ExampleOpenCheckpoint() {
 }
 
 func FuzzVerifyBundle(f *testing.F) {
-	ca := must(pki.NewAuthority("example.net")).Certificate()
+	ca := must.Get(pki.NewAuthority("example.net")).Certificate()
 	f.Add(`{"bundle":{"format":1}}` + "\n" + `{"log":{"node":"r1"}}` + "\n" + `{"skip":{"size":"1","edge":["` + eventlog.Tree{}.Root().String() + `"]}}` +
 		"\n" + `{"event":{"seq":"2"}}` + "\n" + `{"seal":"a\nb\nc\nd\n"}`)
 	f.Fuzz(func(t *testing.T, bundle string) {

@@ -176,7 +176,7 @@ func (s *Service) explain(ctx context.Context, q question, c *Cause) (visible bo
 }
 
 func (c *Cause) fill(last map[eventlog.Kind]eventlog.Event) {
-	g, outcome := bodyOf[grant](last[icon.KindGranted]), bodyOf[reasoning](last[kindOutcome])
+	g, outcome := eventlog.BodyOf[grant](last[icon.KindGranted]), eventlog.BodyOf[reasoning](last[kindOutcome])
 	c.Intent, c.Understood = intentText(last[kindIntent]), outcome.Understood
 	if goal := g.Review.Plan.Goal; goal != nil {
 		c.Understood = cmp.Or(c.Understood, goal.Text)
@@ -184,7 +184,7 @@ func (c *Cause) fill(last map[eventlog.Kind]eventlog.Event) {
 	c.Inference, c.Confidence = cmp.Or(outcome.Summary, g.Review.Plan.Summary), g.Review.Plan.Confidence
 	c.Requester, c.Agent = cmp.Or(last[kindIntent].Actor, g.Review.Task.Requester.Name), g.Review.Task.Agent.Name
 	c.Approvers, c.Rule, c.Call = g.approvers(), g.Review.Verdict.Rule, last[icon.KindStepApplied].Body
-	for _, step := range bodyOf[icon.Review](last[icon.KindReviewed]).Steps {
+	for _, step := range eventlog.BodyOf[icon.Review](last[icon.KindReviewed]).Steps {
 		if step.ID == c.Change.Step {
 			c.StepReason = step.Why
 		}

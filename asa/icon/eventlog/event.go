@@ -10,10 +10,11 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
 	"github.com/tendril/tendril/asa/icon/redact"
+	"github.com/tendril/tendril/internal/hlc"
 )
 
 // MaxBody is the size in bytes of the largest body that is kept, so that any
@@ -26,11 +27,15 @@ type Kind string
 // Duration is a [time.Duration] that JSON writes as a number.
 type Duration time.Duration
 
+// A Stamp is the reading of a hybrid logical clock: nanoseconds since 1970, and
+// yet above the stamp of every cause. Its method Time gives the moment.
+type Stamp = hlc.Stamp
+
 // Event is one entry. The log fills in Seq, Time, Stamp and Node.
 type Event struct {
 	Seq    uint64    `json:"seq,string"`   // on its node: from 1, with no gaps
 	Time   time.Time `json:"time"`         // by its node's clock; rises with Seq, even if that is set back
-	Stamp  hlc.Stamp `json:"stamp,string"` // above that of every cause, on any node
+	Stamp  Stamp     `json:"stamp,string"` // above that of every cause, on any node
 	Node   string    `json:"node"`
 	Kind   Kind      `json:"kind"`
 	Task   string    `json:"task-id,omitzero"`
@@ -41,6 +46,13 @@ type Event struct {
 	// Took is how long the thing took, ending at Time.
 	Took Duration       `json:"took-ns,omitzero,string"`
 	Body jsontext.Value `json:"body,omitzero"`
+}
+
+// BodyOf returns as much of an event's body as fits T. Another release may have
+// written it, or the log may have put a digest in its place.
+func BodyOf[T any](e Event) (body T) {
+	_ = json.Unmarshal(e.Body, &body, jsonv1.ReportErrorsWithLegacySemantics(true))
+	return body
 }
 
 // Compare orders the events of any nodes so that no effect comes before its cause.

@@ -16,8 +16,9 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
-	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
+	"github.com/tendril/tendril/internal/hlc"
 	"github.com/tendril/tendril/internal/store"
 )
 
@@ -71,14 +72,14 @@ type Log struct {
 }
 
 // Open returns the log of the named node in db. Close it before db.
-func Open(db *store.DB, node string) (*Log, error) { return OpenWithClock(db, node, hlc.New(nil)) }
+func Open(db *store.DB, node string) (*Log, error) { return OpenWithClock(db, node, time.Now) }
 
 // OpenWithClock is [Open] for a node whose clock is not simply the machine's.
-func OpenWithClock(db *store.DB, node string, clock *hlc.Clock) (*Log, error) {
+func OpenWithClock(db *store.DB, node string, now func() time.Time) (*Log, error) {
 	if err := db.Migrate("events", schema, treeSchema, checkpointSchema); err != nil {
 		return nil, err
 	}
-	l := &Log{db: db, clock: clock, own: &History{db: db, node: node}, copies: map[string]*History{}}
+	l := &Log{db: db, clock: hlc.New(now), own: &History{db: db, node: node}, copies: map[string]*History{}}
 	if err := l.load(context.Background()); err != nil {
 		return nil, fmt.Errorf("read the event log: %w", err)
 	}

@@ -13,16 +13,10 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/tendril/tendril/asa/icon/eventlog"
-	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
+	"github.com/tendril/tendril/internal/hlc"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/store"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -41,8 +35,8 @@ func fill(t *testing.T, log *eventlog.Log, n int, body string) {
 
 func sound(t *testing.T, h *eventlog.History) eventlog.Scan {
 	t.Helper()
-	scan := must(h.Scan(t.Context(), h.Size()))
-	if scan.Damage != "" || scan.Roots[h.Size()] != must(h.Tree(t.Context(), h.Size())).Root() {
+	scan := must.Get(h.Scan(t.Context(), h.Size()))
+	if scan.Damage != "" || scan.Roots[h.Size()] != must.Get(h.Tree(t.Context(), h.Size())).Root() {
 		t.Fatalf("the history of %s, with %d events: %+v", h.Node(), h.Size(), scan)
 	}
 	return scan
@@ -74,16 +68,16 @@ func TestTreeAndProofsAgreeWithTlogThroughRollbacksRestartsAndExpiry(t *testing.
 		}
 		fill(t, log, 1+random.IntN(20), "")
 		for _, e := range read(t, log, eventlog.Filter{After: uint64(size)}) {
-			stored, size = append(stored, must(tlog.StoredHashesForRecordHash(size, e.Hash(), oracle))...), size+1
+			stored, size = append(stored, must.Get(tlog.StoredHashesForRecordHash(size, e.Hash(), oracle))...), size+1
 		}
-		h, root := log.History("r1"), must(tlog.TreeHash(size, oracle))
+		h, root := log.History("r1"), must.Get(tlog.TreeHash(size, oracle))
 		scan := sound(t, h)
 		if scan.Roots[uint64(size)] != root {
 			t.Fatalf("at %d events the root is not tlog's", size)
 		}
 		seq := scan.Expired + 1 + random.Uint64N(scan.Checked)
-		check(t, tlog.CheckRecord(must(h.ProveEvent(t.Context(), h.Size(), seq)), size, root, int64(seq-1), stored[tlog.StoredHashIndex(0, int64(seq-1))]))
-		check(t, tlog.CheckTree(must(h.ProveGrowth(t.Context(), h.Size(), seq)), size, root, int64(seq), must(tlog.TreeHash(int64(seq), oracle))))
+		check(t, tlog.CheckRecord(must.Get(h.ProveEvent(t.Context(), h.Size(), seq)), size, root, int64(seq-1), stored[tlog.StoredHashIndex(0, int64(seq-1))]))
+		check(t, tlog.CheckTree(must.Get(h.ProveGrowth(t.Context(), h.Size(), seq)), size, root, int64(seq), must.Get(tlog.TreeHash(int64(seq), oracle))))
 	}
 	if sound(t, log.History("r1")).Expired == 0 {
 		t.Error("nothing expired")
@@ -95,7 +89,7 @@ func TestEventsOfTheFirstReleaseAreRedactedAndSealed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			const events = 5000 // more than one write seals
 			path := filepath.Join(t.TempDir(), "db")
-			db := must(store.Open(path))
+			db := must.Get(store.Open(path))
 			check(t, db.Migrate("events", `CREATE TABLE events (seq INTEGER PRIMARY KEY, time INTEGER NOT NULL, kind TEXT NOT NULL,
 				task TEXT NOT NULL, step TEXT NOT NULL, actor TEXT NOT NULL, object TEXT NOT NULL, body BLOB)`))
 			check(t, db.Write(t.Context(), func(tx *store.Tx) error {
@@ -121,8 +115,8 @@ func TestEventsOfTheFirstReleaseAreRedactedAndSealed(t *testing.T) {
 
 func TestOBS9RetentionBoundsTheFileAndExpiresByAge(t *testing.T) {
 	path, now := filepath.Join(t.TempDir(), "db"), time.Now()
-	db := must(store.Open(path))
-	log := must(eventlog.OpenWithClock(db, "r1", hlc.New(func() time.Time { return now })))
+	db := must.Get(store.Open(path))
+	log := must.Get(eventlog.OpenWithClock(db, "r1", func() time.Time { return now }))
 	const limit = 1 << 20
 	for range 8 {
 		fill(t, log, 500, strings.Repeat("x", 700))
@@ -141,29 +135,29 @@ func TestOBS9RetentionBoundsTheFileAndExpiresByAge(t *testing.T) {
 		t.Error("not just the young events are kept")
 	}
 	check(t, errors.Join(log.Close(), db.Close()))
-	if size := must(os.Stat(path)).Size(); size > limit/4 {
+	if size := must.Get(os.Stat(path)).Size(); size > limit/4 {
 		t.Errorf("the file still has %d bytes", size)
 	}
 }
 
 func TestACopyTakesEachEventOnceAndOnlyUnderItsRoot(t *testing.T) {
 	_, origin := open(t, filepath.Join(t.TempDir(), "db"))
-	db := must(store.Open(filepath.Join(t.TempDir(), "db")))
+	db := must.Get(store.Open(filepath.Join(t.TempDir(), "db")))
 	defer db.Close()
-	supervisor, h := must(eventlog.Open(db, "r0")), origin.History("r1")
+	supervisor, h := must.Get(eventlog.Open(db, "r0")), origin.History("r1")
 	send := func(after uint64, change func(*eventlog.Run)) (uint64, error) {
-		run := must(h.RunAfter(t.Context(), after))
-		root := must(h.Tree(t.Context(), run.End())).Root()
+		run := must.Get(h.RunAfter(t.Context(), after))
+		root := must.Get(h.Tree(t.Context(), run.End())).Root()
 		change(&run)
 		return supervisor.Copy(t.Context(), "r1", run, root, []byte("checkpoint"))
 	}
 	asItIs := func(*eventlog.Run) {}
 	fill(t, origin, 10, "a")
 	fill(t, supervisor, 1, "between")
-	if held := must(send(4, asItIs)); held != 0 {
+	if held := must.Get(send(4, asItIs)); held != 0 {
 		t.Errorf("a run that begins too late leaves %d", held)
 	}
-	must(send(0, asItIs))
+	must.Get(send(0, asItIs))
 	fill(t, origin, 5, "b")
 	for name, change := range map[string]func(*eventlog.Run){
 		"altered":  func(r *eventlog.Run) { r.Events[2].Actor = "bob" },
@@ -175,12 +169,12 @@ func TestACopyTakesEachEventOnceAndOnlyUnderItsRoot(t *testing.T) {
 			t.Errorf("%s: %v, with %v held", name, err, supervisor.Heads())
 		}
 	}
-	must(send(3, asItIs))
-	must(send(0, asItIs))
+	must.Get(send(3, asItIs))
+	must.Get(send(0, asItIs))
 
 	var got []string
-	for e, err := range must(eventlog.Open(db, "r0")).FollowDomain(t.Context(), eventlog.Cursor{"r1": 8}, eventlog.Filter{}) {
-		if got = append(got, must(e, err).Node+string(e.Body)); e.Seq == 15 {
+	for e, err := range must.Get(eventlog.Open(db, "r0")).FollowDomain(t.Context(), eventlog.Cursor{"r1": 8}, eventlog.Filter{}) {
+		if got = append(got, must.Get(e, err).Node+string(e.Body)); e.Seq == 15 {
 			break
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
+	"github.com/tendril/tendril/internal/hlc"
 )
 
 // A page ends with the event that reaches either limit.

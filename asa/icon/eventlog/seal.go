@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
+	"github.com/tendril/tendril/internal/hlc"
 	"github.com/tendril/tendril/internal/store"
 )
 

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/asa/icon"
@@ -36,13 +35,6 @@ func sampled(kind eventlog.Kind) bool {
 		return false
 	}
 	return strings.HasPrefix(string(kind), "task.")
-}
-
-// bodyOf returns as much of an event's body as fits T. The log may have put a
-// digest in the place of a body, and the event still counts.
-func bodyOf[T any](e eventlog.Event) (body T) {
-	_ = json.Unmarshal(e.Body, &body)
-	return body
 }
 
 // A toolCall is the body of a read, of a write, or of a call by a model or an outside agent.

@@ -25,6 +25,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/icon/telemetry"
 	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/scriptlab"
 	"github.com/tendril/tendril/internal/store"
 )
@@ -120,7 +121,7 @@ func TestActionsOutliveRetentionWhileTheCollectorIsGone(t *testing.T) {
 	for range 100 {
 		post(t, log, "agent.finding", strings.Repeat("hm ", 10_000))
 	}
-	l.Await("retention", func() bool { return must(log.Oldest(t.Context())).After(acted) })
+	l.Await("retention", func() bool { return must.Get(log.Oldest(t.Context())).After(acted) })
 	c.be(well)
 	l.Await("the action", func() bool {
 		return len(c.named("execute_tool linux.add-route")) == 1 && len(c.named("confirmation.closed")) == 1
@@ -149,7 +150,7 @@ func TestNoSecretReachesSpansOrMetrics(t *testing.T) {
 
 	var spans strings.Builder
 	for _, s := range c.named("") {
-		spans.Write(must(proto.Marshal(s.Span)))
+		spans.Write(must.Get(proto.Marshal(s.Span)))
 	}
 	l.Says(spans.String(), "192.0.2.9 password [REDACTED]")
 	for name, sink := range map[string]string{"a span": spans.String(), "a metric": string(scrapeOf(l, "r1")), "health": fetch(l, "r1", "/healthz")} {
@@ -160,8 +161,8 @@ func TestNoSecretReachesSpansOrMetrics(t *testing.T) {
 }
 
 func openLog(t *testing.T) (*eventlog.Log, *store.DB) {
-	db := must(store.Open(filepath.Join(t.TempDir(), "db")))
-	log := must(eventlog.Open(db, "r1"))
+	db := must.Get(store.Open(filepath.Join(t.TempDir(), "db")))
+	log := must.Get(eventlog.Open(db, "r1"))
 	t.Cleanup(func() { log.Close(); db.Close() })
 	return log, db
 }
@@ -188,14 +189,14 @@ func background(t *testing.T, run func(context.Context) error) (stop func()) {
 }
 
 func newExporter(t *testing.T, log *eventlog.Log, db *store.DB, otlp telemetry.OTLP) *telemetry.Exporter {
-	return must(telemetry.NewExporter(t.Context(), telemetry.ExportConfig{OTLP: otlp, Node: "r1", DB: db, Log: log}))
+	return must.Get(telemetry.NewExporter(t.Context(), telemetry.ExportConfig{OTLP: otlp, Node: "r1", DB: db, Log: log}))
 }
 
 func TestExportGoesOnAfterARestartAndCountsWhatExpired(t *testing.T) {
 	t.Parallel()
 	c := newCollector(t, httptest.NewServer)
 	log, db := openLog(t)
-	record := func(kind eventlog.Kind) { post(t, log, kind, nil); must(0, log.Flush(t.Context())) }
+	record := func(kind eventlog.Kind) { post(t, log, kind, nil); must.Get(0, log.Flush(t.Context())) }
 	otlp := telemetry.OTLP{Endpoint: c.URL + "/v1/traces/"}
 	record("before.configured")
 	x := newExporter(t, log, db, otlp)
@@ -210,10 +211,10 @@ func TestExportGoesOnAfterARestartAndCountsWhatExpired(t *testing.T) {
 		post(t, log, "an.action", nil)
 	}
 	record("agent.finding")
-	must(0, log.Expire(t.Context(), eventlog.Retention{Age: time.Nanosecond, Leaving: x.Spare}))
+	must.Get(0, log.Expire(t.Context(), eventlog.Retention{Age: time.Nanosecond, Leaving: x.Spare}))
 	record("while.down")
-	must(0, log.Close())
-	log = must(eventlog.Open(db, "r1"))
+	must.Get(0, log.Close())
+	log = must.Get(eventlog.Open(db, "r1"))
 	x = newExporter(t, log, db, otlp)
 	background(t, x.Run)
 	await(t, "the rest", func() bool { return x.Status().Backlog == 0 })
@@ -263,7 +264,7 @@ func TestWhatACollectorRefuses(t *testing.T) {
 			return slices.ContainsFunc(spans, func(s span) bool { return s.Name == "kind.4" })
 		}), 1, 1},
 		"partial success": {func(w http.ResponseWriter, _ *http.Request, _ []span) bool {
-			must(w.Write(must(proto.Marshal(&collectorpb.ExportTraceServiceResponse{PartialSuccess: &collectorpb.ExportTracePartialSuccess{RejectedSpans: 3}}))))
+			must.Get(w.Write(must.Get(proto.Marshal(&collectorpb.ExportTraceServiceResponse{PartialSuccess: &collectorpb.ExportTracePartialSuccess{RejectedSpans: 3}}))))
 			return true
 		}, 3, 0},
 	} {
@@ -276,7 +277,7 @@ func TestWhatACollectorRefuses(t *testing.T) {
 			for i := range 10 {
 				post(t, log, eventlog.Kind(fmt.Sprint("kind.", i)), nil)
 			}
-			must(0, log.Flush(t.Context()))
+			must.Get(0, log.Flush(t.Context()))
 			background(t, x.Run)
 			await(t, "the export", func() bool { return x.Status().Backlog == 0 })
 			if s := x.Status(); s.Exported != 10-c.rejected || s.Rejected != c.rejected || s.Failures != c.failures || s.Problem != "" {
@@ -294,7 +295,7 @@ func TestHeadersAndCAComeFromFiles(t *testing.T) {
 	})
 	file := func(text string) string {
 		path := filepath.Join(t.TempDir(), "file")
-		must(0, os.WriteFile(path, []byte(text), 0o600))
+		must.Get(0, os.WriteFile(path, []byte(text), 0o600))
 		return path
 	}
 	headers := file("\uFEFF# for the collector\r\n\r\nauthorization:  Bearer s3cret\r\n")

@@ -16,6 +16,7 @@ import (
 	tracepb "go.opentelemetry.io/proto/slim/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/scriptlab"
 )
 
@@ -23,15 +24,6 @@ const (
 	anyPort    = "127.0.0.1:0"
 	autonomous = `agents: {"*": {authority: autonomous, min-trust: 0}}`
 )
-
-func must[T any](v T, err error) T { return scriptlab.Must(v, err) }
-
-func get(client *http.Client, url string) (status int, body string) {
-	response, err := client.Get(url)
-	must(0, err)
-	defer response.Body.Close()
-	return response.StatusCode, string(must(io.ReadAll(response.Body)))
-}
 
 func fetch(l *scriptlab.Lab, node, path string) string {
 	_, body := get(http.DefaultClient, "http://"+l.Node(node).MetricsAddr()+path)
@@ -48,7 +40,7 @@ func (s scrape) sum(name string, labels ...string) (total float64) {
 	for line := range strings.Lines(string(s)) {
 		lacks := func(label string) bool { return !strings.Contains(line, label) }
 		if (strings.HasPrefix(line, name+"{") || strings.HasPrefix(line, name+" ")) && !slices.ContainsFunc(labels, lacks) {
-			total += must(strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64))
+			total += must.Get(strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, " "):]), 64))
 		}
 	}
 	return total

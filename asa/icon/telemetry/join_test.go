@@ -15,6 +15,7 @@ import (
 
 	"github.com/tendril/tendril/asa"
 	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/scriptlab"
 )
 
@@ -23,8 +24,8 @@ func TestACallersTraceLeadsToItsTask(t *testing.T) {
 	c := newCollector(t, httptest.NewServer)
 	l := scriptlab.Up(t, 1, func(_ string, cfg *asa.Config) { cfg.API.Listen, cfg.Telemetry.OTLP.Endpoint = anyPort, c.URL })
 	file := func(name string) string { return filepath.Join(l.StateDir("r1"), name) }
-	config := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(file("operator.pem"), file("operator.key")))}}
-	config.RootCAs.AppendCertsFromPEM(must(os.ReadFile(file("ca.pem"))))
+	config := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{must.Get(tls.LoadX509KeyPair(file("operator.pem"), file("operator.key")))}}
+	config.RootCAs.AppendCertsFromPEM(must.Get(os.ReadFile(file("ca.pem"))))
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: config, DisableKeepAlives: true}}
 
 	const good = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
@@ -32,7 +33,7 @@ func TestACallersTraceLeadsToItsTask(t *testing.T) {
 	for i, header := range headers {
 		intent := l.Intent(func(context.Context, nma.Job) (nma.Outcome, error) { return nma.Outcome{Summary: "done"}, nil })
 		body := fmt.Sprintf(`{"ietf-nma-a2u:input": {"intent": {"mode": "natural-language", "natural-language": {"text": %q}}}}`, intent.NaturalLanguage.Text)
-		request := must(http.NewRequestWithContext(t.Context(), http.MethodPost,
+		request := must.Get(http.NewRequestWithContext(t.Context(), http.MethodPost,
 			"https://"+l.Node("r1").APIAddr()+"/restconf/operations/ietf-nma-a2u:submit-intent", strings.NewReader(body)))
 		request.Header.Set("Content-Type", "application/yang-data+json")
 		request.Header.Set("Accept", "application/yang-data+"+[]string{"json", "xml"}[i%2])

@@ -112,7 +112,7 @@ func (m *Metrics) count(e eventlog.Event) {
 	}
 	switch e.Kind {
 	case kindTaskCompleted, kindTaskFailed:
-		end := bodyOf[taskEnd](e)
+		end := eventlog.BodyOf[taskEnd](e)
 		m.tasks.WithLabelValues(strings.ToLower(end.State)).Inc()
 		m.taskTime.WithLabelValues(m.agents.label(end.Agent)).Observe(time.Duration(e.Took).Seconds())
 	case icon.KindRunCompleted:
@@ -128,19 +128,19 @@ func (m *Metrics) count(e eventlog.Event) {
 			m.steps.WithLabelValues("rolled_back").Inc()
 		}
 	case kindConfirmationClosed:
-		m.confirmations.WithLabelValues(strings.ToLower(bodyOf[confirmation](e).Status)).Inc()
+		m.confirmations.WithLabelValues(strings.ToLower(eventlog.BodyOf[confirmation](e).Status)).Inc()
 	case icon.KindOrderAccepted:
-		m.interventions.WithLabelValues(string(bodyOf[order](e).Signed.Command)).Inc()
+		m.interventions.WithLabelValues(string(eventlog.BodyOf[order](e).Signed.Command)).Inc()
 	case icon.KindRefused:
-		m.refusals.WithLabelValues(bodyOf[rpc.Error](e).Code).Inc()
+		m.refusals.WithLabelValues(eventlog.BodyOf[rpc.Error](e).Code).Inc()
 	case kindReply:
-		m.countReply(bodyOf[reply](e))
+		m.countReply(eventlog.BodyOf[reply](e))
 	}
 	m.events.WithLabelValues(string(e.Kind)).Inc()
 }
 
 func (m *Metrics) countCall(e eventlog.Event) {
-	call, names := bodyOf[toolCall](e), m.tools
+	call, names := eventlog.BodyOf[toolCall](e), m.tools
 	if e.Kind == kindCall {
 		names = m.toolbox // a model that makes up names must not crowd out those of real tools
 	}

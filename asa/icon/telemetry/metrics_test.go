@@ -18,6 +18,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/telemetry"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/scriptlab"
 	"github.com/tendril/tendril/internal/statedir"
 )
@@ -187,7 +188,7 @@ func TestMetricsNeedACredentialOnTheAPI(t *testing.T) {
 	if addr := l.Node("r1").MetricsAddr(); addr != "" {
 		t.Errorf("unasked, metrics are open at %s", addr)
 	}
-	roots := must(must(statedir.Open(l.StateDir("r1"))).Keyring()).Trust().Pool()
+	roots := must.Get(must.Get(statedir.Open(l.StateDir("r1"))).Keyring()).Trust().Pool()
 	system := func(role pki.Role, tenant string) []tls.Certificate {
 		c := l.Issue(pki.Identity{Name: "monitor-" + string(role) + tenant, Kind: pki.System, Roles: []pki.Role{role}, Tenant: tenant})
 		return []tls.Certificate{{Certificate: [][]byte{c.Certificate.Raw}, PrivateKey: c.Key}}

@@ -23,17 +23,18 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa"
 	"github.com/tendril/tendril/asa/icon/telemetry"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/internal/scriptlab"
 )
 
 // serve starts a program on a free port of loopback, and returns when it listens.
 func serve(t *testing.T, command func(address string) *exec.Cmd) (address string) {
-	l := must(net.Listen("tcp", anyPort))
+	l := must.Get(net.Listen("tcp", anyPort))
 	address = l.Addr().String()
 	l.Close()
 	cmd := command(address)
-	must(0, cmd.Start())
+	must.Get(0, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // the test's context has killed it
 	await(t, cmd.Path, func() bool {
 		conn, err := net.Dial("tcp", address)
@@ -49,14 +50,14 @@ func TestTheOpenTelemetryCollectorTakesTheTrace(t *testing.T) {
 	var received spanList
 	address := serve(t, func(address string) *exec.Cmd {
 		cmd := exec.CommandContext(t.Context(), program, address)
-		lines := bufio.NewScanner(must(cmd.StdoutPipe()))
+		lines := bufio.NewScanner(must.Get(cmd.StdoutPipe()))
 		lines.Buffer(nil, 16<<20)
 		go func() {
 			// OTLP's JSON has ids in hexadecimal, where protobuf's has base64.
 			ids := regexp.MustCompile(`Id":"[0-9a-f]+`)
 			for lines.Scan() {
 				line := ids.ReplaceAllFunc(lines.Bytes(), func(id []byte) []byte {
-					return base64.StdEncoding.AppendEncode([]byte(`Id":"`), must(hex.DecodeString(string(id[5:]))))
+					return base64.StdEncoding.AppendEncode([]byte(`Id":"`), must.Get(hex.DecodeString(string(id[5:]))))
 				})
 				var request collectorpb.ExportTraceServiceRequest
 				if protojson.Unmarshal(line, &request) == nil { // else it was killed in mid-line
@@ -84,7 +85,7 @@ func TestPrometheusScrapesANode(t *testing.T) {
 
 	dir := t.TempDir()
 	config := filepath.Join(dir, "prometheus.yml")
-	must(0, os.WriteFile(config, fmt.Appendf(nil, `
+	must.Get(0, os.WriteFile(config, fmt.Appendf(nil, `
 global: {scrape_interval: 1s}
 scrape_configs:
   - job_name: tendril
@@ -105,7 +106,7 @@ scrape_configs:
 
 	// Each query in the manual is valid, and names only metrics that exist.
 	page := scrapeOf(l, "r1")
-	manual := must(os.ReadFile(filepath.Join(need.Repository(t), "docs", "monitoring.md")))
+	manual := must.Get(os.ReadFile(filepath.Join(need.Repository(t), "docs", "monitoring.md")))
 	queries := regexp.MustCompile("`((?:sum|histogram_quantile)[^`]+)`").FindAllSubmatch(manual, -1)
 	if len(queries) < 8 {
 		t.Errorf("the manual has %d queries", len(queries))

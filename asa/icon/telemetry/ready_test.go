@@ -7,13 +7,14 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/asa/icon/telemetry"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/store"
 )
 
 func TestANodeIsReadyOnlyWhileItCanWrite(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		_, db := openLog(t)
-		probe := must(telemetry.NewProbe(db))
+		probe := must.Get(telemetry.NewProbe(db))
 		want := func(says string) {
 			t.Helper()
 			time.Sleep(time.Second)

@@ -38,7 +38,7 @@ func (f faults) repaired(e eventlog.Event) (detectedBy string, took time.Duratio
 	step := e.Task + " " + e.Step
 	switch open := f[e.Object]; e.Kind {
 	case kindForeignChange:
-		change := bodyOf[struct {
+		change := eventlog.BodyOf[struct {
 			Time   time.Time      `json:"time"`
 			Before jsontext.Value `json:"before"`
 			After  jsontext.Value `json:"after"`
@@ -61,7 +61,7 @@ func (f faults) repaired(e eventlog.Event) (detectedBy string, took time.Duratio
 	case icon.KindRestored:
 		return f.close(e.Object, byDrift, e.Time)
 	case kindFinding:
-		switch bodyOf[finding](e).Action {
+		switch eventlog.BodyOf[finding](e).Action {
 		case "breach":
 			f.open(e.Task, &fault{detected: e.Time})
 		case "watch":

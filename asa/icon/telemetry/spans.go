@@ -62,7 +62,7 @@ func newSpan(e eventlog.Event, withContent bool) span {
 	case icon.KindRead, icon.KindStepApplied, icon.KindStepFailed, kindCall:
 		s.toolCall(e)
 	case kindReply:
-		s.chat(bodyOf[reply](e))
+		s.chat(eventlog.BodyOf[reply](e))
 	case kindJoined:
 		s.join(e)
 	case kindFinding:
@@ -75,7 +75,7 @@ func newSpan(e eventlog.Event, withContent bool) span {
 }
 
 func (s span) task(e eventlog.Event) {
-	end := bodyOf[taskEnd](e)
+	end := eventlog.BodyOf[taskEnd](e)
 	s.SpanId, s.ParentSpanId = spanID(e.Task), nil
 	if parent := cmp.Or(end.Parent, e.Root); parent != "" {
 		s.ParentSpanId = spanID(parent)
@@ -92,7 +92,7 @@ func (s span) task(e eventlog.Event) {
 }
 
 func (s span) toolCall(e eventlog.Event) {
-	call := bodyOf[toolCall](e)
+	call := eventlog.BodyOf[toolCall](e)
 	s.operation("execute_tool", call.name())
 	s.text("gen_ai.tool.name", call.name())
 	s.text("gen_ai.tool.type", "function")
@@ -131,7 +131,7 @@ func (s span) chat(r reply) {
 }
 
 func (s span) finding(e eventlog.Event) {
-	switch f := bodyOf[finding](e); {
+	switch f := eventlog.BodyOf[finding](e); {
 	case f.Action == "retrieve":
 		s.Kind = tracepb.Span_SPAN_KIND_CLIENT
 		s.operation("retrieval", "runbooks")
@@ -149,7 +149,7 @@ func (s span) finding(e eventlog.Event) {
 func (s span) supervision(e eventlog.Event) {
 	switch e.Kind {
 	case icon.KindReviewed:
-		review := bodyOf[icon.Review](e)
+		review := eventlog.BodyOf[icon.Review](e)
 		s.text("tendril.risk", string(review.Verdict.Risk))
 		s.text("tendril.policy.rule", review.Verdict.Rule)
 		s.count("tendril.approvals.needed", int64(review.Verdict.Need.Approvals))
@@ -157,17 +157,17 @@ func (s span) supervision(e eventlog.Event) {
 			s.number("tendril.confidence", review.Plan.Confidence)
 		}
 	case icon.KindRefused, icon.KindRunFailed:
-		cause := bodyOf[rpc.Error](e)
+		cause := eventlog.BodyOf[rpc.Error](e)
 		s.fail(cause.Code, cause.Message)
 	case kindConfirmationClosed:
-		s.text("tendril.approval.status", bodyOf[confirmation](e).Status)
+		s.text("tendril.approval.status", eventlog.BodyOf[confirmation](e).Status)
 	case icon.KindOrderAccepted:
-		s.text("tendril.intervention", string(bodyOf[order](e).Signed.Command))
+		s.text("tendril.intervention", string(eventlog.BodyOf[order](e).Signed.Command))
 	case trust.KindEvaluated:
-		v := bodyOf[trust.Evaluation](e)
+		v := eventlog.BodyOf[trust.Evaluation](e)
 		s.evaluation("trust", string(v.Outcome), v.Evidence, new(float64(v.Score)))
 	case trust.KindGiven:
-		f := bodyOf[trust.Feedback](e)
+		f := eventlog.BodyOf[trust.Feedback](e)
 		for _, r := range f.Ratings {
 			s.evaluation(string(r.Dimension), string(r.Mark), f.Comment, nil)
 		}

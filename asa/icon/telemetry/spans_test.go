@@ -15,6 +15,7 @@ import (
 	"github.com/tendril/tendril/asa"
 	"github.com/tendril/tendril/asa/icon/telemetry"
 	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/scriptlab"
 )
 
@@ -29,8 +30,8 @@ func runStory(t *testing.T, otlp telemetry.OTLP, received *spanList) (task strin
 	change := l.Intent(scriptlab.Propose(scriptlab.Route("r3", 7), scriptlab.Probe("r3", false)))
 	story := l.Run("r2", func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
 		job.Desk.Note(nma.Finding{Action: "think", Observation: "perhaps it is: neighbor 10.0.0.1 password " + secret})
-		must(job.Desk.Spawn(ctx, change))
-		must(job.Desk.Spawn(ctx, a2u.Words("muse a little")))
+		must.Get(job.Desk.Spawn(ctx, change))
+		must.Get(job.Desk.Spawn(ctx, a2u.Words("muse a little")))
 		return nma.Outcome{Summary: "done"}, nil
 	})
 	story.Ends(a2u.Completed)

@@ -149,9 +149,9 @@ func (s *Service) recall(ctx context.Context, id string) (task pastTask, _ error
 		case err != nil:
 			return task, err
 		case e.Kind == icon.KindReviewed:
-			task = pastTask{e.Actor, e.Root, bodyOf[icon.Review](e).Steps}
+			task = pastTask{e.Actor, e.Root, eventlog.BodyOf[icon.Review](e).Steps}
 		case e.Kind == kindTaskCompleted || e.Kind == kindTaskFailed:
-			task.agent, task.root = bodyOf[notice](e).Agent, e.Root
+			task.agent, task.root = eventlog.BodyOf[notice](e).Agent, e.Root
 		}
 	}
 	if task.agent == "" {

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
@@ -94,12 +92,12 @@ func (l *ledger) take(e eventlog.Event) {
 	case icon.KindReviewed:
 		if task != nil {
 			task.answer(e.Time)
-			task.Checked = len(bodyOf[struct {
+			task.Checked = len(eventlog.BodyOf[struct {
 				Plan icon.Plan `json:"plan"`
 			}](e).Plan.Checks) > 0
 		}
 	case kindTaskChanged:
-		if task != nil && bodyOf[notice](e).State == "AWAITING_CLARIFICATION" {
+		if task != nil && eventlog.BodyOf[notice](e).State == "AWAITING_CLARIFICATION" {
 			task.answer(e.Time)
 		}
 	case icon.KindRunCompleted:
@@ -110,7 +108,7 @@ func (l *ledger) take(e eventlog.Event) {
 		}
 	case icon.KindRunFailed:
 		// A stop, a lock or a change of policy is not the agent's doing.
-		if cause := bodyOf[rpc.Error](e); cause.Code == icon.CodeFailed {
+		if cause := eventlog.BodyOf[rpc.Error](e); cause.Code == icon.CodeFailed {
 			l.evaluate(e, e.Actor, Failed, cause.Message)
 		}
 	case kindTaskCompleted, kindTaskFailed:
@@ -122,12 +120,6 @@ func (l *ledger) take(e eventlog.Event) {
 type notice struct {
 	State string `json:"state"`
 	Agent string `json:"agent"`
-}
-
-// bodyOf returns as much of an event's body as fits T.
-func bodyOf[T any](e eventlog.Event) (body T) {
-	_ = json.Unmarshal(e.Body, &body)
-	return body
 }
 
 func (t *openTask) answer(at time.Time) {
@@ -180,7 +172,7 @@ func (l *ledger) evaluate(e eventlog.Event, agent string, outcome Outcome, evide
 
 // end adds a task to its agent's history, unless someone stopped it.
 func (l *ledger) end(e eventlog.Event, task *openTask) {
-	end := bodyOf[notice](e)
+	end := eventlog.BodyOf[notice](e)
 	r := l.record(e.Node, end.Agent)
 	if r == nil {
 		return

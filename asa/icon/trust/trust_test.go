@@ -12,10 +12,10 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/audit"
-	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/icon/trust"
 	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/internal/hlc"
 	"github.com/tendril/tendril/internal/scriptlab"
 	"github.com/tendril/tendril/internal/yang/yangtest"
 )

@@ -10,8 +10,8 @@ import (
 
 	"github.com/tendril/tendril/acp"
 	"github.com/tendril/tendril/asa/icon"
-	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/internal/vault"
 	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )

@@ -23,9 +23,9 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/icon/redact"
-	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/nma/builtin"
+	"github.com/tendril/tendril/internal/vault"
 	"github.com/tendril/tendril/internal/words"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
-	"github.com/tendril/tendril/asa/icon/vault"
 	"github.com/tendril/tendril/internal/need"
+	"github.com/tendril/tendril/internal/vault"
 )
 
 // shown returns all that the API says of the tasks.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tendril/tendril/asa/icon/eventlog/hlc"
+	"github.com/tendril/tendril/internal/hlc"
 )
 
 var noon = time.Date(2027, 1, 2, 12, 0, 0, 0, time.UTC)

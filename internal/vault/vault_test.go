@@ -3,7 +3,6 @@ package vault_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,8 +11,9 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/asa/icon/redact"
-	"github.com/tendril/tendril/asa/icon/vault"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/store"
+	"github.com/tendril/tendril/internal/vault"
 )
 
 type dir string
@@ -24,25 +24,18 @@ func (d dir) WriteFile(name string, data []byte) error {
 	return os.WriteFile(d.File(name), data, 0o600)
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		log.Panic(err)
-	}
-	return v
-}
-
 func Example() {
-	state := dir(must(os.MkdirTemp("", "vault")))
+	state := dir(must.Get(os.MkdirTemp("", "vault")))
 	defer os.RemoveAll(string(state))
-	db := must(store.Open(state.File("db")))
+	db := must.Get(store.Open(state.File("db")))
 	defer db.Close()
-	v, ctx := must(vault.Open(db, state)), context.Background()
+	v, ctx := must.Get(vault.Open(db, state)), context.Background()
 
-	stored := must(v.Text(ctx, "neighbor 10.0.12.2 password madeUp-1"))
+	stored := must.Get(v.Text(ctx, "neighbor 10.0.12.2 password madeUp-1"))
 	kept, reference, _ := strings.Cut(stored, "password ")
 	fmt.Println(kept + reference[:len("[REDACTED:")])
 	fmt.Println(redact.Text(stored) == stored)
-	fmt.Println(must(v.Get(ctx, reference)))
+	fmt.Println(must.Get(v.Get(ctx, reference)))
 	// Output:
 	// neighbor 10.0.12.2 [REDACTED:
 	// true
@@ -58,16 +51,16 @@ func wantError(t *testing.T, err error, text string) {
 
 func TestOnlyItsOwnKeyOpensASecret(t *testing.T) {
 	state := dir(t.TempDir())
-	db := must(store.Open(state.File("db")))
+	db := must.Get(store.Open(state.File("db")))
 	defer db.Close()
-	reference := must(must(vault.Open(db, state)).Put(t.Context(), "madeUp-2"))
-	if got := must(must(vault.Open(db, state)).Get(t.Context(), reference)); got != "madeUp-2" {
+	reference := must.Get(must.Get(vault.Open(db, state)).Put(t.Context(), "madeUp-2"))
+	if got := must.Get(must.Get(vault.Open(db, state)).Get(t.Context(), reference)); got != "madeUp-2" {
 		t.Errorf("after a restart it is %q", got)
 	}
-	other := must(vault.Open(db, dir(t.TempDir())))
+	other := must.Get(vault.Open(db, dir(t.TempDir())))
 	_, err := other.Get(t.Context(), reference)
 	wantError(t, err, "secrets.key does not open")
-	if must(other.Put(t.Context(), "madeUp-2")) == reference {
+	if must.Get(other.Put(t.Context(), "madeUp-2")) == reference {
 		t.Error("a reference can be guessed without the key")
 	}
 	if err := state.WriteFile(vault.KeyFile, []byte("short")); err != nil {
@@ -80,13 +73,13 @@ func TestOnlyItsOwnKeyOpensASecret(t *testing.T) {
 func TestASecretLastsWhileItIsUsed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		state := dir(t.TempDir())
-		db := must(store.Open(state.File("db")))
+		db := must.Get(store.Open(state.File("db")))
 		defer db.Close()
-		v := must(vault.Open(db, state))
-		used, idle := must(v.Put(t.Context(), "used")), must(v.Put(t.Context(), "idle"))
+		v := must.Get(vault.Open(db, state))
+		used, idle := must.Get(v.Put(t.Context(), "used")), must.Get(v.Put(t.Context(), "idle"))
 		for range 3 {
 			time.Sleep(vault.Retention / 2)
-			must(v.Get(t.Context(), used))
+			must.Get(v.Get(t.Context(), used))
 		}
 		_, err := v.Get(t.Context(), idle)
 		wantError(t, err, "keeps no secret")
