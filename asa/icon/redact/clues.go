@@ -8,9 +8,9 @@ import (
 // Every rule of this package needs one of these, in any letter case. Looking
 // for them is a hundred times cheaper than the rules, and most text has none.
 const (
-	anywhere = `pass pw secret psk cak key token credential community auth priv aead cookie bearer ` +
-		`snmp md5 sha1 cmac hooks racadm com2sec sink createuser account gnmic mysql ipmitool curl $ %^% eyj akia glpat- xox github_pat_ ghp_ gho_ ghu_ ghs_ ghr_ \u`
-	atWordStart = `enc sk-`
+	anywhere = `pass pw secret psk cak key token cred phash login logon log-in :// community auth priv aead cookie bearer ` +
+		`snmp md5 sha1 cmac hooks racadm com2sec sink createuser account gnmic mysql sqlplus jdbc ipmitool curl $ %^% eyj akia glpat- xox github_pat_ ghp_ gho_ ghu_ ghs_ ghr_ \u`
+	atWordStart = `enc sk- x-`
 )
 
 type clue struct {
@@ -24,6 +24,9 @@ var cluesByFirstByte = sync.OnceValue(func() *[256][]clue {
 		for text := range strings.FieldsSeq(list) {
 			table[text[0]] = append(table[text[0]], clue{text, wordStart})
 		}
+	}
+	for _, text := range []string{"log in", "logs in", "logged in", "sign in"} {
+		table[text[0]] = append(table[text[0]], clue{text, true})
 	}
 	return &table
 })

@@ -16,6 +16,7 @@ func FuzzNoRuleFindsAnythingWithoutAClue(f *testing.F) {
 		"createUser u SHA x1", "gnmic -p x1", "mysql -p x1", "ipmitool -P x1", "curl -u a:x1", "$6$abcdefg", "%^%#x1%^%#", "eyJabcdefg.abcdefg.a",
 		"AKIAABCDEFGHIJKLMNOP", "\nsk-0123456789abcdefghijk", "glpat-0123456789abcdefghijk", "xoxb-0123456789abcdefghijk", "ghs_0123456789abcdefghijk",
 		"github_pat_0123456789abcdefghijk", "ftp://a:x1@h", "a@b-c.example", "+44 20 7946 0000", "(202) 555-0100",
+		"log in with Ab!def", "logon Ab!def", "creds Ab!def", "phash: x1", "X-a: aB3dE6gH9jK2mN5p", "a://b/aB3dE6gH9jK2mN5p", "sqlplus a/b@c", "jdbc:a:b:c/d@e",
 		"create account user u x1", "racadm -p x1", "1 SHA1 01234567", "1 AES128CMAC 01234567", "hooks.slack.com/services/T/B/x1",
 		strings.Repeat(strings.Repeat("A", 43)+"=\t", 2) + "1\t",
 	} {

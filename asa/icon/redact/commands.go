@@ -1,6 +1,10 @@
 package redact
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/tendril/tendril/internal/words"
+)
 
 // A word is one word of a line, or one quoted passage.
 type word struct {
@@ -10,6 +14,16 @@ type word struct {
 	quoted bool
 }
 
+// bare returns the word's text and place without the punctuation of prose.
+func (w word) bare() (string, span) {
+	if w.quoted {
+		return w.raw[1 : len(w.raw)-1], w.span
+	}
+	rest := strings.TrimLeft(w.raw, "(`\"'")
+	text, start := strings.TrimRight(rest, ")`\"',.;"), w.start+len(w.raw)-len(rest)
+	return text, span{start, start + len(text)}
+}
+
 // A line is one command, one statement of a configuration, or prose.
 type line struct {
 	words []word
@@ -17,6 +31,7 @@ type line struct {
 	// shared is set where even a number after "key" is a secret, and plain where
 	// one follows "authentication" with no algorithm.
 	shared, plain bool
+	articles      int // a command has hardly any
 }
 
 // notSecrets follow a keyword in prose, or in a command that sets no secret.
@@ -40,7 +55,7 @@ func inCommands(text string) (spans []span) {
 			inSNMP, sectionIndent = l.snmp, indent
 		}
 		l.snmp = l.snmp || inSNMP
-		program := ""
+		program, before := "", len(spans)
 		for i, w := range l.words {
 			if name := w.text[strings.LastIndexByte(w.text, '/')+1:]; secretFlags(name) != "" {
 				program = name
@@ -50,6 +65,7 @@ func inCommands(text string) (spans []span) {
 				spans = spans[:len(spans)-1]
 			}
 		}
+		spans = append(spans, l.byLook(len(spans) > before)...)
 	}
 	return spans
 }
@@ -65,7 +81,10 @@ func readLine(text string, at int) (l line) {
 		w.text = strings.ToLower(strings.Trim(w.raw, "\"'`,.;?\ufeff"))
 		l.snmp = l.snmp || strings.Contains(w.text, "snmp")
 		l.shared = l.shared || strings.Contains(w.text, "tacacs") || strings.Contains(w.text, "radius") || w.text == "isakmp"
-		l.plain = l.plain || among(w.text, " standby vrrp glbp hsrp nhrp ")
+		l.plain = l.plain || words.Among(w.text, " standby vrrp glbp hsrp nhrp ")
+		if words.Among(w.text, " the a an this that ") {
+			l.articles++
+		}
 		l.words = append(l.words, w)
 	}
 	return l
@@ -82,7 +101,7 @@ func (l line) word(i int) word {
 // afterKeyword returns the secret that word i announces, if any.
 func (l line) afterKeyword(i int) span {
 	name := strings.TrimLeft(l.words[i].raw, "(`'\ufeff")
-	if i == len(l.words)-1 || l.words[i].quoted || strings.ContainsAny(name, `:=/<>"`) {
+	if i == len(l.words)-1 || l.words[i].quoted || strings.ContainsAny(name, `:=/<>"`) || secretFlags(name) != "" {
 		return span{}
 	}
 	h := hintOf(name)
@@ -93,7 +112,7 @@ func (l line) afterKeyword(i int) span {
 	value := l.word(at)
 	ordinary := !value.quoted && strings.Trim(value.text, "abcdefghijklmnopqrstuvwxyz") == ""
 	switch {
-	case value.text == "", !value.quoted && (among(value.text, notSecrets) || strings.ContainsAny(value.raw[:1], "=:") && len(value.raw) <= 2):
+	case value.text == "", !value.quoted && (words.Among(value.text, notSecrets) || strings.ContainsAny(value.raw[:1], "=:") && len(value.raw) <= 2):
 		return span{}
 	case h == secret:
 		if isNumber(value.text) && len(value.text) <= 2 && strings.HasSuffix(l.words[i].text, "key") {
@@ -113,8 +132,8 @@ func (l line) afterKeyword(i int) span {
 			return span{}
 		}
 	case isNumber(value.text) && !l.shared && !qualified,
-		ordinary && (stated || among(l.word(i-1).text, " the a an this that each one its public host ")) && !l.shared,
-		among(l.word(i-1).text, " public host ssh "):
+		ordinary && (stated || l.articles > 1 || words.Among(l.word(i-1).text, " the a an this that each one its ")) && !l.shared,
+		words.Among(l.word(i-1).text, " public host ssh "):
 		return span{}
 	}
 	return value.span
@@ -126,7 +145,7 @@ func (l line) isSNMPCommunity(i, value int) bool {
 	if l.words[0].text == "/snmp" || strings.Contains(text, ":") && patterns().bgpCommunity.MatchString(text) {
 		return false // RouterOS, which byPosition reads, or BGP
 	}
-	return l.snmp || among(l.word(value+1).text, " ro rw authorization ") || among(l.word(i+1).text, " string string: name: ")
+	return l.snmp || words.Among(l.word(value+1).text, " ro rw authorization ") || words.Among(l.word(i+1).text, " string string: name: ")
 }
 
 // maxQualifiers is how many words may stand between a keyword and its value.
@@ -136,26 +155,32 @@ const maxQualifiers = 8
 // algorithm or encoding (qualified), a number, or the "is" of prose (stated).
 func (l line) valueAfter(i int) (at int, qualified, stated bool) {
 	at = i + 1
-	if among(l.word(at).text, " for of on ") { // the password for admin on r2 is X
+	if words.Among(l.word(at).text, " for of on ") { // the password for admin on r2 is X
 		for j := at + 2; j <= at+maxQualifiers; j++ {
-			if among(l.word(j).text, " is was to ") {
+			if words.Among(l.word(j).text, " is was to ") {
 				return j + 1, false, true
 			}
 		}
 	}
-	for ; at <= i+maxQualifiers && at < len(l.words) && !l.words[at].quoted; at++ {
+	for ; at <= i+maxQualifiers && at < len(l.words) && (!l.words[at].quoted || isCipher(l.words[at].text)); at++ {
 		text, more := l.words[at].text, at < len(l.words)-1
 		switch {
-		case among(text, " is was is: now -- name: string: (hex): "), text == "to" && at == len(l.words)-2, text == "to" && l.word(i-1).text == "the":
+		case words.Among(text, " is was is: now -- name: string: (hex): "), text == "to" && at == len(l.words)-2,
+			text == "to" && l.word(i-1).text == "the" && (l.words[i].text != "key" || words.Among(l.word(i-2).text, changing)):
 			stated = true
 		case patterns().modifier.MatchString(text):
 			qualified = true
-		case more && isNumber(text) && (len(text) <= 2 || among(text, " 128 192 256 ") || patterns().modifier.MatchString(l.word(at+1).text)):
+		case more && isNumber(text) && (len(text) <= 2 || words.Among(text, " 128 192 256 ") || patterns().modifier.MatchString(l.word(at+1).text)):
 		default:
 			return at, qualified, stated
 		}
 	}
 	return at, qualified, stated
+}
+
+// isCipher reports whether a quoted word is one of the kernel's, as in: enc 'cbc(aes)' KEY.
+func isCipher(text string) bool {
+	return strings.Contains(text, "(aes)") || strings.HasPrefix(text, "hmac(")
 }
 
 // byPosition returns the secret of a command that starts at word i and gives it no keyword.
@@ -164,11 +189,11 @@ func (l line) byPosition(i int) span {
 	case first == "snmp-server" && l.word(i+1).text == "host":
 		for at := i + 3; at <= i+3+maxQualifiers; at++ {
 			switch text := l.word(at).text; {
-			case among(text, " vrf use-vrf filter-vrf udp-port source-interface "):
+			case words.Among(text, " vrf use-vrf filter-vrf udp-port source-interface "):
 				at++
 			case text == "3": // a user's name follows
 				return span{}
-			case !among(text, " traps informs trap inform version 1 2c community clear encrypted "):
+			case !words.Among(text, " traps informs trap inform version 1 2c community clear encrypted "):
 				return l.word(at).span
 			}
 		}
@@ -176,12 +201,12 @@ func (l line) byPosition(i int) span {
 		return l.word(i + 1).span
 	case strings.HasPrefix(first, "name=") && l.words[0].text == "/snmp" && l.word(1).text == "community":
 		return span{l.words[i].start + len("name="), l.words[i].end}
-	case first == "create" && l.word(i+1).text == "account" && among(l.word(i+2).text, " admin user "): // ExtremeXOS
+	case first == "create" && l.word(i+1).text == "account" && words.Among(l.word(i+2).text, " admin user "): // ExtremeXOS
 		at, _, _ := l.valueAfter(i + 3)
 		return l.word(at).span
-	case among(first, " com2sec com2sec6 "):
+	case words.Among(first, " com2sec com2sec6 "):
 		return l.word(i + 3).span
-	case among(first, " trapsink trap2sink informsink "), first == "securityname" && l.snmp && l.word(i+1).text == "cipher":
+	case words.Among(first, " trapsink trap2sink informsink "), first == "securityname" && l.snmp && l.word(i+1).text == "cipher":
 		return l.word(i + 2).span
 	case l.words[0].text == "createuser" && i > 1 && patterns().modifier.MatchString(first):
 		return l.word(i + 1).span
@@ -212,7 +237,7 @@ func (l line) afterFlag(i int, program string) span {
 	if program == "curl" && flag == "--user" {
 		flag = "-u"
 	}
-	if len(flag) < 2 || !among(flag[:2], secretFlags(program)) {
+	if len(flag) < 2 || !words.Among(flag[:2], secretFlags(program)) {
 		return span{}
 	}
 	if len(flag) > 2 {

@@ -3,19 +3,31 @@ package redact
 import (
 	"slices"
 	"strings"
+
+	"github.com/tendril/tendril/internal/words"
 )
 
-// inPairs finds the secrets that one field names and the next holds, as in
-// Kubernetes' environments and gNMI's updates.
+// inPairs finds the secrets that one field names and its neighbour holds, as in
+// Kubernetes' environments, gNMI's updates and property lists.
 func inPairs(text string) (spans []span) {
-	if !strings.Contains(text, "val") && !strings.Contains(text, "Val") {
-		return nil
-	}
-	for _, m := range patterns().pair.FindAllStringSubmatchIndex(text, -1) {
-		value := assigned(text, m[4], m[1])
-		if holdsSecret(lastNode(text[m[2]:m[3]]), text[value.start:value.end]) {
+	add := func(name, value span) {
+		if holdsSecret(lastNode(text[name.start:name.end]), text[value.start:value.end]) {
 			spans = append(spans, value)
 		}
+	}
+	if strings.Contains(text, "</") {
+		for _, m := range patterns().siblings.FindAllStringSubmatchIndex(text, -1) {
+			add(span{m[2], m[3]}, span{m[4], m[5]})
+		}
+	}
+	if !strings.Contains(text, "val") && !strings.Contains(text, "Val") {
+		return spans
+	}
+	for _, m := range patterns().reversed.FindAllStringSubmatchIndex(text, -1) {
+		add(span{m[4], m[5]}, span{m[2], m[3]})
+	}
+	for _, m := range patterns().pair.FindAllStringSubmatchIndex(text, -1) {
+		add(span{m[2], m[3]}, assigned(text, m[4], m[1]))
 	}
 	return spans
 }
@@ -52,7 +64,7 @@ func inTables(text string) (spans []span) {
 			at += len(line)
 			continue // a rule between rows
 		}
-		if row := cells(line, t.separator); t.width > 0 && len(row) > t.secrets[0].index && len(row) <= t.width {
+		if row := cells(line, t.separator); t.width > 0 && len(row) > max(t.secrets[0].index, 1) && len(row) <= t.width {
 			for _, c := range t.secrets {
 				if c.index < len(row) && holdsSecret(c.name, line[row[c.index].start:row[c.index].end]) {
 					spans = append(spans, span{at + row[c.index].start, at + row[c.index].end})
@@ -67,7 +79,7 @@ func inTables(text string) (spans []span) {
 }
 
 func readHead(line string) table {
-	const longest = 1024
+	const longest, longestName = 1024, 5 // in bytes, and in words
 	if len(line) > longest || !suspect(line) {
 		return table{}
 	}
@@ -79,8 +91,12 @@ func readHead(line string) table {
 		t, owners := table{separator: separator}, 0
 		for _, cell := range cells(line, separator) {
 			name := strings.TrimPrefix(line[cell.start:cell.end], "\ufeff")
+			if strings.Count(name, " ") >= longestName { // a clause of prose
+				t.secrets = nil
+				break
+			}
 			has := func(list string) bool {
-				return slices.ContainsFunc(split(name), func(word string) bool { return among(word, list) })
+				return slices.ContainsFunc(split(name), func(word string) bool { return words.Among(word, list) })
 			}
 			if h := hintOf(name); (h == secret || h == community) && !has(prose) {
 				t.secrets = append(t.secrets, column{t.width, name})

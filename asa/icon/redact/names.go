@@ -3,6 +3,8 @@ package redact
 import (
 	"strings"
 	"unicode"
+
+	"github.com/tendril/tendril/internal/words"
 )
 
 // A hint is what a keyword, or the name of a field, says about its value.
@@ -16,15 +18,14 @@ const (
 	authentication      // a secret follows only after an algorithm: "auth sha X"
 )
 
-// among reports whether word is in a list that has a space around each entry.
-func among(word, list string) bool { return word != "" && strings.Contains(list, " "+word+" ") }
-
 const (
 	// openKeys are the kinds of key and token that are no secret.
 	openKeys = " public pub host ssh primary foreign sort cache routing object idempotency trusted lacp admin oper actor partner " +
 		"gre tunnel i o page next continuation progress fencing max first per no "
+	// notPasses end as SSHPASS and authpass do.
+	notPasses = " bypass compass encompass surpass trespass overpass underpass lowpass highpass bandpass multipass askpass "
 	// forms may end a secret's name: password-hash.
-	forms = " hash hashed string value data text phrase encrypted plain plaintext cleartext hex ascii base64 b64 md5 "
+	forms = " hash hashed string value data text phrase encrypted plain plaintext cleartext hex ascii base64 b64 md5 material "
 )
 
 func hintOf(name string) hint {
@@ -33,38 +34,40 @@ func hintOf(name string) hint {
 	}
 	parts := split(name)
 	formed := false
-	for len(parts) > 1 && among(parts[len(parts)-1], forms) {
+	for len(parts) > 1 && words.Among(parts[len(parts)-1], forms) {
 		parts, formed = parts[:len(parts)-1], true
 	}
 	if len(parts) == 0 {
 		return harmless
 	}
-	last, before := strings.TrimRight(parts[len(parts)-1], "0123456789"), ""
+	last, before := strings.TrimRight(parts[len(parts)-1], digits), ""
 	if len(parts) > 1 {
 		before = parts[len(parts)-2]
 	}
-	for _, ending := range []string{"password", "passwd", "passphrase", "secret", "psk"} {
-		if strings.HasSuffix(last, ending) {
+	for _, ending := range []string{"password", "passwd", "passphrase", "secret", "psk", "apikey", "authkey"} {
+		if strings.HasSuffix(strings.TrimSuffix(last, "s"), ending) {
 			return secret
 		}
 	}
 	switch {
-	case among(last, " cak pwd passcode passwords secrets keystring apikey authkey privkey privatekey presharedkey secretkey authpass privpass authtoken rocommunity rwcommunity "),
-		among(last, " pass pw ") && before != "", last == "word" && before == "pass":
+	case words.Among(last, " cak pwd passcode phash pwhash keystring privkey privatekey presharedkey secretkey authtoken rocommunity rwcommunity "),
+		len(last) > len("pass") && strings.HasSuffix(last, "pass") && !words.Among(last, notPasses),
+		words.Among(last, " keys tokens ") && words.Among(before, " api access auth secret private shared "),
+		words.Among(last, " pass pw ") && before != "", last == "word" && before == "pass":
 		return secret
-	case among(last, " key token pass credential credentials "):
+	case words.Among(last, " key token pass credential credentials creds "):
 		switch {
-		case among(before, openKeys):
+		case words.Among(before, openKeys):
 			return harmless
 		case before == "" && !formed:
 			return maybeSecret
 		}
 		return secret
-	case last == "community" && (formed || among(before, " snmp ro rw read write trap ")):
+	case last == "community" && (formed || words.Among(before, " snmp ro rw read write trap ")):
 		return secret
 	case last == "community" && before == "", last == "name" && before == "community":
 		return community
-	case among(last, " auth authentication priv privacy enc aead ") && before == "", last == "mode" && among(before, " authentication privacy "),
+	case words.Among(last, " auth authentication priv privacy enc aead ") && before == "", last == "mode" && words.Among(before, " authentication privacy "),
 		last == "trunc" && before == "auth":
 		return authentication
 	}
@@ -87,7 +90,7 @@ func split(name string) []string {
 
 // holdsSecret reports whether the value of a named field is to be hidden.
 func holdsSecret(name, value string) bool {
-	if value == "" || !suspect(name) || among(value, " true false null ") {
+	if value == "" || !suspect(name) || words.Among(value, " true false null ") {
 		return false
 	}
 	switch hintOf(name) {
@@ -98,8 +101,12 @@ func holdsSecret(name, value string) bool {
 		return !isPath && (!isNumber(value) || len(value) > 5)
 	case community:
 		return !patterns().bgpCommunity.MatchString(value)
+	case authentication: // a name of a method, or else credentials in base64
+		return isRandom(value)
 	}
-	return among(strings.ToLower(name), " authorization proxy-authorization cookie set-cookie ") && !among(value, " read-only read-write ")
+	return words.Among(strings.ToLower(name), " authorization proxy-authorization cookie set-cookie ") && !words.Among(value, " read-only read-write ")
 }
 
-func isNumber(word string) bool { return word != "" && strings.Trim(word, "0123456789") == "" }
+const digits = "0123456789"
+
+func isNumber(word string) bool { return word != "" && strings.Trim(word, digits) == "" }

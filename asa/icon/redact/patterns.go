@@ -4,10 +4,13 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+
+	"github.com/tendril/tendril/internal/words"
 )
 
 type patternSet struct {
-	quoted, element, assignment, pair, word, bgpCommunity, modifier, email *regexp.Regexp
+	quoted, element, assignment, pair, word, bgpCommunity, modifier, email             *regexp.Regexp
+	reversed, siblings, parent, item, kubernetes, technical, algorithm, request, token *regexp.Regexp
 	// forms are secrets wherever they stand. The first group of each is hidden.
 	forms []form
 }
@@ -32,10 +35,22 @@ var patterns = sync.OnceValue(func() *patternSet {
 		modifier: re(`^(?:(?:hmac|cmac|keyed|ietf)-\S+|(?:md5|sha|aes|3?des|usm)[-\d]*(?:-?(?:cbc|cfb|gcm|cmac)[-\d]*)?|\w+\(\w+[(),]\S*|` +
 			`(?:ir)?reversible-cipher|cipher|simple|plain|plain-?text|clear|clear-?text|text|(?:un)?encrypted|enc|hash2?|hashed|hidden|scrypt|bcrypt|pbkdf2|yescrypt|` +
 			`ascii|ascii-text|hex|hexadecimal|type|value|level|local|remote|key|key-id|string|read|write|set-key)$`),
-		email: re(`([\w.+%-]+)@(?:[A-Za-z\d-]+\.)+([A-Za-z]{2,})\b`),
+		reversed:   re(`[Vv]al(?:ue)?["']?[ \t]*[:=][ \t]*["']([^"'\n]+)["'][ \t,]+["']?(?:[Nn]ame|[Kk]ey)["']?[ \t]*[:=][ \t]*["']([^\s"']+)`),
+		siblings:   re(`<(?:name|key)>([\w.-]+)</(?:name|key)>\s*<(?:value|string)>([^<]+)</`),
+		parent:     re(`<([\w.:-]+)(?:\s[^<>]*)?>`),
+		item:       re(`(?m)^[ \t]*- +["']?([^\s"':]+)["']?[ \t]*\r?$`),
+		kubernetes: re(`\bkind"?: *"?Secret\b`),
+		// Interfaces, Tendril's own ids, digests, UUIDs, and quantities.
+		technical: re(`^(?:(?i:[a-z-]*(?:eth|ethernet|gige|channel|loopback|vlan|vlanif|tunnel|trunk|serial|bundle-ether|management|mgmt|bond|bridge|wlan|dialer|port)-?\d+)|` +
+			`(?:task|conf|intent|order|feedback|change|step|check)-[a-z\d]+|[\da-f]{40}|[\da-f]{64}|[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}|[\d-]+[a-zA-Z-]{1,7}|(?:\d+[wdhms]+)+)$`),
+		algorithm: re(`^(?:hmac|cmac)?-?(?:md5|sha|aes|3?des)[-\d]*(?:(?:cbc|cfb|gcm)[-\d]*)?$`),
+		request:   re(`\b([Xx]-[\w-]+):[ \t]*(\S+)|://[^\s/?"'<>]*([^\s"'<>]*)`),
+		token:     re(`[\w%+-]+`),
+		email:     re(`([\w.+%-]+)@(?:[A-Za-z\d-]+\.)+([A-Za-z]{2,})\b`),
 		forms: []form{
 			{"-", re(`-----BEGIN [A-Z\d ]*(?:PRIVATE KEY|Static key)[\w ]*-----\s*((?s:.*?))\s*(?:-----END|\z)`)},
 			{"@", re(`://[^\s/:@]*:([^\s/"]+)@`)},
+			{"@", re(`(?:jdbc:\w+:\w+:|sqlplus +)\w+/([^\s@]+)@`)},
 			{":", re(`(?i)\b(?:authorization:[ \t]*(?:(?:bearer|basic|token|negotiate)[ \t]+)?|cookie:[ \t]*)([^\r\n"']+)`)},
 			{"Bb", re(`\b[Bb]earer[ \t]+([\w.~+/-]{16,}=*)`)},
 			{"$", re(`(\$(?:\d{1,2}[a-z]?|y|sha\d+|aes\d*|apr1|argon2\w+|pbkdf2[\w-]*)\$[^\s"'<;]{4,})`)},
@@ -70,7 +85,7 @@ func byForm(text string) (spans []span) {
 	}
 	for _, m := range patterns().email.FindAllStringSubmatchIndex(text, -1) {
 		// YANG revisions, systemd units and SSH algorithms only look like addresses.
-		if !among(text[m[4]:m[5]], " yang service socket ") && !strings.HasSuffix(text[:m[1]], "@openssh.com") {
+		if !words.Among(text[m[4]:m[5]], " yang service socket ") && !strings.HasSuffix(text[:m[1]], "@openssh.com") {
 			spans = append(spans, span{m[2], m[3]})
 		}
 	}
@@ -82,10 +97,14 @@ func inElements(text string) (spans []span) {
 	if !strings.Contains(text, "</") {
 		return nil
 	}
+	sections := elementSections(text)
 	for _, m := range patterns().element.FindAllStringSubmatchIndex(text, -1) {
 		value := span{max(m[4], m[6]), max(m[5], m[7])}
-		name := text[m[2]:m[3]]
-		if holdsSecret(name[strings.IndexByte(name, ':')+1:], text[value.start:value.end]) {
+		for len(sections) > 0 && sections[0].end <= m[0] {
+			sections = sections[1:]
+		}
+		name, content := lastNode(text[m[2]:m[3]]), text[value.start:value.end]
+		if holdsSecret(name, content) || len(sections) > 0 && sections[0].start <= m[0] && secretInSection(name, content) {
 			spans = append(spans, value)
 		}
 	}
@@ -97,16 +116,21 @@ func inAssignments(text string) (spans []span) {
 	if !strings.ContainsAny(text, ":=") {
 		return nil
 	}
-	done := 0
+	done, within, kubernetes := 0, span{}, isKubernetesSecret(text)
 	for _, m := range patterns().assignment.FindAllStringSubmatchIndex(text, -1) {
 		name := text[m[2]:m[3]]
 		// A header's scheme is worth keeping, and byForm has the rest.
 		isHeader := text[m[3]] == ':' && strings.HasSuffix(strings.ToLower(name), "authorization")
-		if m[0] < done || isHeader || !holdsSecret(name, "?") {
+		inSection := m[0] < within.end
+		if m[0] >= done && !inSection && opensSection(name, kubernetes) {
+			within = section(text, m[0], m[1])
+			spans = append(spans, items(text, within)...)
+		}
+		if m[0] < done || isHeader || !inSection && hintOf(name) == harmless && !holdsSecret(name, "?") {
 			continue
 		}
 		value := assigned(text, m[0], m[1])
-		if holdsSecret(name, text[value.start:value.end]) {
+		if content := text[value.start:value.end]; holdsSecret(name, content) || inSection && secretInSection(name, content) {
 			spans = append(spans, value)
 		}
 		done = value.end
@@ -125,6 +149,8 @@ func assigned(text string, name, at int) span {
 	lead := strings.TrimRight(text[:name], " \t-\ufeff")
 	startsLine := lead == "" || strings.HasSuffix(lead, "\n")
 	switch rest := text[at:]; {
+	case strings.HasPrefix(rest, "{") && strings.HasSuffix(lead, ";"): // in a connection string
+		return until(at+1, "}\r\n")
 	case rest == "" || rest[0] == '{':
 		return span{at, at}
 	case rest[0] == '"' || rest[0] == '\'':
@@ -135,7 +161,7 @@ func assigned(text string, name, at int) span {
 		return until(at+1, "]")
 	case startsLine && text[at-1] == ' ':
 		line := until(at, "\r\n")
-		if among(text[at:line.end], " | |- |+ > >- >+ ") {
+		if words.Among(text[at:line.end], " | |- |+ > >- >+ ") {
 			return block(text, line.end, name-len(lead))
 		}
 		return line

@@ -1,9 +1,10 @@
 // Package redact takes credentials and personal data out of text (ICON OBS-6).
 //
 // A secret is known by where it stands, such as after "key-string" or in a
-// <password> element, and not by how it looks. Addresses, prefixes, interfaces,
-// BGP communities, digests and the words around a secret stay, since diagnosis
-// needs them. A secret with no context and no well-known form is not found.
+// <password> element, or else by how it looks, if a word near it speaks of a
+// secret. Addresses, prefixes, interfaces, BGP communities, digests and the words
+// around a secret stay, since diagnosis needs them. A secret with no context and
+// no well-known form is not found.
 //
 // Redact whole messages: a secret that is split between two calls is missed.
 // All functions are safe for concurrent use.
@@ -18,6 +19,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/tendril/tendril/internal/words"
 )
 
 // Mask stands where something was taken out.
@@ -58,6 +61,8 @@ func rewrite(value jsontext.Value, swap func(string) string) (jsontext.Value, er
 	from, to := jsontext.NewDecoder(bytes.NewReader(value)), jsontext.NewEncoder(&out)
 	names := []string{""} // the member being read at each depth; an array passes its own on
 	var starts []int64    // where each open object or array began
+	section := 0          // the depth of the outermost one whose name says that all in it is secret
+	kubernetes := bytes.Contains(value, []byte(`"Secret"`)) && isKubernetesSecret(string(value))
 	for {
 		token, err := from.ReadToken()
 		if errors.Is(err, io.EOF) {
@@ -68,16 +73,22 @@ func rewrite(value jsontext.Value, swap func(string) string) (jsontext.Value, er
 		name := &names[len(names)-1]
 		switch kind := token.Kind(); kind {
 		case '{', '[':
+			if section == 0 && opensSection(*name, kubernetes) {
+				section = len(names)
+			}
 			names, starts = append(names, *name), append(starts, from.InputOffset()-1)
 		case '}', ']':
 			names, starts = names[:len(names)-1], starts[:len(starts)-1]
+			if len(names) == section {
+				section = 0
+			}
 		case '"', '0':
 			text := token.String()
 			if within, n := from.StackIndex(from.StackDepth()); within == '{' && n%2 == 1 {
-				if *name = text; among(text, " value val Value ") {
+				if *name = text; words.Among(text, " value val Value ") {
 					*name = leafOf(value[starts[len(starts)-1]:])
 				}
-			} else if holdsSecret(*name, text) {
+			} else if holdsSecret(*name, text) || section > 0 && kind == '"' && secretInSection(*name, text) {
 				token = jsontext.String(replace(text, []span{{0, len(text)}}, swap))
 			} else if kind == '"' {
 				token = jsontext.String(Swap(text, swap))
@@ -95,7 +106,7 @@ func find(text string, depth int) []span {
 	}
 	view, escaped := searchEscaped(text, depth)
 	view, quoted := searchStrings(view, depth)
-	return slices.Concat(escaped, quoted, byForm(view), inElements(view), inAssignments(view), inPairs(view), inTables(view), inCommands(view))
+	return slices.Concat(escaped, quoted, byForm(view), inElements(view), inAssignments(view), inPairs(view), inTables(view), inRequests(view), inCommands(view))
 }
 
 // searchStrings searches each quoted passage as a text of its own, such as a

@@ -72,6 +72,12 @@ var samples = []string{
 	`get(url, auth=("ops", "§"))`,
 	"echo 'ops:§' | chpasswd\nracadm -r 192.0.2.1 -u root -p § getsysinfo",
 	"10 SHA1 §\n",
+	"key chain KC-Ospf-2024 on Port-channel10 of CoreSwitch01 failed after 1500ms: the key on edge-sw-0042 is for task-gbhg69jtv6znk5",
+	"push the key to core-sw-01 and Bundle-Ether100, then log in to Spine01East as agent@r1",
+	"the format in which the private key part is returned, with the password, is unknown\nsee RFC 7030, section 4",
+	"password:\n  min-length: 12\n  algorithm: scrypt\n  server: 192.0.2.1\nhostname: core-sw-01",
+	"GET https://192.0.2.1/restconf/data/openconfig-interfaces:interfaces/interface=HundredGigE0%2F0%2F0%2F1?depth=unbounded",
+	"X-Request-Id: Rk2mZ8qLw5Tn0Xv7Bc4P\nX-Frame-Options: SAMEORIGIN",
 	"# set the user password\ninterface eth1 mtu 1500",
 	"key chain K\n key 10\ntunnel key 4242\nntp server 192.0.2.1 key 1\ncrypto key generate rsa",
 	"aaa authentication login default local\nip ospf authentication message-digest\nip ospf authentication key-chain K",
@@ -107,8 +113,13 @@ func TestSecretsKnownByTheirColumn(t *testing.T) {
 	}
 }
 
-func TestSharedCorpus(t *testing.T) {
-	corpus, err := os.ReadFile(need.Shared(t, "icon/redaction.jsonl"))
+func TestSharedCorpus(t *testing.T) { testCorpus(t, need.Shared(t, "icon/redaction.jsonl")) }
+
+// The cases are model-labelled, and their secrets made up.
+func TestSecretsInManyLayouts(t *testing.T) { testCorpus(t, "testdata/cases.jsonl") }
+
+func testCorpus(t *testing.T, path string) {
+	corpus, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -125,7 +136,11 @@ func TestSharedCorpus(t *testing.T) {
 		if err := json.Unmarshal([]byte(redact.Text(string(quoted))), &fromJSON); err != nil {
 			t.Errorf("%s is no longer JSON: %v", quoted, err)
 		}
-		for _, got := range []string{redact.Text(c.Text), fromJSON} {
+		results := []string{redact.Text(c.Text), fromJSON}
+		if value := jsontext.Value(c.Text); value.IsValid() {
+			results = append(results, string(redact.JSON(value)))
+		}
+		for _, got := range results {
 			for _, secret := range c.Hide {
 				for i := 0; i == 0 || i+8 <= len(secret); i++ {
 					if piece := secret[i:min(i+8, len(secret))]; strings.Contains(got, piece) && !strings.Contains(strings.Join(c.Keep, " "), piece) {
