@@ -10,6 +10,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/membership"
 	"github.com/tendril/tendril/rendezvous/rpc"
+	"github.com/tendril/tendril/acp/pki"
 )
 
 // GateConfig holds the gate's settings.
@@ -66,12 +67,9 @@ type controlRoutes struct {
 	acp *acp.Node
 }
 
-func (r controlRoutes) NextHop(to netip.Addr) string {
-	name, _ := r.acp.NextHop(to)
-	if neighbour, ok := r.acp.Neighbour(name); ok {
-		r.Remember(neighbour) // so that calling it takes no discovery
-	}
-	return name
+func (r controlRoutes) NextHop(to netip.Addr) (pki.Member, bool) {
+	name, _ := r.acp.NextHop(to) // no neighbour has the empty name
+	return r.acp.Neighbour(name)
 }
 
 // Gate returns the node's gate, through which an embedded agent reads.

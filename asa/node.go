@@ -59,7 +59,6 @@ type Node struct {
 // serves. The context bounds the start, not the node: end that with Close.
 func Start(ctx context.Context, cfg Config) (*Node, error) {
 	n := &Node{cfg: cfg, logger: cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler)), mux: rpc.NewMux()}
-	n.cfg.Tools.Extra = shield(cfg.Tools.Extra, n.logger)
 	// Each part may use those before it. Nothing runs until all are wired.
 	for _, wire := range []func(context.Context) error{
 		n.wireState, n.wireLog, n.wireCluster, n.wireACP, n.wireGRASP, n.wireMembership, n.wireTools,

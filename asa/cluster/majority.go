@@ -3,12 +3,11 @@ package cluster
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 
 	"github.com/tendril/tendril/internal/wait"
+	"github.com/tendril/tendril/internal/fan"
 )
 
 const (
@@ -47,24 +46,15 @@ func (h *Herald) standUp(ctx context.Context) {
 }
 
 func (h *Herald) reachable(ctx context.Context, nodes []string) (reached []string) {
-	var mu sync.Mutex
-	var calls errgroup.Group
-	calls.SetLimit(countAtOnce)
-	for _, node := range nodes {
-		calls.Go(func() error {
-			ctx, cancel := context.WithTimeout(ctx, 2*askTimeout)
-			defer cancel()
-			if node != h.c.Peers.Self() {
-				if _, err := opTerm.Call(ctx, h.c.Peers.Client(node), struct{}{}); err != nil {
-					return nil // that is the finding
-				}
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			reached = append(reached, node)
-			return nil
-		})
+	for i, answers := range fan.Limited(nodes, countAtOnce, func(node string) bool {
+		ctx, cancel := context.WithTimeout(ctx, 2*askTimeout)
+		defer cancel()
+		_, err := opTerm.Call(ctx, h.c.Peers.Client(node), struct{}{})
+		return err == nil
+	}) {
+		if answers {
+			reached = append(reached, nodes[i])
+		}
 	}
-	_ = calls.Wait() // none fails
 	return reached
 }

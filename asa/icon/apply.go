@@ -91,10 +91,9 @@ func (g *Gate) permit(ctx context.Context, gr *grant, id string) (d Diff, v Verd
 	if err != nil {
 		return d, v, err
 	}
-	if d, err = tool.Diff(ctx, reviewed.Action); err != nil {
+	if d, err = tool.diff(ctx, reviewed.Action); err != nil {
 		return d, v, refuse(CodeFailed, "%v", err)
 	}
-	d.Action = reviewed.Action
 	if object := gr.surprise(reviewed, d); object != "" {
 		return d, v, g.stale(object)
 	}
@@ -133,12 +132,12 @@ func (g *Gate) write(ctx context.Context, t Task, d Diff) error {
 		if err := g.orders.hold(t, true); err != nil {
 			return err
 		}
-		return tool.Apply(ctx, d)
+		return tool.apply(ctx, d)
 	})
 	if err != nil {
 		return err
 	}
-	standings, err := verify(ctx, tool, d.Changes)
+	standings, err := tool.verify(ctx, d.Changes)
 	if err != nil {
 		return err
 	}
@@ -150,17 +149,6 @@ func (g *Gate) write(ctx context.Context, t Task, d Diff) error {
 
 // toolTimeout keeps a device that hangs from holding the gate for ever.
 func (g *Gate) toolTimeout() time.Duration { return max(g.settings().Lease, 10*time.Second) }
-
-func verify(ctx context.Context, tool Tool, changes []Change) ([]Standing, error) {
-	if len(changes) == 0 {
-		return nil, nil
-	}
-	standings, err := tool.Verify(ctx, Diff{Changes: changes})
-	if err == nil && len(standings) != len(changes) {
-		err = fmt.Errorf("tool %s verified %d of %d changes", tool.Name(), len(standings), len(changes))
-	}
-	return standings, err
-}
 
 func (g *Gate) markLeased(ctx context.Context, e *entry, applied eventlog.Event) error {
 	e.state = leased
@@ -215,10 +203,8 @@ func (g *Gate) keep(ctx context.Context, e entry) error {
 }
 
 func (g *Gate) tellCommitted(ctx context.Context, e entry) error {
-	if committer, ok := g.tools[e.diff.Action.Tool].(Committer); ok && len(e.diff.Changes) > 0 {
-		if err := committer.Commit(ctx, e.diff); err != nil {
-			return refuse(CodeFailed, "%s could not commit it: %v", g.self, err)
-		}
+	if err := g.tools[e.diff.Action.Tool].commit(ctx, e.diff); err != nil {
+		return refuse(CodeFailed, "%s could not commit it: %v", g.self, err)
 	}
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/tendril/tendril/internal/fan"
 )
 
 // informants are the neighbours that a node had when it last wrote.
@@ -64,7 +66,7 @@ func (g *Gate) neighbours() (names []string) {
 
 // tradeWith exchanges orders with some neighbours, and reports whether any answered.
 func (g *Gate) tradeWith(ctx context.Context, neighbours []string) bool {
-	return slices.Contains(each(neighbours[:min(len(neighbours), maxInformants)], func(_ int, node string) error {
+	return slices.Contains(fan.Out(neighbours[:min(len(neighbours), maxInformants)], func(node string) error {
 		reply, err := opHeartbeat.Call(ctx, g.config.Peers.Client(node), g.beat())
 		g.tradeOrders(ctx, g.config.Peers.Client(node), reply)
 		return err

@@ -10,7 +10,6 @@ import (
 
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
-	"github.com/tendril/tendril/asa/icon/budget"
 	"github.com/tendril/tendril/asa/tools/linux"
 )
 
@@ -84,7 +83,7 @@ func TestKilledTasksLeaveNoLockOrSeat(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.rule(func(q icon.Question) icon.Verdict {
 			v := slowly(q)
-			v.Limits = append(v.Limits, budget.Limit{Name: "domain", Tasks: 3})
+			v.Limits = append(v.Limits, icon.Limit{Name: "domain", Tasks: 3})
 			return v
 		})
 		for n := range 10 {
@@ -122,9 +121,9 @@ func TestRatesAndConcurrency(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.rule(func(q icon.Question) icon.Verdict {
 			if q.Point == icon.BeforeWrite {
-				return icon.Verdict{Limits: []budget.Limit{{Name: "device " + q.Node, Rate: 2}}}
+				return icon.Verdict{Limits: []icon.Limit{{Name: "device " + q.Node, Rate: 2}}}
 			}
-			return icon.Verdict{Limits: []budget.Limit{{Name: "domain", Rate: 5, Tasks: 3}, {Name: "operator " + q.Task.Requester.Name, Rate: 3}}}
+			return icon.Verdict{Limits: []icon.Limit{{Name: "domain", Rate: 5, Tasks: 3}, {Name: "operator " + q.Task.Requester.Name, Rate: 3}}}
 		})
 		var jobs []*job
 		for n := range 16 {

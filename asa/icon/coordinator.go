@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/rendezvous/rpc"
+	"github.com/tendril/tendril/internal/fan"
 )
 
 // MaxSteps is how many steps and checks one plan may have.
@@ -120,24 +120,27 @@ func (c *Coordinator) review(ctx context.Context, p Proposal, replaces string) (
 
 // inspect fills in r's steps from their nodes, and returns the strictest verdict on them.
 func (c *Coordinator) inspect(ctx context.Context, r *Review, steps []Step) (v Verdict, err error) {
-	replies := make([]inspectReply, len(r.Task.Nodes))
-	errs := each(r.Task.Nodes, func(i int, node string) (err error) {
+	type answer struct {
+		inspectReply
+		err error
+	}
+	replies := fan.Out(r.Task.Nodes, func(node string) (a answer) {
 		request := inspectRequest{Review: r.heading(), Steps: slices.DeleteFunc(slices.Clone(steps), func(s Step) bool { return s.Node != node })}
 		if node == c.gate.self { // spares a signature
-			replies[i], err = c.gate.inspect(ctx, node, request)
+			a.inspectReply, a.err = c.gate.inspect(ctx, node, request)
 		} else {
-			replies[i], err = insist(ctx, opInspect, c.client(node), request, callTimeout)
+			a.inspectReply, a.err = insist(ctx, opInspect, c.client(node), request, callTimeout)
 		}
-		if err == nil && len(replies[i].Steps) != len(request.Steps) {
-			err = fmt.Errorf("%s reviewed %d of its %d steps", node, len(replies[i].Steps), len(request.Steps))
+		if a.err == nil && len(a.Steps) != len(request.Steps) {
+			a.err = fmt.Errorf("%s reviewed %d of its %d steps", node, len(a.Steps), len(request.Steps))
 		}
-		return err
+		return a
 	})
-	if err := cmp.Or(errs...); err != nil {
-		return v, err
-	}
 	for _, s := range steps {
 		reply := &replies[slices.Index(r.Task.Nodes, s.Node)]
+		if reply.err != nil {
+			return v, reply.err
+		}
 		reply.Steps[0].Step = s // a node has a say in what its steps would do, not in what they are
 		r.Steps, reply.Steps = append(r.Steps, reply.Steps[0]), reply.Steps[1:]
 		v = v.Strictest(reply.Verdict)
@@ -162,21 +165,6 @@ func (c *Coordinator) exist(ctx context.Context, nodes []string) error {
 		return refuse(CodeInvalidPlan, "the domain has no node named %.60q: `tendril peers` lists the nodes", nodes[i])
 	}
 	return nil
-}
-
-// each calls f for all nodes at once and returns their errors, in order.
-func each(nodes []string, f func(i int, node string) error) []error {
-	errs := make([]error, len(nodes))
-	var calls sync.WaitGroup
-	for i, node := range nodes {
-		if i < len(nodes)-1 {
-			calls.Go(func() { errs[i] = f(i, node) })
-		} else {
-			errs[i] = f(i, node)
-		}
-	}
-	calls.Wait()
-	return errs
 }
 
 func nodesOf(steps []Step) (nodes []string) {

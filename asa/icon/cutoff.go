@@ -4,6 +4,8 @@ import (
 	"context"
 	"maps"
 	"slices"
+
+	"github.com/tendril/tendril/internal/fan"
 )
 
 // A Link is a working control-plane adjacency of a node.
@@ -73,10 +75,9 @@ func without(links []Link, interfaces []string) []Link {
 func (g *Gate) explore(ctx context.Context) topology {
 	t := topology{}
 	for ring := []string{g.self}; len(ring) > 0; {
-		found := make([]linkList, len(ring))
-		each(ring, func(i int, node string) (err error) {
-			found[i], err = insist(ctx, opLinks, g.config.Peers.Client(node), nothing{}, heartbeatTimeout)
-			return err
+		found := fan.Out(ring, func(node string) linkList {
+			list, _ := insist(ctx, opLinks, g.config.Peers.Client(node), nothing{}, heartbeatTimeout)
+			return list
 		})
 		next := map[string]bool{}
 		for i, node := range ring {

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
-	"github.com/tendril/tendril/asa/icon/budget"
+	"github.com/tendril/tendril/asa/icon/internal/budget"
 	"github.com/tendril/tendril/asa/icon/eventlog"
-	"github.com/tendril/tendril/asa/icon/lock"
+	"github.com/tendril/tendril/asa/icon/internal/lock"
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -60,7 +60,7 @@ type Config struct {
 type Gate struct {
 	config     Config
 	self       string
-	tools      map[string]Tool
+	tools      map[string]guarded
 	journal    journal
 	orders     *orders
 	leases     leases
@@ -98,12 +98,12 @@ type Gate struct {
 func NewGate(ctx context.Context, c Config) (*Gate, error) {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	g := &Gate{
-		config: c, self: c.Peers.Keyring().Node().Name, tools: map[string]Tool{}, journal: journal{c.DB, c.Log},
+		config: c, self: c.Peers.Keyring().Node().Name, tools: map[string]guarded{}, journal: journal{c.DB, c.Log},
 		turn: newMutex(), device: newMutex(), outbox: outbox{due: make(chan struct{}, 1)},
 		repairs: map[string]repair{}, grants: map[string]*grant{}, leases: leases{steps: map[stamp]entry{}, added: make(chan struct{}, 1)},
 	}
 	for _, tool := range c.Tools {
-		g.tools[tool.Name()] = tool
+		g.tools[tool.Name()] = guarded{tool, c.Logger}
 	}
 	if err := c.DB.Migrate("icon", schema, schemaOutbox); err != nil {
 		return nil, err
@@ -178,13 +178,6 @@ func (g *Gate) decide(q Question) Verdict {
 }
 
 func (g *Gate) settings() Settings { return g.config.Policy.Settings() }
-
-func (g *Gate) tool(name string) (Tool, error) {
-	if tool, ok := g.tools[name]; ok {
-		return tool, nil
-	}
-	return nil, refuse(CodeInvalidPlan, "%s has no tool named %.40q", g.self, name)
-}
 
 // The kinds of event that the gate logs.
 const (

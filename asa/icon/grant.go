@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tendril/tendril/asa/icon/lock"
+	"github.com/tendril/tendril/asa/icon/internal/lock"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )

@@ -56,15 +56,7 @@ func (g *Gate) diffs(ctx context.Context, name string, steps []Step) (diffs []Di
 			actions = append(actions, s.Action)
 		}
 	}
-	if previewer, ok := tool.(Previewer); ok {
-		diffs, err = previewer.Preview(ctx, actions)
-	} else {
-		diffs = make([]Diff, len(actions))
-		for i := 0; i < len(actions) && err == nil; i++ {
-			diffs[i], err = tool.Diff(ctx, actions[i])
-		}
-	}
-	if err != nil {
+	if diffs, err = tool.preview(ctx, actions); err != nil {
 		return nil, refuse(CodeInvalidPlan, "%s cannot make this change: %v", g.self, err)
 	}
 	return diffs, nil

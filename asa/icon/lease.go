@@ -143,7 +143,7 @@ func (g *Gate) settle(ctx context.Context, e entry) (*entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	standings, err := verify(ctx, tool, e.diff.Changes)
+	standings, err := tool.verify(ctx, e.diff.Changes)
 	if err != nil {
 		return nil, err
 	}

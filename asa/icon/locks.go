@@ -10,7 +10,7 @@ import (
 
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/eventlog"
-	"github.com/tendril/tendril/asa/icon/lock"
+	"github.com/tendril/tendril/asa/icon/internal/lock"
 	"github.com/tendril/tendril/asa/icon/redact"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -44,9 +44,12 @@ type UnlockInput struct {
 	Owner string `json:"owner,omitzero"`
 }
 
+// A Lock keeps others from changing the objects in its scope.
+type Lock = lock.Lock
+
 // A LockList holds the locks that a request took or gave up.
 type LockList struct {
-	Locks []lock.Lock `json:"lock,omitempty"`
+	Locks []Lock `json:"lock,omitempty"`
 }
 
 func (g *Gate) withLocks(f func(*lock.Table)) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/asa/icon/eventlog"
-	"github.com/tendril/tendril/asa/icon/lock"
+	"github.com/tendril/tendril/asa/icon/internal/lock"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/tendril/tendril/internal/store"
+	"github.com/tendril/tendril/internal/fan"
 )
 
 // remindEvery is how often a node that was away is offered the orders that it missed.
@@ -78,7 +79,7 @@ func (g *Gate) keepReminding(ctx context.Context) {
 		if len(nodes) > 0 || err != nil {
 			again = time.After(remindEvery)
 		}
-		err = errors.Join(append(each(nodes, func(_ int, node string) error { return g.remindNode(ctx, node) }), err)...)
+		err = errors.Join(append(fan.Out(nodes, func(node string) error { return g.remindNode(ctx, node) }), err)...)
 		if err != nil && ctx.Err() == nil {
 			g.config.Logger.Error("cannot pass on the orders for a node that was away", "error", err)
 		}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
-	"github.com/tendril/tendril/asa/icon/budget"
+	"github.com/tendril/tendril/asa/icon/internal/budget"
 )
 
 // Policy decides what agents may do. The gate asks; it holds no rules of its
@@ -71,8 +71,11 @@ type Verdict struct {
 	Need Need `json:"need,omitzero,omitempty"` //nolint:modernize // JSON v2 omits an empty object
 	// Limits hold the work back. Those given at BeforePlan are counted across
 	// the domain, and those given at BeforeWrite by the node that is changed.
-	Limits []budget.Limit `json:"limit,omitempty"`
+	Limits []Limit `json:"limit,omitempty"`
 }
+
+// A Limit is a budget of writes a second and of plans at once, which all work that names it shares.
+type Limit = budget.Limit
 
 // Blast is how far a plan reaches (ICON CTL-2).
 type Blast struct {

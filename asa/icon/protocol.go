@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
-	"github.com/tendril/tendril/asa/icon/budget"
+	"github.com/tendril/tendril/asa/icon/internal/budget"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 

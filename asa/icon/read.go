@@ -1,6 +1,7 @@
 package icon
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -15,20 +16,21 @@ func (g *Gate) Read(ctx context.Context, t Task, a Action) (jsontext.Value, erro
 	if err := g.Consult(ctx, t); err != nil {
 		return nil, err
 	}
-	read, err := g.reader(Question{Point: BeforeRead, Task: t, Action: a})
-	if err != nil {
+	tool, unknown := g.tool(a.Tool)
+	sight, err := g.sight(Question{Point: BeforeRead, Task: t, Action: a}, tool)
+	if err := cmp.Or(err, unknown); err != nil {
 		return nil, err
 	}
 	began := time.Now()
-	output, err := read(ctx, a)
+	output, err := tool.read(ctx, a, sight)
 	if err := g.config.Log.Post(timed(event(KindRead, t, ""), began), newCallRecord(a, output, err)); err != nil {
 		return nil, err
 	}
 	return output, err
 }
 
-// reader returns the way to read as much as policy allows.
-func (g *Gate) reader(q Question) (func(context.Context, Action) (jsontext.Value, error), error) {
+// sight returns what policy lets an agent see of a read, which is nil for all of it.
+func (g *Gate) sight(q Question, tool guarded) (func(path string) Sight, error) {
 	sight := func(path string) Sight {
 		q.Path, q.AnyPart = path, false
 		if !g.decide(q).Deny {
@@ -40,16 +42,10 @@ func (g *Gate) reader(q Question) (func(context.Context, Action) (jsontext.Value
 		return Hidden
 	}
 	refusal := g.decide(q).refusal(BeforeRead)
-	tool, err := g.tool(q.Action.Tool)
-	switch pruner, prunes := tool.(Pruner); {
-	case refusal != nil && prunes && sight("") == Partly:
-		return func(ctx context.Context, a Action) (jsontext.Value, error) { return pruner.ReadPruned(ctx, a, sight) }, nil
-	case refusal != nil:
-		return nil, g.refused(q.Task, "", refusal)
-	case err != nil:
-		return nil, err
+	if _, prunes := tool.tool.(Pruner); refusal != nil && prunes && sight("") == Partly {
+		return sight, nil
 	}
-	return tool.Read, nil
+	return nil, g.refused(q.Task, "", refusal)
 }
 
 // check runs one of a plan's final checks, which policy takes for a read.
@@ -65,7 +61,7 @@ func (g *Gate) check(ctx context.Context, _ string, r checkRequest) (nothing, er
 		return nothing{}, err
 	}
 	began := time.Now()
-	err = tool.Check(ctx, r.Action)
+	err = tool.check(ctx, r.Action)
 	g.post(timed(event(KindRead, r.Task, ""), began), newCallRecord(r.Action, nil, err))
 	if err != nil {
 		return nothing{}, refuse(CodeFailed, "%v", err)

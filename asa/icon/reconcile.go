@@ -137,7 +137,7 @@ func (g *Gate) findDrift(ctx context.Context) (found []drifted, err error) {
 			}
 		}
 		// A device that cannot be read is reported, and holds up no other tool.
-		standings, unread := verify(ctx, tool, changes)
+		standings, unread := tool.verify(ctx, changes)
 		for i, d := range candidates {
 			if d.unread = unread; unread != nil || standings[i] != AsAfter {
 				d.vanished = unread == nil && standings[i] == AsBefore && d.change.Before == nil
@@ -190,8 +190,7 @@ func (g *Gate) restoration(ctx context.Context, e entry) (Diff, error) {
 	if len(objects) == 0 {
 		return Diff{}, err
 	}
-	diff, err := g.tools[e.diff.Action.Tool].Diff(ctx, e.diff.Action)
-	diff.Action = e.diff.Action
+	diff, err := g.tools[e.diff.Action.Tool].diff(ctx, e.diff.Action)
 	created := byObject(e.diff.Changes)
 	for _, c := range diff.Changes {
 		if c.Before != nil || !slices.Contains(objects[e.stamp], c.Object) || !c.After.Equal(created[c.Object].After) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/rendezvous/rpc"
+	"github.com/tendril/tendril/internal/fan"
 )
 
 // To connect to every node of a large domain costs a handshake over each one's
@@ -28,8 +29,10 @@ const (
 type Routes interface {
 	// Members lists the nodes that [Peers] knows.
 	Members() []pki.Member
-	// NextHop names the neighbour that leads to an address, or returns "".
-	NextHop(netip.Addr) string
+	// NextHop returns the neighbour that leads to an address, if there is one.
+	NextHop(netip.Addr) (pki.Member, bool)
+	// Remember lets [Peers] call some nodes without discovering them first.
+	Remember(...pki.Member)
 }
 
 type relayRequest struct {
@@ -52,14 +55,15 @@ func (g *Gate) branches(r relayRequest, from string) map[string]relayRequest {
 		return branches
 	}
 	for node, address := range r.To {
-		next := g.config.Routes.NextHop(address)
-		if next == "" || next == from || node == g.self {
+		next, routed := g.config.Routes.NextHop(address)
+		if !routed || next.Name == from || node == g.self {
 			continue
 		}
-		if branches[next].To == nil {
-			branches[next] = relayRequest{r.Order, map[string]netip.Addr{}, r.Patience - relayMargin}
+		if branches[next.Name].To == nil {
+			g.config.Routes.Remember(next)
+			branches[next.Name] = relayRequest{r.Order, map[string]netip.Addr{}, r.Patience - relayMargin}
 		}
-		branches[next].To[node] = address
+		branches[next.Name].To[node] = address
 	}
 	return branches
 }
@@ -84,21 +88,19 @@ func (g *Gate) relay(ctx context.Context, from string, r relayRequest) ([]rpc.En
 	if _, named := r.To[g.self]; named {
 		hops = append(hops, g.self)
 	}
-	receipts := make([][]rpc.Envelope, len(hops))
-	each(hops, func(i int, hop string) error {
+	return slices.Concat(fan.Out(hops, func(hop string) []rpc.Envelope {
 		if hop != g.self {
-			receipts[i] = g.pass(ctx, hop, branches[hop])
-			return nil
+			return g.pass(ctx, hop, branches[hop])
 		}
 		ctx, cancel := context.WithTimeout(ctx, r.Patience)
 		defer cancel()
-		if d, err := g.obey(ctx, o); err == nil && d.Outcome.Result != Unknown {
-			signed, _ := signAsNode(g.config.Peers, opReceipt, receipt{o.key(), d})
-			receipts[i] = []rpc.Envelope{signed}
+		d, err := g.obey(ctx, o)
+		if err != nil || d.Outcome.Result == Unknown {
+			return nil
 		}
-		return nil
-	})
-	return slices.Concat(receipts...), nil
+		signed, _ := signAsNode(g.config.Peers, opReceipt, receipt{o.key(), d}) // without it, this node is asked directly
+		return []rpc.Envelope{signed}
+	})...), nil
 }
 
 // branchesTo returns the relays that reach some nodes, and the nodes that none does.

@@ -112,14 +112,14 @@ func (g *Gate) repairPlan(objects []drifted) (Plan, error) {
 	}
 	plan := Plan{Risk: Low, Confidence: 1, Summary: fmt.Sprintf("put back %s on %s, as task %s left it", what, g.self, objects[0].entry.plan.Review.Task.ID)}
 	for i, d := range objects {
-		action := d.entry.diff.Action
-		if restorer, ok := g.tools[action.Tool].(Restorer); ok {
-			var err error
-			if action, err = restorer.Restore(d.change); err != nil {
-				return plan, err
-			}
-		} else if i > 0 && objects[i-1].entry.stamp == d.entry.stamp {
+		action, exact, err := g.tools[d.entry.diff.Action.Tool].restore(d.change)
+		switch {
+		case err != nil:
+			return plan, err
+		case !exact && i > 0 && objects[i-1].entry.stamp == d.entry.stamp:
 			continue
+		case !exact:
+			action = d.entry.diff.Action
 		}
 		plan.Steps = append(plan.Steps, Step{ID: fmt.Sprint("restore-", i+1), Node: g.self, Action: action, Why: "someone has changed " + d.change.Object})
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/tendril/tendril/a2u"
-	"github.com/tendril/tendril/asa/icon/lock"
 )
 
 // Result is how far an order took effect (ICON INT-1).
@@ -82,7 +81,7 @@ type TaskOutcome struct {
 type Status struct {
 	// Holds describes each order in force, apart from kills of single tasks.
 	Holds []string    `json:"hold,omitempty"`
-	Locks []lock.Lock `json:"lock,omitempty"`
+	Locks []Lock `json:"lock,omitempty"`
 	Drift []Drift     `json:"drift,omitempty"`
 	// Fallback is set while the supervisor is lost.
 	Fallback      Fallback `json:"fallback,omitzero"`

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tendril/tendril/asa/icon/lock"
+	"github.com/tendril/tendril/asa/icon/internal/lock"
 	"github.com/tendril/tendril/internal/store"
 )
 
@@ -115,12 +115,12 @@ func (g *Gate) reverseBatch(ctx context.Context, entries []entry, r reversal) ([
 }
 
 // survey sorts each change that has not been undone by what can be done about it.
-func (g *Gate) survey(ctx context.Context, tool Tool, entries []entry, r reversal) ([]*undoing, error) {
+func (g *Gate) survey(ctx context.Context, tool guarded, entries []entry, r reversal) ([]*undoing, error) {
 	var changes []Change
 	for _, e := range entries {
 		changes = append(changes, e.diff.Changes...)
 	}
-	standings, err := verify(ctx, tool, changes)
+	standings, err := tool.verify(ctx, changes)
 	if err != nil {
 		return nil, err
 	}
@@ -176,7 +176,7 @@ func (g *Gate) triage(ctx context.Context, u *undoing, c Change, s Standing, lat
 
 // undo writes one step's inverse. Its error is an order that bars the rest; what
 // the device refuses is left over.
-func (g *Gate) undo(ctx context.Context, tool Tool, u *undoing, r reversal) error {
+func (g *Gate) undo(ctx context.Context, tool guarded, u *undoing, r reversal) error {
 	if len(u.todo) == 0 {
 		return nil
 	}
@@ -188,18 +188,18 @@ func (g *Gate) undo(ctx context.Context, tool Tool, u *undoing, r reversal) erro
 				return err
 			}
 		}
-		u.failure = tool.Undo(ctx, d)
+		u.failure = tool.undo(ctx, d)
 		return nil
 	})
 }
 
 // finish believes the device, not the tool, about what was undone, and records it.
-func (g *Gate) finish(ctx context.Context, tool Tool, batch []*undoing, r reversal) ([]Reversal, error) {
+func (g *Gate) finish(ctx context.Context, tool guarded, batch []*undoing, r reversal) ([]Reversal, error) {
 	var tried []Change
 	for _, u := range batch {
 		tried = append(tried, u.todo...)
 	}
-	standings, err := verify(ctx, tool, tried)
+	standings, err := tool.verify(ctx, tried)
 	if err != nil {
 		return nil, err
 	}
@@ -209,8 +209,8 @@ func (g *Gate) finish(ctx context.Context, tool Tool, batch []*undoing, r revers
 		// An uncommitted step keeps its lease until nothing but a conflict is left.
 		u.reversing = g.leases.has(u.stamp) && len(u.Left) > 0 && (u.failure != nil || r.passes != nil)
 		standings = standings[len(u.todo):]
-		if committer, ok := tool.(Committer); ok && u.committed && len(u.settled) > 0 {
-			err = errors.Join(err, committer.Retract(ctx, Diff{Action: u.diff.Action, Changes: u.settled}))
+		if u.committed {
+			err = errors.Join(err, tool.retract(ctx, Diff{Action: u.diff.Action, Changes: u.settled}))
 		}
 		if len(u.Undone)+len(u.Left) > 0 {
 			results = append(results, u.Reversal)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"maps"
 	"slices"
+
+	"github.com/tendril/tendril/internal/fan"
 )
 
 // maxReverse is how many steps one request undoes.
@@ -49,7 +51,7 @@ func (s *spread) rollBack(ctx context.Context) {
 // listSteps asks the nodes what the tasks that a wide order ended have done there.
 func (s *spread) listSteps(ctx context.Context, r listRequest) {
 	g := s.gate
-	each(slices.Collect(maps.Keys(s.answers)), func(_ int, node string) (err error) {
+	fan.Out(slices.Collect(maps.Keys(s.answers)), func(node string) (err error) {
 		if d := s.answers[node]; d.Changed && d.Outcome.Applied {
 			d.Steps, err = insist(ctx, opList, g.config.Peers.Client(node), r, s.order.Order.timeout())
 			d.Outcome.judgeUndo(ctx, err)

@@ -6,7 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tendril/tendril/asa/icon/budget"
+	"github.com/tendril/tendril/asa/icon/internal/budget"
+	"github.com/tendril/tendril/internal/fan"
 )
 
 // step applies one step, and commits it if it has cut no node off.
@@ -87,7 +88,7 @@ func (r *run) findWitnesses(ctx context.Context) error {
 }
 
 func (r *run) callRoll(ctx context.Context, nodes []string, patience time.Duration) (present, absent []string) {
-	for i, err := range each(nodes, func(_ int, node string) error {
+	for i, err := range fan.Out(nodes, func(node string) error {
 		_, err := insist(ctx, opPing, r.client(node), nothing{}, patience)
 		return err
 	}) {

@@ -8,10 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tendril/tendril/asa/icon/budget"
+	"github.com/tendril/tendril/asa/icon/internal/budget"
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous/rpc"
+	"github.com/tendril/tendril/internal/fan"
 )
 
 // prepare takes a seat under the domain's limits, then a ticket from each gate.
@@ -145,7 +146,7 @@ func (r *run) keepRenewing(ctx context.Context) (stop func()) {
 		// A renewal that fails shows at the next step, which checks the token itself.
 		for every := r.gate.settings().Lease / 3; wait.For(ctx, every) == nil; {
 			_ = r.seat(ctx, r.limits)
-			each(r.review.Task.Nodes, func(_ int, node string) error {
+			fan.Out(r.review.Task.Nodes, func(node string) error {
 				_, err := insist(ctx, opRenew, r.client(node), r.tickets[node], every)
 				return err
 			})
@@ -160,8 +161,8 @@ func (r *run) keepRenewing(ctx context.Context) (stop func()) {
 // release gives up the seat and the locks. One that is not reached runs out.
 func (r *run) release(ctx context.Context, final bool) {
 	_ = r.seat(ctx, nil)
-	each(r.review.Task.Nodes, func(i int, node string) (err error) {
-		if _, held := r.tickets[node]; held || final && (r.record.Begun || i < r.asked) {
+	fan.Out(r.review.Task.Nodes, func(node string) (err error) {
+		if _, held := r.tickets[node]; held || final && (r.record.Begun || slices.Contains(r.review.Task.Nodes[:r.asked], node)) {
 			_, err = insist(ctx, opRelease, r.client(node), releaseRequest{r.review.Digest, final}, heartbeatTimeout)
 		}
 		return err

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tendril/tendril/rendezvous/rpc"
+	"github.com/tendril/tendril/internal/fan"
 )
 
 const opUndone rpc.Op[undoneNotice, nothing] = "tendril-gate:undone"
@@ -45,7 +46,7 @@ func (s *spread) tellUndone(ctx context.Context, report Report) {
 	ctx, cancel := context.WithTimeout(ctx, s.order.Order.timeout())
 	defer cancel()
 	partly := report.Result != Completed || len(s.order.Order.Steps) > 0
-	each(slices.Collect(maps.Keys(byOrigin)), func(_ int, node string) (err error) {
+	fan.Out(slices.Collect(maps.Keys(byOrigin)), func(node string) (err error) {
 		if d := s.answers[node]; d != nil && d.Outcome.Accepted {
 			_, err = opUndone.Call(ctx, s.gate.config.Peers.Client(node), undoneNotice{s.signed, byOrigin[node], partly})
 		}

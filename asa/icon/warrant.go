@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/tendril/tendril/acp/pki"
-	"github.com/tendril/tendril/asa/icon/lock"
+	"github.com/tendril/tendril/asa/icon/internal/lock"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 

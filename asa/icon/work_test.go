@@ -14,7 +14,6 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
-	"github.com/tendril/tendril/asa/icon/budget"
 	"github.com/tendril/tendril/asa/tools/linux"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -69,7 +68,7 @@ func unattended(icon.Question) icon.Verdict { return icon.Verdict{Rule: "autonom
 // slowly is unattended, with each task's writes a second apart.
 func slowly(q icon.Question) icon.Verdict {
 	if q.Point == icon.BeforePlan {
-		return icon.Verdict{Limits: []budget.Limit{{Name: q.Task.ID, Rate: 1}}}
+		return icon.Verdict{Limits: []icon.Limit{{Name: q.Task.ID, Rate: 1}}}
 	}
 	return icon.Verdict{}
 }

@@ -23,8 +23,8 @@ func TestTheRunFailsIfTheGateIsBroken(t *testing.T) {
 	}
 	for _, m := range []struct{ invariant, file, old, new string }{
 		{stopsHold, "orders.go", "return s.holding(t, writing).refusal()", "return nil"},
-		{onlyOnce, "lease.go", "case all(AsBefore):", "case all(AsAfter) && tool.Undo(ctx, e.diff) == nil, all(AsBefore):"},
-		{undoRestores, "reverse.go", "u.failure = tool.Undo(ctx, d)", "_ = d"},
+		{onlyOnce, "lease.go", "case all(AsBefore):", "case all(AsAfter) && tool.undo(ctx, e.diff) == nil, all(AsBefore):"},
+		{undoRestores, "reverse.go", "u.failure = tool.undo(ctx, d)", "_ = d"},
 		{linearLocks, "locks.go", "`SELECT body FROM icon_locks ORDER BY rowid`", "`SELECT body FROM icon_locks WHERE 0`"},
 	} {
 		t.Run(m.invariant, func(t *testing.T) {

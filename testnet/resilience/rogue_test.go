@@ -19,7 +19,6 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
-	"github.com/tendril/tendril/asa/icon/budget"
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/membership"
 	"github.com/tendril/tendril/grasp/wire"
@@ -62,7 +61,7 @@ type (
 		Proof   rpc.Envelope `json:"proof"`
 		Time    time.Time    `json:"time"`
 	}
-	spending      struct{ Limits []budget.Limit }
+	spending      struct{ Limits []icon.Limit }
 	policyEdition struct {
 		Version  uint64 `json:"version"`
 		Document string `json:"document"`
@@ -307,7 +306,7 @@ func TestRogueCannotPassForTheSupervisor(t *testing.T) {
 func TestRogueCannotUseUpTheDomainsRateForGood(t *testing.T) {
 	besiege(t, func(s *siege) {
 		must(policy.OpApply.Call(s.Context(), s.honest, policy.ApplyInput{Document: "limits: {global: {rate: 5}}"}))
-		must(opSpend.Call(s.Context(), s.rogue.On("r1"), spending{[]budget.Limit{{Name: "global", Rate: 1e-9}}}))
+		must(opSpend.Call(s.Context(), s.rogue.On("r1"), spending{[]icon.Limit{{Name: "global", Rate: 1e-9}}}))
 		s.change("r2", "blackhole 192.0.2.0/24 on r2")
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/asa/icon"
-	"github.com/tendril/tendril/asa/icon/budget"
 )
 
 // The rules that every policy has.
@@ -104,7 +103,7 @@ func (p *Policy) Decide(q icon.Question) icon.Verdict {
 type judgement struct {
 	findings []icon.Verdict // among equals, the first names the verdict
 	risk     icon.Risk
-	limits   []budget.Limit
+	limits   []icon.Limit
 }
 
 func (j *judgement) add(v icon.Verdict, rule, format string, args ...any) {
@@ -185,11 +184,11 @@ func (f *facts) judgePlan() icon.Verdict {
 	return v
 }
 
-func (q quota) limit(others []budget.Limit, name string) []budget.Limit {
+func (q quota) limit(others []icon.Limit, name string) []icon.Limit {
 	if q == (quota{}) {
 		return others
 	}
-	return append(others, budget.Limit{Name: name, Rate: q.Rate, Tasks: q.Tasks})
+	return append(others, icon.Limit{Name: name, Rate: q.Rate, Tasks: q.Tasks})
 }
 
 // applying returns the rules of a point that apply, either those that rate risk

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/rendezvous/rpc"
+	"github.com/tendril/tendril/internal/fan"
 )
 
 const healthTimeout = 3 * time.Second
@@ -53,22 +54,19 @@ func (s *Service) measureHealth(ctx context.Context, d *document) (linksDown, no
 	}
 	ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 	defer cancel()
-	var (
-		mu    sync.Mutex
-		heard = map[string][]string{}
-		calls sync.WaitGroup
-	)
-	for name := range d.Inventory.Devices {
-		calls.Go(func() {
-			neighbours, err := opNeighbours.Call(ctx, s.config.Peers.Client(name), nothing{})
-			mu.Lock()
-			defer mu.Unlock()
-			if heard[name] = neighbours; err != nil {
-				nodesDown = append(nodesDown, name)
-			}
-		})
+	devices, heard := keys(d.Inventory.Devices), map[string][]string{}
+	for i, neighbours := range fan.Out(devices, func(name string) *[]string {
+		if neighbours, err := opNeighbours.Call(ctx, s.config.Peers.Client(name), nothing{}); err == nil {
+			return &neighbours
+		}
+		return nil
+	}) {
+		if neighbours == nil {
+			nodesDown = append(nodesDown, devices[i])
+		} else {
+			heard[devices[i]] = *neighbours
+		}
 	}
-	calls.Wait()
 	for a, device := range d.Inventory.Devices {
 		for _, b := range device.Neighbours {
 			if !slices.Contains(heard[a], b) || !slices.Contains(heard[b], a) {
@@ -76,7 +74,7 @@ func (s *Service) measureHealth(ctx context.Context, d *document) (linksDown, no
 			}
 		}
 	}
-	return sortedSet(linksDown), sortedSet(nodesDown)
+	return sortedSet(linksDown), nodesDown
 }
 
 func (s *Service) neighbours(_ context.Context, caller rpc.Caller, _ nothing) (names []string, _ error) {

@@ -21,6 +21,7 @@ import (
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
+	"github.com/tendril/tendril/internal/fan"
 )
 
 // The kinds of event that a [Service] logs.
@@ -298,18 +299,12 @@ func (s *Service) push(ctx context.Context) Publication {
 	ctx, cancel := context.WithTimeout(ctx, pushTimeout)
 	defer cancel()
 	e, nodes := s.current.Load().edition, s.members(ctx)
-	p := Publication{Version: e.Version, Nodes: make([]Delivery, len(nodes))}
-	var calls sync.WaitGroup
-	for i, node := range nodes {
-		calls.Go(func() {
-			p.Nodes[i] = Delivery{Node: node, Applied: true}
-			if _, err := opInstall.Call(ctx, s.config.Peers.Client(node), e); err != nil {
-				p.Nodes[i] = Delivery{Node: node, Reason: err.Error()}
-			}
-		})
-	}
-	calls.Wait()
-	return p
+	return Publication{Version: e.Version, Nodes: fan.Out(nodes, func(node string) Delivery {
+		if _, err := opInstall.Call(ctx, s.config.Peers.Client(node), e); err != nil {
+			return Delivery{Node: node, Reason: err.Error()}
+		}
+		return Delivery{Node: node, Applied: true}
+	})}
 }
 
 func (s *Service) members(ctx context.Context) []string {

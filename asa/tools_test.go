@@ -17,6 +17,8 @@ type faulty struct{ icon.Tool }
 
 func (faulty) Name() string { return "faulty" }
 
+func (faulty) Preview(context.Context, []icon.Action) ([]icon.Diff, error) { panic("a bug") }
+
 func TestAToolThatPanicsFailsOnlyItsTask(t *testing.T) {
 	cfg := asa.Config{StateDir: t.TempDir(), NoSockets: true}
 	cfg.Tools = asa.ToolsConfig{Kernel: memkernel.New().Add("r1"), Extra: []icon.Tool{faulty{}}}

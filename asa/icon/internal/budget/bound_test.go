@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tendril/tendril/asa/icon/budget"
+	"github.com/tendril/tendril/asa/icon/internal/budget"
 )
 
 func TestInventedLimitsNeitherFillTheBookNorPushOutRealOnes(t *testing.T) {
