@@ -37,7 +37,10 @@ func NewCoordinator(g *Gate) *Coordinator {
 }
 
 // Attach lets orders reach the node's task engine.
-func (c *Coordinator) Attach(e Engine) { c.gate.engine.Store(&e) }
+func (c *Coordinator) Attach(e Engine) {
+	c.gate.engine.Store(&e)
+	c.gate.stopAgain(e)
+}
 
 // Admit decides whether a task may begin. It does not touch the disk.
 func (c *Coordinator) Admit(t Task, intent a2u.Intent) error {

@@ -63,6 +63,7 @@ type Gate struct {
 	tools      map[string]guarded
 	journal    journal
 	orders     *orders
+	reserve    *store.Reserve[*order]
 	leases     leases
 	contact    contact
 	outages    outages
@@ -105,7 +106,7 @@ func NewGate(ctx context.Context, c Config) (*Gate, error) {
 	for _, tool := range c.Tools {
 		g.tools[tool.Name()] = guarded{tool, c.Logger}
 	}
-	if err := c.DB.Migrate("icon", schema, schemaOutbox); err != nil {
+	if err := c.DB.Migrate("icon", schema, schemaOutbox, schemaShelf); err != nil {
 		return nil, err
 	}
 	for _, load := range []func(context.Context) error{g.loadOrders, g.loadLocks, g.loadOutages, g.loadContact, g.recoverSteps} {
@@ -129,6 +130,7 @@ func (g *Gate) Run(ctx context.Context) error {
 	loops.Go(func() { g.keepContact(ctx) })
 	loops.Go(func() { g.keepIntent(ctx) })
 	loops.Go(func() { g.keepReminding(ctx) })
+	loops.Go(func() { g.keepOrders(ctx) })
 	<-ctx.Done()
 	g.choresMu.Lock()
 	g.end()

@@ -2,19 +2,16 @@ package icon
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
-	"github.com/tendril/tendril/asa/icon/eventlog"
-	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
-// MaxOrders is how many orders a node remembers. The oldest spent one makes room.
-const MaxOrders = 10_000
+// maxOrders is how many orders a node remembers. The oldest spent one makes room.
+const maxOrders = 10_000
 
 // orders is the orders that a node knows. What is in force depends only on
 // which those are, not on when they came, so nodes agree by exchanging them.
@@ -28,16 +25,11 @@ type orders struct {
 	// expected holds the corrections that have yet to reach their tasks.
 	expected []*order
 	changed  chan struct{} // closed and replaced by each new order
+	shelved  bool          // some are on disk only
 }
 
-func (g *Gate) loadOrders(ctx context.Context) error {
-	g.orders = &orders{byKey: map[string]*order{}, live: map[Target][]*order{}, changed: make(chan struct{})}
-	stored, err := selectAll(ctx, g.config.DB, scanJSON[*order], `SELECT body FROM icon_orders ORDER BY rowid`)
-	for _, o := range stored {
-		_, _, failed := g.orders.add(o)
-		err = errors.Join(err, failed)
-	}
-	return err
+func newOrders() *orders {
+	return &orders{byKey: map[string]*order{}, live: map[Target][]*order{}, changed: make(chan struct{})}
 }
 
 // add puts o in force and returns it, or returns the earlier order that it
@@ -49,21 +41,22 @@ func (s *orders) add(o *order) (known *order, forgot string, err error) {
 		if known.conflicts(o) {
 			return nil, "", errReused(o)
 		}
+		known.added = time.Now()
 		return known, "", nil
 	}
-	if len(s.history) >= MaxOrders {
-		if i := slices.IndexFunc(s.history, s.spent); i >= 0 {
+	if len(s.history) >= maxOrders {
+		if i := slices.IndexFunc(s.history, (*order).spent); i >= 0 {
 			forgot = s.history[i].key()
 			s.drop(s.history[i])
 		} else if !o.Order.All && o.Signed.Command != Resume {
-			return nil, "", rpc.Errorf(rpc.Conflict, "%d orders are in force: resume some, or stop the whole domain", MaxOrders)
+			return nil, "", rpc.Errorf(rpc.Conflict, "%d orders are in force: resume some, or stop the whole domain", maxOrders)
 		}
 	}
-	s.byKey[o.key()], s.history = o, append(s.history, o)
-	live := s.live[o.target()]
-	lifted := slices.ContainsFunc(live, func(other *order) bool { return other.lifts(o) })
+	s.byKey[o.key()], s.history, o.added = o, append(s.history, o), time.Now()
+	lifted := slices.ContainsFunc(s.live[o.target()], func(other *order) bool { return other.lifts(o) })
 	if !lifted && (o.mode() != Running || o.Signed.Command == Resume) {
-		s.live[o.target()] = append(slices.DeleteFunc(live, o.lifts), o)
+		s.unlist(o.target(), o.lifts)
+		s.live[o.target()], o.live = append(s.live[o.target()], o), true
 	}
 	s.signal()
 	return o, forgot, nil
@@ -81,16 +74,24 @@ func (s *orders) wake() {
 	s.signal()
 }
 
-func (s *orders) spent(o *order) bool {
-	return o.final() || !slices.Contains(s.live[o.target()], o) || o.Signed.Command == Resume && !o.target().wide()
+func (s *orders) drop(some ...*order) {
+	for _, o := range some {
+		if s.byKey[o.key()] == o {
+			delete(s.byKey, o.key())
+		}
+		s.unlist(o.target(), func(other *order) bool { return other == o })
+	}
+	s.history = slices.DeleteFunc(s.history, func(o *order) bool { return s.byKey[o.key()] != o })
 }
 
-func (s *orders) drop(o *order) {
-	same := func(other *order) bool { return other == o }
-	delete(s.byKey, o.key())
-	s.history = slices.DeleteFunc(s.history, same)
-	if s.live[o.target()] = slices.DeleteFunc(s.live[o.target()], same); len(s.live[o.target()]) == 0 {
-		delete(s.live, o.target())
+// unlist takes some of a target's orders out of the live ones.
+func (s *orders) unlist(t Target, which func(*order) bool) {
+	s.live[t] = slices.DeleteFunc(s.live[t], func(o *order) bool {
+		o.live = !which(o)
+		return !o.live
+	})
+	if len(s.live[t]) == 0 {
+		delete(s.live, t)
 	}
 }
 
@@ -238,32 +239,53 @@ func (s *orders) stop(o *order, tasks []string) []string {
 	return slices.Clone(o.Stopped)
 }
 
-// patienceWithDisk is how long an order's answer waits for the order to be stored.
-const patienceWithDisk = 100 * time.Millisecond
-
-// save stores an order that is in force already. A disk that is slow or full
-// does not hold the answer back; the returned note then says so.
-func (g *Gate) save(o *order, forgot string) (note string) {
-	g.orders.mu.RLock()
-	record := *o
-	g.orders.mu.RUnlock()
-	stored := make(chan error, 1)
-	g.later(func() {
-		stored <- g.config.DB.Write(context.Background(), func(tx *store.Tx) error {
-			_, err := tx.Exec(`DELETE FROM icon_orders WHERE key = ?`, forgot)
-			e := eventlog.Event{Kind: KindOrderAccepted, Task: o.Order.Task, Actor: o.By.Name, Object: o.Order.String()}
-			logged := record
-			logged.Signed.Proof = nil // it holds the order's words where redaction cannot see them
-			return errors.Join(err, execJSON(tx, `REPLACE INTO icon_orders (body, key) VALUES (?, ?)`, record, o.key()), g.config.Log.Append(tx, e, logged))
-		})
-	})
-	select {
-	case err := <-stored:
-		if err != nil {
-			return "in force, but a restart would lose it: " + err.Error()
-		}
-		return ""
-	case <-time.After(patienceWithDisk):
-		return "in force, and still being stored"
+// ender returns an order that has ended a task, or nil.
+func (s *orders) ender(task string) *order {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if i := slices.IndexFunc(s.history, func(o *order) bool { return slices.Contains(o.Stopped, task) }); i >= 0 {
+		return s.history[i]
 	}
+	return nil
+}
+
+// snapshot returns a copy of an order that nothing changes.
+func (s *orders) snapshot(o *order) *order {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return new(*o)
+}
+
+// resting returns the spent orders that were added before a time and have no
+// unfinished task left to end. Those of one task rest together or not at all,
+// since a stop must not stay behind without its resume.
+func (s *orders) resting(since time.Time, activities func() []Activity) (resting []*order) {
+	s.mu.RLock()
+	history := slices.Clone(s.history)
+	s.mu.RUnlock()
+	busy, active := map[string]bool{}, sync.OnceValue(activities)
+	for _, o := range history {
+		now := s.snapshot(o)
+		ending := func(a Activity) bool { return slices.Contains(now.Stopped, a.Task.ID) || o.final() && o.concerns(a.Task) }
+		if now.spent() && now.added.Before(since) && !slices.ContainsFunc(active(), ending) {
+			resting = append(resting, o)
+		} else if !o.target().wide() {
+			busy[o.target().shelf()] = true
+		}
+	}
+	return slices.DeleteFunc(resting, func(o *order) bool { return busy[o.target().shelf()] })
+}
+
+// shelve lets go of orders that can be recalled from disk, unless one has been meanwhile.
+func (s *orders) shelve(resting []*order, since time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.shelved = true
+	s.drop(slices.DeleteFunc(resting, func(o *order) bool { return !o.added.Before(since) })...)
+}
+
+func (s *orders) anyShelved() bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.shelved
 }

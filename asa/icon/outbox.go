@@ -54,7 +54,7 @@ func (g *Gate) hold(ctx context.Context, _ string, d debt) (nothing, error) {
 					o.Signed, node, o.key(), o.Signed.Time.UnixNano()))
 			}
 		}
-		_, failed := tx.Exec(`DELETE FROM icon_outbox WHERE (node, key) IN (SELECT node, key FROM icon_outbox ORDER BY time DESC LIMIT -1 OFFSET ?)`, MaxOrders)
+		_, failed := tx.Exec(`DELETE FROM icon_outbox WHERE (node, key) IN (SELECT node, key FROM icon_outbox ORDER BY time DESC LIMIT -1 OFFSET ?)`, maxOrders)
 		return errors.Join(err, failed)
 	})
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/asa/tools/linux"
 )
 
 func TestAChangeThatCutsANodeOffRevertsByItself(t *testing.T) {
@@ -154,7 +156,80 @@ func TestNothingIsWrittenWithoutAJournalButStoppingWorks(t *testing.T) {
 			CREATE TRIGGER no_events BEFORE INSERT ON events BEGIN SELECT RAISE(FAIL, 'disk full'); END`))
 		l.wantError(j.wait(), "", "cannot journal")
 		l.wantWrites("r1+1", "r1-1")
-		report := l.orderAt("r2", alice, icon.Kill, onAll, icon.Completed)
-		l.wantWords(outcome(report, "r2").Reason, "a restart would lose it")
+		l.orderAt("r2", alice, icon.Kill, onAll, icon.Completed)
+	})
+}
+
+func TestAStopOnAFullDiskOutlivesACrash(t *testing.T) {
+	inLab(t, func(l *lab) {
+		const full = `CREATE TRIGGER no_orders BEFORE INSERT ON icon_orders BEGIN SELECT RAISE(FAIL, 'disk full'); END`
+		l.setAway("r2", true) // so that no other node can remind it
+		l.check(l.on("r2").db.Migrate("full-disk", full))
+		client := l.client("r2", alice)
+		note := func(c icon.Command, target icon.Target) string {
+			return outcome(must(c.Send(l.Context(), client, icon.Order{Target: target, TimeoutSeconds: 1})), "r2").Reason
+		}
+		kept := 0
+		for ; kept < 1000 && note(icon.Pause, icon.Target{Agent: "r2"}) == ""; kept++ {
+		}
+		l.wantWords(note(icon.Pause, icon.Target{Agent: "r2"}), "a restart would lose it")
+		if got := note(icon.Kill, onAll.Target); got != "" || kept < 50 {
+			l.Errorf("after %d other stops, that of the domain is %q", kept, got)
+		}
+		wantKilled := func() {
+			l.Helper()
+			l.crash("r2")
+			l.restart("r2")
+			l.wantError(l.on("r2").Admit(l.task("r2", robot), a2u.Words("go on")), icon.CodeKilled)
+			if holds := l.on("r2").gate.Holds(alice); len(holds) != kept+1 {
+				l.Errorf("%d stops are in force, want %d", len(holds), kept+1)
+			}
+		}
+		wantKilled()
+
+		l.check(l.on("r2").db.Migrate("full-disk", full, `DROP TRIGGER no_orders`))
+		time.Sleep(time.Minute)
+		wantKilled()
+		time.Sleep(time.Minute)
+		if logged := len(l.events("r2", icon.KindOrderAccepted)); logged != kept+1 {
+			l.Errorf("%d stops are in the log, want each of %d once", logged, kept+1)
+		}
+	})
+}
+
+func TestAnOrderThatHasLeftMemoryStillCounts(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.rule(unattended)
+		killed := l.do(l.task("r1", alice), plan(add("r2", 1)))
+		l.order(alice, icon.Kill, onTask(killed.ID), icon.Completed)
+		undone := l.task("r1", alice)
+		undone.Context = "job"
+		l.do(undone, plan(add("r2", 2)))
+		undo := icon.Order{ID: "once", Target: icon.Target{Context: "job"}}
+		l.order(alice, icon.Undo, undo, icon.Completed)
+		rest := func() {
+			l.Helper()
+			if time.Sleep(2 * time.Minute); l.on("r2").gate.ModeOf(killed) != icon.Running {
+				l.Fatal("a spent order is still in memory")
+			}
+		}
+
+		rest()
+		later := l.task("r1", alice)
+		later.Context = "job"
+		l.do(later, plan(add("r2", 3)))
+		rest()
+		l.order(alice, icon.Undo, undo, icon.Completed) // a repeat, which spares the later task
+
+		l.restart("r2")
+		delegate := l.task("r3", alice)
+		delegate.Ancestors = []string{killed.ID}
+		l.wantError(l.start(l.review(delegate, plan(add("r2", 4)))).wait(), icon.CodeKilled)
+		rest()
+		l.wantWords(outcome(l.order(orchestrator, icon.Undo, onTask(killed.ID), icon.Partial), "r2").Reason, "killed by alice")
+		rest()
+		l.byHand("r2", linux.Delete(route(1)))
+		time.Sleep(time.Minute) // in which nothing is put back
+		l.wantWrites("r2+1", "r2+2", "r2-2", "r2+3")
 	})
 }

@@ -33,6 +33,9 @@ type order struct {
 	Stopped []string `json:"stopped,omitempty"`
 	// late is set on the order that a node spreads again after it was away.
 	late bool
+	// The lock of [orders] guards these, and Stopped.
+	live  bool
+	added time.Time // or recalled
 }
 
 // open verifies an order and that its signer may give it.
@@ -56,7 +59,9 @@ func (g *Gate) open(s signedOrder) (*order, error) {
 		in.ID = hex.EncodeToString(sum[:8])
 	}
 	in.Reason = redact.Text(in.Reason) // of a client that signed it as it was; a stop is never refused for that
-	return &order{Signed: s, Order: in, By: caller.Identity, Received: time.Now().UTC()}, nil
+	o := &order{Signed: s, Order: in, By: caller.Identity, Received: time.Now().UTC()}
+	g.recallBeside(o)
+	return o, nil
 }
 
 func (g *Gate) mayOrder(caller rpc.Caller, c Command, in Order) error {
@@ -107,6 +112,11 @@ func (o *order) undoes() bool { return o.Signed.Command == Undo || o.Order.Rollb
 // final reports whether nothing can lift the order.
 func (o *order) final() bool { return o.mode() == Killed && !o.target().wide() }
 
+// spent reports whether an order can hold back no task that is yet to begin.
+func (o *order) spent() bool {
+	return o.final() || !o.live || o.Signed.Command == Resume && !o.target().wide()
+}
+
 func (o *order) concerns(t Task) bool {
 	if o.Order.Task != "" {
 		return o.sees(t.Tenant) && t.within(o.Order.Task)
@@ -119,10 +129,8 @@ func (o *order) sees(tenant string) bool { return o.By.Tenant == "" || o.By.Tena
 // lifts reports whether o makes another order with the same target void: by
 // resuming (ICON CTL-12), or by ending the task for good.
 func (o *order) lifts(other *order) bool {
-	if other.final() || !o.sees(other.By.Tenant) || rankOf(o.By) < rankOf(other.By) {
-		return false
-	}
-	return o.final() || o.Signed.Command == Resume && !other.Signed.Time.After(o.Signed.Time)
+	voids := o.Signed.Command == Resume && !other.Signed.Time.After(o.Signed.Time) || o.final()
+	return voids && !other.final() && o.sees(other.By.Tenant) && rankOf(o.By) >= rankOf(other.By)
 }
 
 func (o *order) String() string {

@@ -19,9 +19,8 @@ import (
 	"slices"
 	"strings"
 
-	_ "modernc.org/sqlite" // the driver
-
 	"github.com/tendril/tendril/internal/statedir"
+	"github.com/tendril/tendril/internal/store"
 )
 
 // Write stores a state directory in a new file that only its owner can read.
@@ -53,7 +52,7 @@ func Write(ctx context.Context, dir *statedir.Dir, path string) error {
 	} else if err != nil {
 		return err
 	}
-	return errors.Join(claim.Close(), os.Rename(draft.Name(), path), syncDir(filepath.Dir(path)))
+	return errors.Join(claim.Close(), os.Rename(draft.Name(), path), store.SyncDir(filepath.Dir(path)))
 }
 
 // pack reads the databases before the keys and the ledger, so that whatever a
@@ -122,12 +121,4 @@ func add(archive *tar.Writer, name, source string) error {
 	}
 	_, err = io.CopyN(archive, file, info.Size())
 	return err
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }

@@ -11,6 +11,7 @@
 //	ca.key, ledger.json         on a supervisor: the CA and what it has issued
 //	term.json                   which supervisor leads, if there have been several
 //	tendril.db                  tasks, journal and event log
+//	tendril.db-orders           room for the stops that a full disk would lose
 //	database-begun              empty: says that tendril.db must be there
 //	control.sock, lock          while the daemon runs
 package statedir
@@ -25,6 +26,7 @@ import (
 	"strings"
 
 	"github.com/tendril/tendril/internal/textfile"
+	"github.com/tendril/tendril/internal/store"
 )
 
 // format is the version of the layout that this build reads and writes.
@@ -122,9 +124,5 @@ func (d *Dir) WriteFile(name string, data []byte) error {
 	if err := os.Rename(temp.Name(), d.File(name)); err != nil {
 		return err
 	}
-	dir, err := os.Open(d.path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return store.SyncDir(d.path)
 }

@@ -23,6 +23,7 @@ var ErrClosed = errors.New("the database is closed")
 
 // DB is safe for concurrent use. Reads never wait for writes.
 type DB struct {
+	path    string
 	readers *sql.DB
 	reads   sync.Map // query text to *sql.Stmt
 
@@ -72,7 +73,7 @@ func open(path string) (*DB, error) {
 	}
 	readers.SetMaxOpenConns(readConnections)
 	readers.SetMaxIdleConns(readConnections)
-	return &DB{readers: readers, writer: w, turn: make(chan struct{}, 1)}, nil
+	return &DB{path: path, readers: readers, writer: w, turn: make(chan struct{}, 1)}, nil
 }
 
 func source(path string, pragmas ...string) string {

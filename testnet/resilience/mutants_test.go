@@ -22,7 +22,7 @@ func TestTheRunFailsIfTheGateIsBroken(t *testing.T) {
 		t.Skip("compiles the product several times, so runs on demand, with -mutants")
 	}
 	for _, m := range []struct{ invariant, file, old, new string }{
-		{stopsHold, "orders.go", "return s.holding(t, writing).refusal()", "return nil"},
+		{stopsHold, "orders.go", "if err := s.holding(t, writing).refusal(); err != nil || !writing {", "if err := error(nil); !writing {"},
 		{onlyOnce, "lease.go", "case all(AsBefore):", "case all(AsAfter) && tool.undo(ctx, e.diff) == nil, all(AsBefore):"},
 		{undoRestores, "reverse.go", "u.failure = tool.undo(ctx, d)", "_ = d"},
 		{linearLocks, "locks.go", "`SELECT body FROM icon_locks ORDER BY rowid`", "`SELECT body FROM icon_locks WHERE 0`"},

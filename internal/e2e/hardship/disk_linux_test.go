@@ -64,7 +64,17 @@ func TestFullDisk(t *testing.T) {
 	check(t, r1.order(ctx, icon.Kill, icon.Target{All: true}))
 	r1.wantBlackholes(prefix(1))
 
+	// The stop outlives a crash, with no other node to remind r1 of it.
+	check(t, r2.stop(syscall.SIGTERM))
+	_ = r1.stop(syscall.SIGKILL) // which is the error
+	r1.start()
+	report := must(icon.Inquire.Send(ctx, r1.operator, icon.Order{Target: icon.Target{All: true}, TimeoutSeconds: 1}))
+	if report.Nodes[0].After != icon.Killed {
+		t.Errorf("after a crash r1 is %+v", report.Nodes[0])
+	}
+
 	check(t, os.Remove(ballast))
+	r2.start()
 	check(t, r1.order(ctx, icon.Resume, icon.Target{All: true}))
 	r1.mustChange("blackhole " + prefix(5) + " on r1")
 	following, cancel := context.WithTimeout(ctx, patience)

@@ -24,10 +24,9 @@ var soak = flag.Duration("soak", 0, "how long the soak lasts; it is skipped unle
 const retention = "tasks: {keep: 100}\naudit: {keep-megabytes: 2}"
 
 const (
-	// The journal keeps a change for 30 days, so that it can be undone, and a node
-	// remembers its latest 10,000 orders. No soak gets to the end of either.
+	// The journal keeps a change for 30 days, so that it can be undone, and the
+	// latest 10,000 orders. No soak gets to the end of either.
 	diskPerChange   = 12 << 10
-	memoryPerOrder  = 4 << 10
 	writeAheadBound = 8 << 20
 )
 
@@ -141,8 +140,8 @@ func (d *daemon) wantFlat(samples []usage, changes int) {
 		name               string
 		early, late, slack int
 	}{
-		{"heap", early.heap, late.heap, 2<<20 + changes*memoryPerOrder},
-		{"resident memory", early.resident, late.resident, 16<<20 + 2*changes*memoryPerOrder},
+		{"heap", early.heap, late.heap, 1 << 20},
+		{"resident memory", early.resident, late.resident, 16 << 20},
 		{"goroutines", early.goroutines, late.goroutines, early.goroutines / 4},
 		{"descriptors", early.descriptors, late.descriptors, 4},
 		{"database", early.database, late.database, 2<<20 + changes*diskPerChange},
