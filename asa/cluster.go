@@ -30,6 +30,8 @@ type EtcdConfig struct {
 	// Cert and Key are the files with which this supervisor proves itself to etcd.
 	Cert string `yaml:"cert"`
 	Key  string `yaml:"key"`
+	// Store stands in for etcd in Tendril's own simulations.
+	Store shared.Store `yaml:"-"`
 }
 
 // etcdHistory is how long etcd keeps a value that has been replaced.
@@ -41,8 +43,8 @@ type clusterPart struct {
 	herald   *cluster.Herald
 }
 
-func (n *Node) wireCluster(context.Context) (err error) {
-	several := len(n.cfg.Etcd.Endpoints) > 0
+func (n *Node) wireCluster(ctx context.Context) error {
+	several := len(n.cfg.Etcd.Endpoints) > 0 || n.cfg.Etcd.Store != nil
 	config, err := n.cfg.Etcd.check()
 	if err != nil {
 		return err
@@ -58,15 +60,26 @@ func (n *Node) wireCluster(context.Context) (err error) {
 		n.logger.Error("this supervisor cannot lead", "error", n.unfit)
 		return nil //nolint:nilerr // see above
 	}
-	if several {
-		err = n.standForElection(config)
-	} else {
-		var store *shared.SQLite
-		store, err = shared.OpenSQLite(n.db)
-		n.election = shared.Alone(store, n.logger)
+	own, err := shared.OpenSQLite(n.db)
+	if err != nil {
+		return err
 	}
 	n.run("election", func(ctx context.Context) error { n.election.Run(ctx); return nil })
-	return err
+	if !several {
+		n.election = shared.Alone(own, n.logger)
+		return nil
+	}
+	if _, damaged := n.dir.Ledger().Read(); damaged == nil {
+		// The ledger of its days alone must never stand in for a later one. The next start tries again.
+		_ = own.Commit(ctx, nil, shared.Write{Key: statedir.LedgerKey})
+	}
+	store := n.cfg.Etcd.Store
+	if store == nil {
+		if store, err = n.openEtcd(config); err != nil {
+			return err
+		}
+	}
+	return n.standForElection(store)
 }
 
 func (n *Node) fitness(several bool) error {
@@ -76,19 +89,23 @@ func (n *Node) fitness(several bool) error {
 	if several {
 		return nil
 	}
-	return n.dir.ReclaimLedger(n.Name())
+	return n.dir.Ledger().CheckAlone(n.Name())
 }
 
-func (n *Node) standForElection(config *tls.Config) error {
+func (n *Node) openEtcd(config *tls.Config) (shared.Store, error) {
 	// The CA tells apart two domains of one name.
 	trust := n.keyring.Trust()
 	ca := sha256.Sum256(trust.Anchor().Raw)
 	store, err := etcd.Open(n.cfg.Etcd.Endpoints, config, fmt.Sprintf("/tendril/%s/%x/", trust.Domain(), ca[:8]))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	n.onClose(store.Close)
 	n.run("etcd", func(ctx context.Context) error { store.Compact(ctx, etcdHistory); return nil })
+	return store, nil
+}
+
+func (n *Node) standForElection(store shared.Store) error {
 	n.election = shared.NewElection(store, n.Name(), n.ofUse, n.logger)
 	n.checkpoints = cluster.Checkpoints{Store: store}
 	n.mux.BeforeAnswer = func(ctx context.Context, caller rpc.Caller) {

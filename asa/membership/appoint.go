@@ -37,7 +37,7 @@ func (s *Service) addSupervisor(ctx context.Context, caller rpc.Caller, in AddSu
 	switch {
 	case caller.Kind != pki.Person:
 		return none, rpc.Errorf(rpc.Forbidden, "only a person hands out the CA's key, and %s is of kind %s", caller.Name, caller.Kind)
-	case s.ledger == nil:
+	case !s.c.Election.Contested():
 		return none, rpc.Errorf(rpc.Conflict, "several supervisors need etcd: set etcd.endpoints on %s and restart it first", s.c.Peers.Self())
 	}
 	var a appointment

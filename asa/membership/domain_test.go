@@ -16,18 +16,12 @@ import (
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/membership"
 	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func wantError(t *testing.T, err error, text string) {
 	t.Helper()
@@ -60,14 +54,14 @@ const ping = rpc.Op[struct{}, string]("test:ping")
 func inLine(t *testing.T, length int, lifetime time.Duration, test func(*testing.T, *domain)) {
 	synctest.Test(t, func(t *testing.T) {
 		d := &domain{t: t, network: memnet.New(1)}
-		authority := must(pki.NewAuthority("example.net"))
-		must(0, authority.SetNodeLifetime(lifetime))
+		authority := must.Get(pki.NewAuthority("example.net"))
+		must.Do(authority.SetNodeLifetime(lifetime))
 		r1 := d.plugIn()
-		d.operator = must(must(statedir.Init(r1.path, authority, "r1")).Operator())
+		d.operator = must.Get(must.Get(statedir.Init(r1.path, authority, "r1")).Operator())
 		d.start(r1)
 		for i := 2; i <= length; i++ {
 			n := d.plugIn()
-			must(0, d.join(n, d.invite(fmt.Sprint("r", i))))
+			must.Do(d.join(n, d.invite(fmt.Sprint("r", i))))
 			d.start(n)
 		}
 		d.await(5*time.Second, "the last node answers", func() bool { return d.reaches(r1, fmt.Sprint("r", length)) })
@@ -94,20 +88,20 @@ func (d *domain) wire(a, b *node) *memnet.Wire {
 }
 
 func (d *domain) start(n *node) {
-	n.Dir, n.Mux, n.Logger = must(statedir.Open(n.path)), rpc.NewMux(), slog.New(slog.DiscardHandler)
-	keyring, db := must(n.Dir.Keyring()), must(store.Open(n.Dir.Database()))
-	n.Events = must(eventlog.Open(db, keyring.Node().Name))
-	n.ACP = must(acp.New(acp.Config{Keyring: keyring, Interfaces: []string{"eth*"}, Media: n.host}))
+	n.Dir, n.Mux, n.Logger = must.Get(statedir.Open(n.path)), rpc.NewMux(), slog.New(slog.DiscardHandler)
+	keyring, db := must.Get(n.Dir.Keyring()), must.Get(store.Open(n.Dir.Database()))
+	n.Events = must.Get(eventlog.Open(db, keyring.Node().Name))
+	n.ACP = must.Get(acp.New(acp.Config{Keyring: keyring, Interfaces: []string{"eth*"}, Media: n.host}))
 	n.Engine, n.server = grasp.New(n.ACP, grasp.Options{}), rpc.NewServer(n.Mux, keyring, nil)
-	n.Peers = must(rpc.NewPeers(n.Engine, n.server))
+	n.Peers = must.Get(rpc.NewPeers(n.Engine, n.server))
 	if keyring.Node().Has(pki.Supervisor) {
-		n.Election = shared.Alone(must(shared.OpenSQLite(db)), n.Logger)
+		n.Election = shared.Alone(must.Get(shared.OpenSQLite(db)), n.Logger)
 	}
 	ping.Handle(n.Mux, func(_ context.Context, c rpc.Caller, _ struct{}) (string, error) { return c.Name, nil })
 
 	ctx, cancel := context.WithCancel(context.Background())
 	var loops sync.WaitGroup
-	for _, run := range []func(context.Context) error{n.ACP.Run, n.Engine.Run, n.Peers.Run, must(membership.New(n.Config)).Run} {
+	for _, run := range []func(context.Context) error{n.ACP.Run, n.Engine.Run, n.Peers.Run, must.Get(membership.New(n.Config)).Run} {
 		loops.Go(func() {
 			if err := run(ctx); err != nil && ctx.Err() == nil {
 				d.t.Error(err)
@@ -135,11 +129,11 @@ func (d *domain) client(n *node, credential pki.Credential) *rpc.Client {
 func (d *domain) admin() *rpc.Client { return d.client(d.nodes[0], d.operator) }
 
 func (d *domain) invite(name string) string {
-	return must(membership.OpInvite.Call(d.t.Context(), d.admin(), membership.InviteInput{Node: name, Seconds: 600})).Token
+	return must.Get(membership.OpInvite.Call(d.t.Context(), d.admin(), membership.InviteInput{Node: name, Seconds: 600})).Token
 }
 
 func (d *domain) revoke(name string) {
-	must(membership.OpRevoke.Call(d.t.Context(), d.admin(), membership.RevokeInput{Name: name}))
+	must.Get(membership.OpRevoke.Call(d.t.Context(), d.admin(), membership.RevokeInput{Name: name}))
 }
 
 func (d *domain) reaches(from *node, to string) bool {

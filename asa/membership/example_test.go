@@ -12,9 +12,20 @@ import (
 )
 
 func Example() {
-	ctx, home := context.Background(), must(os.MkdirTemp("", "example"))
+	ctx := context.Background()
+	home, err := os.MkdirTemp("", "example")
+	if err != nil {
+		panic(err)
+	}
 	defer os.RemoveAll(home)
-	dir := must(statedir.Init(filepath.Join(home, "state"), must(pki.NewAuthority("example.net")), "r1"))
+	authority, err := pki.NewAuthority("example.net")
+	if err != nil {
+		panic(err)
+	}
+	dir, err := statedir.Init(filepath.Join(home, "state"), authority, "r1")
+	if err != nil {
+		panic(err)
+	}
 
 	supervisor, done, err := membership.Connect(ctx, dir, nil)
 	if err != nil {
@@ -22,10 +33,17 @@ func Example() {
 	}
 	defer done()
 	alice := pki.Identity{Name: "alice", Kind: pki.Person, Roles: []pki.Role{pki.Approve}}
-	issued := must(membership.Issue(ctx, supervisor, membership.IssueInput{Identity: alice}, home))
+	issued, err := membership.Issue(ctx, supervisor, membership.IssueInput{Identity: alice}, home)
+	if err != nil {
+		panic(err)
+	}
 	fmt.Println("wrote", filepath.Base(issued.CertificateFile), "and", filepath.Base(issued.KeyFile))
 
-	for _, record := range must(membership.OpRevoke.Call(ctx, supervisor, membership.RevokeInput{Name: "alice"})).Certificates {
+	revoked, err := membership.OpRevoke.Call(ctx, supervisor, membership.RevokeInput{Name: "alice"})
+	if err != nil {
+		panic(err)
+	}
+	for _, record := range revoked.Certificates {
 		fmt.Println("revoked", record.Name, record.Roles)
 	}
 	// Output:

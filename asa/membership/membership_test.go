@@ -17,6 +17,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/membership"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -24,7 +25,7 @@ import (
 func (d *domain) join(n *node, token string) error {
 	ctx, cancel := context.WithTimeout(d.t.Context(), 30*time.Second)
 	defer cancel()
-	_, err := membership.Pledge{StateDir: n.path, Name: "new", Interfaces: []string{"eth*"}, Media: n.host}.Join(ctx, must(enrol.ParseToken(token)))
+	_, err := membership.Pledge{StateDir: n.path, Name: "new", Interfaces: []string{"eth*"}, Media: n.host}.Join(ctx, must.Get(enrol.ParseToken(token)))
 	return err
 }
 
@@ -50,7 +51,7 @@ func TestJoinSaysWhatIsWrongAndCanBeTriedAgain(t *testing.T) {
 		wantError(t, d.join(n, token), "no way to the supervisor")
 		d.nodes[1].uplink.Set(memnet.Conditions{Delay: 50 * time.Millisecond})
 		n.uplink.Set(memnet.Conditions{Loss: 0.05})
-		must(0, d.join(n, token))
+		must.Do(d.join(n, token))
 		wantError(t, d.join(n, token), "already holds a node")
 
 		if d.start(n); !slices.Equal(n.Peers.Known(), []string{"new", "r1"}) {
@@ -58,7 +59,7 @@ func TestJoinSaysWhatIsWrongAndCanBeTriedAgain(t *testing.T) {
 		}
 		d.await(10*time.Second, "the new node answers", func() bool { return d.reaches(d.nodes[0], "new") })
 		wantError(t, d.join(d.plugIn(), token), "already been used, by new")
-		if got := must(d.nodes[2].Peers.Nodes(t.Context())); !slices.Equal(got, []string{"new", "r1", "r2", "r3"}) {
+		if got := must.Get(d.nodes[2].Peers.Nodes(t.Context())); !slices.Equal(got, []string{"new", "r1", "r2", "r3"}) {
 			t.Errorf("the members are %v", got)
 		}
 	})
@@ -74,7 +75,7 @@ func TestRevokedNodeIsCutOffEverywhere(t *testing.T) {
 			return func(func(struct{}, error) bool) { <-ctx.Done(); close(ended) }, nil
 		})
 		time.Sleep(5 * time.Second)
-		_ = must(wait.Call(t.Context(), r3.Peers.Client("r5"), struct{}{}))
+		_ = must.Get(wait.Call(t.Context(), r3.Peers.Client("r5"), struct{}{}))
 
 		d.revoke("r3")
 		time.Sleep(2 * time.Second)
@@ -95,7 +96,7 @@ func TestRevokedNodeIsCutOffEverywhere(t *testing.T) {
 		// The name can be given to a replacement, which has another address.
 		r3.stop()
 		r3.path = t.TempDir()
-		must(0, d.join(r3, d.invite("r3")))
+		must.Do(d.join(r3, d.invite("r3")))
 		d.start(r3)
 		d.await(15*time.Second, "the replacement answers", func() bool { return d.reaches(r5, "r3") })
 	})
@@ -109,10 +110,10 @@ func TestRevocationReachesNodesThatWereAway(t *testing.T) {
 				r4.uplink.Set(memnet.Conditions{Silent: true})
 				r5.stop()
 				for range earlier {
-					must(d.issue(d.admin(), person("alice", pki.ReadOnly)))
+					must.Get(d.issue(d.admin(), person("alice", pki.ReadOnly)))
 				}
-				alice := must(d.issue(d.admin(), person("alice", pki.Approve)))
-				must(ping.Call(t.Context(), d.client(r4, alice), struct{}{}))
+				alice := must.Get(d.issue(d.admin(), person("alice", pki.Approve)))
+				must.Get(ping.Call(t.Context(), d.client(r4, alice), struct{}{}))
 				time.Sleep(time.Minute)
 
 				const hop = 10 * time.Millisecond
@@ -142,7 +143,7 @@ func TestRevocationReachesNodesThatWereAway(t *testing.T) {
 func TestFetchRevocations(t *testing.T) {
 	inLine(t, 2, pki.NodeLifetime, func(t *testing.T, d *domain) {
 		r2 := d.nodes[1]
-		must(0, membership.FetchRevocations(t.Context(), r2.Peers))
+		must.Do(membership.FetchRevocations(t.Context(), r2.Peers))
 		r2.uplink.Set(memnet.Conditions{Delay: 100 * time.Millisecond})
 		d.revoke("operator")
 		if err := membership.FetchRevocations(t.Context(), r2.Peers); err != nil || !r2.refuses(d.operator) {
@@ -163,16 +164,16 @@ func TestCertificatesRenewUnnoticed(t *testing.T) {
 				io.Writer
 			}{r, w}, nil
 		})
-		stream := must(echo.Call(t.Context(), d.admin().On("r3"), struct{}{}))
+		stream := must.Get(echo.Call(t.Context(), d.admin().On("r3"), struct{}{}))
 		defer stream.Close()
 		first := r3.Peers.Keyring().Node()
 		for start := time.Now(); time.Since(start) < 3*lifetime; time.Sleep(time.Second) {
-			must(ping.Call(t.Context(), r3.Peers.Client("r1").As(r3.Peers.Keyring().Agent), struct{}{}))
-			must(stream.Write([]byte{1}))
-			must(stream.Read(make([]byte, 1)))
+			must.Get(ping.Call(t.Context(), r3.Peers.Client("r1").As(r3.Peers.Keyring().Agent), struct{}{}))
+			must.Get(stream.Write([]byte{1}))
+			must.Get(stream.Read(make([]byte, 1)))
 		}
 		r3.stop()
-		if saved := must(r3.Dir.Keyring()).Node(); saved.Address != first.Address || time.Until(saved.Certificate.NotAfter) < lifetime/2 {
+		if saved := must.Get(r3.Dir.Keyring()).Node(); saved.Address != first.Address || time.Until(saved.Certificate.NotAfter) < lifetime/2 {
 			t.Errorf("saved %v until %v", saved.Address, saved.Certificate.NotAfter)
 		}
 	})
@@ -190,7 +191,7 @@ func TestDomainComesBackAfterEveryCertificateHasExpired(t *testing.T) {
 			d.start(n)
 		}
 		d.await(time.Minute, "r3 is back", func() bool { return d.reaches(d.nodes[0], "r3") })
-		must(ping.Call(t.Context(), d.client(d.nodes[2], must(d.nodes[0].Dir.Operator())), struct{}{}))
+		must.Get(ping.Call(t.Context(), d.client(d.nodes[2], must.Get(d.nodes[0].Dir.Operator())), struct{}{}))
 		if time.Sleep(2 * time.Minute); len(d.nodes[3].ACP.Links()) > 0 {
 			t.Error("the revoked node is back too")
 		}
@@ -199,7 +200,7 @@ func TestDomainComesBackAfterEveryCertificateHasExpired(t *testing.T) {
 
 func TestMembersAreRememberedAcrossARestart(t *testing.T) {
 	inLine(t, 3, pki.NodeLifetime, func(t *testing.T, d *domain) {
-		must(d.nodes[1].Peers.Nodes(t.Context()))
+		must.Get(d.nodes[1].Peers.Nodes(t.Context()))
 		for _, n := range d.nodes {
 			n.stop()
 		}
@@ -215,8 +216,8 @@ func TestMembersAreRememberedAcrossARestart(t *testing.T) {
 func TestOnlyAdministratorsAdminister(t *testing.T) {
 	inLine(t, 2, pki.NodeLifetime, func(t *testing.T, d *domain) {
 		r2 := d.nodes[1]
-		admin := must(membership.Supervisor(t.Context(), d.client(r2, d.operator)))
-		bob := must(d.issue(admin, person("bob", pki.Approve, pki.Intervene, pki.Execute, pki.Dial)))
+		admin := must.Get(membership.Supervisor(t.Context(), d.client(r2, d.operator)))
+		bob := must.Get(d.issue(admin, person("bob", pki.Approve, pki.Intervene, pki.Execute, pki.Dial)))
 		for _, client := range []*rpc.Client{d.client(r2, bob).On("r1"), r2.Peers.Client("r1"), r2.Peers.Client("r1").As(r2.Peers.Keyring().Agent)} {
 			_, inviteErr := membership.OpInvite.Call(t.Context(), client, membership.InviteInput{Seconds: 1})
 			_, issueErr := d.issue(client, person("eve", pki.Admin))
@@ -229,8 +230,8 @@ func TestOnlyAdministratorsAdminister(t *testing.T) {
 			}
 		}
 
-		portal := d.client(d.nodes[0], must(d.issue(admin, pki.Identity{Name: "portal", Kind: pki.System, Roles: []pki.Role{pki.Admin}})))
-		must(d.issue(portal, pki.Identity{Name: "bot", Kind: pki.Agent, Roles: []pki.Role{pki.Propose}}))
+		portal := d.client(d.nodes[0], must.Get(d.issue(admin, pki.Identity{Name: "portal", Kind: pki.System, Roles: []pki.Role{pki.Admin}})))
+		must.Get(d.issue(portal, pki.Identity{Name: "bot", Kind: pki.Agent, Roles: []pki.Role{pki.Propose}}))
 		_, err := d.issue(portal, person("eve", pki.Approve))
 		wantError(t, err, "portal is not a person")
 
@@ -238,7 +239,7 @@ func TestOnlyAdministratorsAdminister(t *testing.T) {
 		time.Sleep(time.Second) // events are written in the background
 		var logged []string
 		for e, err := range d.nodes[0].Events.Read(t.Context(), eventlog.Filter{}) {
-			logged = append(logged, must(fmt.Sprint(e.Actor, " ", e.Kind, " ", e.Object), err))
+			logged = append(logged, must.Get(fmt.Sprint(e.Actor, " ", e.Kind, " ", e.Object), err))
 		}
 		want := []string{
 			"operator node-invited r2", "r2 node-joined r2", "operator credential-issued bob",
@@ -256,20 +257,20 @@ func TestAdministrationWithTheDaemonStopped(t *testing.T) {
 		r1.stop()
 		connect := func(credential *pki.Credential) *rpc.Client {
 			client, done, err := membership.Connect(t.Context(), r1.Dir, credential)
-			t.Cleanup(must(done, err))
+			t.Cleanup(must.Get(done, err))
 			return client
 		}
-		alice := must(d.issue(connect(nil), person("alice", pki.Approve)))
+		alice := must.Get(d.issue(connect(nil), person("alice", pki.Approve)))
 		_, err := d.issue(connect(&alice), person("eve", pki.Admin))
 		wantError(t, err, "needs the role admin")
 
 		// With the last administrator revoked, the state directory is still a way in.
-		must(membership.OpRevoke.Call(t.Context(), connect(nil), membership.RevokeInput{Name: "operator"}))
-		successor := must(d.issue(connect(nil), pki.Operator()))
+		must.Get(membership.OpRevoke.Call(t.Context(), connect(nil), membership.RevokeInput{Name: "operator"}))
+		successor := must.Get(d.issue(connect(nil), pki.Operator()))
 
 		d.start(r1)
 		d.await(5*time.Second, "r2 knows", func() bool { return r2.refuses(d.operator) })
-		must(ping.Call(t.Context(), d.client(r2, successor), struct{}{}))
+		must.Get(ping.Call(t.Context(), d.client(r2, successor), struct{}{}))
 		if _, _, err := membership.Connect(t.Context(), r2.Dir, nil); !errors.Is(err, statedir.ErrNotRunning) {
 			t.Errorf("on a member: %v", err)
 		}
@@ -279,13 +280,13 @@ func TestAdministrationWithTheDaemonStopped(t *testing.T) {
 func TestIssueReplacesNoFileAndLeavesNoneBehind(t *testing.T) {
 	inLine(t, 1, pki.NodeLifetime, func(t *testing.T, d *domain) {
 		t.Chdir(t.TempDir())
-		must(0, os.WriteFile("alice.pem", []byte("mine"), 0o600))
+		must.Do(os.WriteFile("alice.pem", []byte("mine"), 0o600))
 		for name, text := range map[string]string{"alice": "alice.pem already exists", "r1": "belongs to the node", "ca": "kept for the CA"} {
 			_, err := membership.Issue(t.Context(), d.admin(), membership.IssueInput{Identity: person(name, pki.ReadOnly)}, ".")
 			wantError(t, err, text)
 		}
-		records := must(membership.OpList.Call(t.Context(), d.admin(), struct{}{}))
-		if left := must(os.ReadDir(".")); len(left) != 1 || string(must(os.ReadFile("alice.pem"))) != "mine" || len(records.Certificates) != 3 {
+		records := must.Get(membership.OpList.Call(t.Context(), d.admin(), struct{}{}))
+		if left := must.Get(os.ReadDir(".")); len(left) != 1 || string(must.Get(os.ReadFile("alice.pem"))) != "mine" || len(records.Certificates) != 3 {
 			t.Errorf("left %v and %d records", left, len(records.Certificates))
 		}
 	})
@@ -299,22 +300,22 @@ func TestSupervisorRecoversFromAClockThatWasAhead(t *testing.T) {
 		r1 := d.plugIn()
 		r1.path = path
 		d.start(r1)
-		d.operator = must(r1.Dir.Operator())
+		d.operator = must.Get(r1.Dir.Operator())
 		test(d, r1)
 	}
 	var alice pki.Credential
 	// Each bubble's clock starts at the same time.
 	synctest.Test(t, func(t *testing.T) {
-		must(statedir.Init(path, must(pki.NewAuthority("example.net")), "r1"))
+		must.Get(statedir.Init(path, must.Get(pki.NewAuthority("example.net")), "r1"))
 		boot(t, 0, func(d *domain, _ *node) {
-			alice = must(d.issue(d.admin(), person("alice", pki.Approve)))
+			alice = must.Get(d.issue(d.admin(), person("alice", pki.Approve)))
 			d.revoke("alice")
 		})
 	})
 	synctest.Test(t, func(t *testing.T) { boot(t, 5*pki.CredentialLifetime, func(*domain, *node) {}) })
 	synctest.Test(t, func(t *testing.T) {
 		boot(t, time.Hour, func(d *domain, r1 *node) {
-			must(d.issue(d.admin(), person("bob", pki.Approve)))
+			must.Get(d.issue(d.admin(), person("bob", pki.Approve)))
 			if d.revoke("bob"); !d.reaches(r1, "r1") || !r1.refuses(alice) {
 				t.Error("r1 has no usable certificate, or has forgotten a revocation")
 			}

@@ -54,8 +54,8 @@ type Service struct {
 	keyring   *pki.Keyring
 	gossip    *gossip
 	authority *pki.Authority       // nil except on the supervisor,
-	est       *rendezvous.Listener // and so is this
-	ledger    *sharedLedger        // nil unless there may be several supervisors
+	est       *rendezvous.Listener // and so are these
+	ledger    *statedir.Ledger
 	saved     []pki.Member
 }
 
@@ -76,13 +76,10 @@ func New(c Config) (_ *Service, err error) {
 }
 
 func (s *Service) supervise() (err error) {
-	ledger := s.c.Dir.Ledger()
-	if s.c.Election.Contested() {
-		s.ledger = &sharedLedger{store: s.c.Election.Store(), dir: s.c.Dir}
-		ledger = s.ledger
-		s.c.Election.Assign(shared.Duty{TakeOver: s.takeOver})
-	}
-	if s.authority, err = s.c.Dir.AuthorityWith(ledger); err != nil {
+	s.ledger = s.c.Dir.LedgerOf(s.c.Election)
+	// A new leader knows every revocation before it serves.
+	s.c.Election.Assign(shared.Duty{TakeOver: func(ctx context.Context, _ *shared.Term) error { return s.copyLedger(ctx) }})
+	if s.authority, err = s.c.Dir.AuthorityWith(s.ledger); err != nil {
 		return err
 	}
 	desk{self: s.c.Peers.Self(), authority: s.authority, adopt: s.adopt, audit: s.audit}.register(s.c.Mux)
@@ -106,10 +103,8 @@ func (s *Service) Run(ctx context.Context) error {
 	if s.authority != nil {
 		registrar := enrol.Registrar{Authority: s.authority, Keyring: s.keyring, Logger: s.c.Logger, Enrolled: s.welcome}
 		tasks.Go(func() error { return registrar.Serve(ctx, s.est.Net()) })
-	}
-	if s.ledger != nil {
 		tasks.Go(func() error {
-			s.c.Election.Follow(ctx, ledgerKey, func(entry shared.Entry) error { return s.copyLedger(ctx, entry) })
+			s.c.Election.Follow(ctx, statedir.LedgerKey, func(shared.Entry) error { return s.copyLedger(ctx) })
 			return nil
 		})
 	}
@@ -157,7 +152,7 @@ func (s *Service) adopt(revocations []byte) error {
 	return err
 }
 
-// readLedger takes in what a command has written to the ledger directly.
+// readLedger takes in what another supervisor or a command has written.
 func (s *Service) readLedger() error {
 	records, err := s.authority.Records()
 	if err != nil {
@@ -170,18 +165,10 @@ func (s *Service) readLedger() error {
 	return s.adopt(records.Revocations)
 }
 
-func (s *Service) copyLedger(ctx context.Context, entry shared.Entry) error {
+func (s *Service) copyLedger(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, shared.Timeout)
 	defer cancel()
-	return errors.Join(s.ledger.keep(entry), s.readLedger(), s.ledger.reconcile(ctx))
-}
-
-// takeOver has a new leader know every revocation before it serves.
-func (s *Service) takeOver(ctx context.Context, _ *shared.Term) error {
-	if err := s.ledger.reconcile(ctx); err != nil {
-		return err
-	}
-	return s.readLedger()
+	return errors.Join(s.ledger.Reconcile(ctx), s.readLedger())
 }
 
 func (s *Service) roster() ([]pki.Member, error) {

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/shared"
 )
 
@@ -80,7 +81,7 @@ func testFence(t *testing.T, s shared.Store) {
 	if next.Number <= old.Number {
 		t.Errorf("term %d follows %d", next.Number, old.Number)
 	}
-	must(0, next.Put("data", "new"))
+	must.Do(next.Put("data", "new"))
 	if err := old.Put("data", "old"); !errors.Is(err, shared.ErrDeposed) || a.Term() != nil {
 		t.Errorf("the deposed leader's write: %v", err)
 	}

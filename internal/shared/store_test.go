@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/shared/etcd"
@@ -19,26 +20,19 @@ import (
 	"github.com/tendril/tendril/internal/store"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func openSQLite(t *testing.T) shared.Store {
-	db := must(store.Open(filepath.Join(t.TempDir(), "db")))
+	db := must.Get(store.Open(filepath.Join(t.TempDir(), "db")))
 	t.Cleanup(func() { db.Close() })
-	return must(shared.OpenSQLite(db))
+	return must.Get(shared.OpenSQLite(db))
 }
 
 func TestSQLite(t *testing.T) { conform(t, openSQLite) }
 
 func TestEtcd(t *testing.T) {
-	cluster := must(etcdtest.Start(t.Context(), need.Program(t, "etcd"), t.TempDir()))
+	cluster := must.Get(etcdtest.Start(t.Context(), need.Program(t, "etcd"), t.TempDir()))
 	defer cluster.Close()
 	open := func(t *testing.T) shared.Store {
-		s := must(etcd.Open(cluster.Endpoints, cluster.TLS, t.Name()+"/"))
+		s := must.Get(etcd.Open(cluster.Endpoints, cluster.TLS, t.Name()+"/"))
 		t.Cleanup(func() { s.Close() })
 		return s
 	}
@@ -54,7 +48,7 @@ func TestEtcd(t *testing.T) {
 	t.Run("a client with no certificate is refused", func(t *testing.T) {
 		anonymous := cluster.TLS.Clone()
 		anonymous.Certificates = nil
-		s := must(etcd.Open(cluster.Endpoints, anonymous, "/"))
+		s := must.Get(etcd.Open(cluster.Endpoints, anonymous, "/"))
 		defer s.Close()
 		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 		defer cancel()
@@ -65,7 +59,7 @@ func TestEtcd(t *testing.T) {
 	t.Run("a member that hangs is left", func(t *testing.T) {
 		s := open(t)
 		put(t, s, "a", "1")
-		must(0, cluster.Freeze(0, true))
+		must.Do(cluster.Freeze(0, true))
 		for range 100 {
 			ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 			e, err := s.Get(ctx, "a")
@@ -78,12 +72,12 @@ func TestEtcd(t *testing.T) {
 }
 
 func put(t *testing.T, s shared.Store, key, value string) int64 {
-	must(0, s.Commit(t.Context(), nil, shared.Write{Key: key, Value: []byte(value)}))
-	return must(s.Get(t.Context(), key)).Revision
+	must.Do(s.Commit(t.Context(), nil, shared.Write{Key: key, Value: []byte(value)}))
+	return must.Get(s.Get(t.Context(), key)).Revision
 }
 
 func contents(t *testing.T, s shared.Store, prefix string) (pairs []string) {
-	for _, e := range must(s.List(t.Context(), prefix)) {
+	for _, e := range must.Get(s.List(t.Context(), prefix)) {
 		pairs = append(pairs, fmt.Sprintf("%s=%s", e.Key, e.Value))
 	}
 	return pairs
@@ -93,7 +87,7 @@ func contents(t *testing.T, s shared.Store, prefix string) (pairs []string) {
 func conform(t *testing.T, open func(*testing.T) shared.Store) {
 	for name, test := range map[string]func(*testing.T, shared.Store){
 		"revisions only rise": func(t *testing.T, s shared.Store) {
-			absent, first, second := must(s.Get(t.Context(), "a")).Revision, put(t, s, "a", "1"), put(t, s, "a", "1")
+			absent, first, second := must.Get(s.Get(t.Context(), "a")).Revision, put(t, s, "a", "1"), put(t, s, "a", "1")
 			deleted, again := put(t, s, "a", ""), put(t, s, "a", "1")
 			if absent != 0 || deleted != 0 || first == 0 || second <= first || again <= second {
 				t.Fatal(absent, first, second, deleted, again)
@@ -110,7 +104,7 @@ func conform(t *testing.T, open func(*testing.T) shared.Store) {
 		"a commit is all or nothing": testCommit,
 		"any bytes come back": func(t *testing.T, s shared.Store) {
 			for _, value := range [][]byte{[]byte("\x1f\x8b\x00"), bytes.Repeat([]byte("route "), 1<<19)} {
-				if put(t, s, "a", string(value)); !bytes.Equal(must(s.Get(t.Context(), "a")).Value, value) {
+				if put(t, s, "a", string(value)); !bytes.Equal(must.Get(s.Get(t.Context(), "a")).Value, value) {
 					t.Fatalf("%d bytes were changed", len(value))
 				}
 			}
@@ -118,7 +112,7 @@ func conform(t *testing.T, open func(*testing.T) shared.Store) {
 		"no update is lost": func(t *testing.T, s shared.Store) {
 			var writers sync.WaitGroup
 			for range 20 {
-				writers.Go(func() { must(0, shared.Update(t.Context(), s, "n", func(n *int) error { *n++; return nil })) })
+				writers.Go(func() { must.Do(shared.Update(t.Context(), s, "n", func(n *int) error { *n++; return nil })) })
 			}
 			writers.Wait()
 			if n, _, err := shared.Read[int](t.Context(), s, "n"); n != 20 {
@@ -140,7 +134,7 @@ func testCommit(t *testing.T, s shared.Store) {
 			t.Fatal(stale, err, contents(t, s, "k/"))
 		}
 	}
-	must(0, s.Commit(t.Context(), shared.Revisions{"k/a": a, "k/b": 0}, writes...))
+	must.Do(s.Commit(t.Context(), shared.Revisions{"k/a": a, "k/b": 0}, writes...))
 	if got := contents(t, s, "k/"); !slices.Equal(got, []string{"k/b=2"}) {
 		t.Fatal(got)
 	}

@@ -113,7 +113,7 @@ func found(authority *pki.Authority, members []Member) ([]*fileSet, error) {
 	}
 	key, err := pki.EncodeKey(authority.Key())
 	sets[0].add("ca.key", key, err)
-	text, err := storedLedger{Records: records}.encode()
+	text, err := ledgerCopy{Records: records}.encode()
 	sets[0].add(ledgerFile, text, err)
 	text, err = json.Marshal(records.Members())
 	for _, set := range sets[1:] {

@@ -17,6 +17,12 @@ func (d *Dir) OpenDatabase() (*store.DB, error) {
 	if err := d.CheckDatabase(); err != nil {
 		return nil, err
 	}
+	// Made here for the directory's owner. SQLite gives its other files to the owner of this one.
+	if file, err := os.OpenFile(d.Database(), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600); err == nil {
+		if err := errors.Join(d.giveToOwner(file), file.Close()); err != nil {
+			return nil, err
+		}
+	}
 	db, err := store.Open(d.Database())
 	if err == nil && !d.hasBegun() {
 		_ = d.WriteFile(begunFile, nil) // a node must start on a full disk, and the next start tries again

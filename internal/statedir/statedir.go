@@ -8,7 +8,7 @@
 //	revoked.crl                 the latest revocation list, in DER
 //	members.json                the other nodes, as far as known
 //	operator.pem, operator.key  what commands sign with by default
-//	ca.key, ledger.json         on a supervisor: the CA and what it has issued
+//	ca.key, ledger.json         on a supervisor: the CA, and a copy of what it has issued
 //	term.json                   which supervisor leads, if there have been several
 //	tendril.db                  tasks, journal and event log
 //	tendril.db-orders           room for the stops that a full disk would lose
@@ -25,8 +25,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tendril/tendril/internal/textfile"
 	"github.com/tendril/tendril/internal/store"
+	"github.com/tendril/tendril/internal/textfile"
 )
 
 // format is the version of the layout that this build reads and writes.

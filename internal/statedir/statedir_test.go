@@ -11,15 +11,9 @@ import (
 	"testing"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/statedir"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -36,7 +30,7 @@ func wantError(t *testing.T, err error, text string) {
 }
 
 func initAt(path string) (*statedir.Dir, error) {
-	return statedir.Init(path, must(pki.NewAuthority("example.net")), "r1")
+	return statedir.Init(path, must.Get(pki.NewAuthority("example.net")), "r1")
 }
 
 func TestInitMakesAPrivateSupervisor(t *testing.T) {
@@ -44,14 +38,14 @@ func TestInitMakesAPrivateSupervisor(t *testing.T) {
 	if _, err := statedir.Open(path); !errors.Is(err, statedir.ErrNoNode) {
 		t.Errorf("before Init: %v", err)
 	}
-	must(initAt(path))
-	dir := must(statedir.Open(path))
-	keyring := must(dir.Keyring())
-	if _, id, err := keyring.Trust().VerifyDER(must(dir.Operator()).Certificate.Raw); err != nil || !id.Has(pki.Admin) || !keyring.Node().Has(pki.Supervisor) {
+	must.Get(initAt(path))
+	dir := must.Get(statedir.Open(path))
+	keyring := must.Get(dir.Keyring())
+	if _, id, err := keyring.Trust().VerifyDER(must.Get(dir.Operator()).Certificate.Raw); err != nil || !id.Has(pki.Admin) || !keyring.Node().Has(pki.Supervisor) {
 		t.Errorf("%+v on %+v, %v", id, keyring.Node().Identity, err)
 	}
-	for _, name := range append(must(filepath.Glob(dir.File("*"))), path) {
-		if mode := must(os.Stat(name)).Mode(); mode&0o077 != 0 {
+	for _, name := range append(must.Get(filepath.Glob(dir.File("*"))), path) {
+		if mode := must.Get(os.Stat(name)).Mode(); mode&0o077 != 0 {
 			t.Errorf("%s has mode %v", name, mode)
 		}
 	}
@@ -66,7 +60,7 @@ func TestInitReplacesNothing(t *testing.T) {
 	check(t, os.WriteFile(filepath.Join(path, "ca.key"), []byte("mine"), 0o600))
 	_, err := initAt(path)
 	wantError(t, err, "ca.key is in the way")
-	if entries := must(os.ReadDir(path)); len(entries) != 1 {
+	if entries := must.Get(os.ReadDir(path)); len(entries) != 1 {
 		t.Errorf("left %v", entries)
 	}
 
@@ -83,7 +77,7 @@ func TestInitReplacesNothing(t *testing.T) {
 	if racers.Wait(); len(winners) != 1 {
 		t.Fatalf("%d of them succeeded", len(winners))
 	}
-	must((<-winners).Keyring())
+	must.Get((<-winners).Keyring())
 	_, err = initAt(path)
 	wantError(t, err, "already holds a node")
 }
@@ -93,18 +87,18 @@ func TestDamageIsNamed(t *testing.T) {
 		{"format", "2\r\n", "upgrade Tendril"},
 		{"format", "", "does not hold a version number"},
 		{"node.pem", "", "node.pem holds no certificate"},
-		{"ca.pem", string(pki.EncodeCertificate(must(pki.NewAuthority("example.net")).Certificate())), "was not issued by"},
+		{"ca.pem", string(pki.EncodeCertificate(must.Get(pki.NewAuthority("example.net")).Certificate())), "was not issued by"},
 		{"revoked.crl", "x", "fetch it again"},
 		{"ledger.json", "{", "cannot read the CA's ledger"},
 	} {
-		made := must(initAt(t.TempDir()))
+		made := must.Get(initAt(t.TempDir()))
 		check(t, made.WriteFile(c.file, []byte(c.text)))
 		dir, err := statedir.Open(made.Path())
 		if err == nil {
 			_, err = dir.Keyring()
 		}
 		if err == nil {
-			_, err = must(dir.Authority()).Issue(pki.Operator())
+			_, err = must.Get(dir.Authority()).Issue(pki.Operator())
 		}
 		wantError(t, err, c.want)
 	}
@@ -113,27 +107,27 @@ func TestDamageIsNamed(t *testing.T) {
 func TestProvisionedNodesShareOneLedger(t *testing.T) {
 	members := []statedir.Member{{Path: t.TempDir(), Name: "r1"}, {Path: t.TempDir(), Name: "r2"}}
 	check(t, statedir.Provision("example.net", members))
-	r1, r2 := must(statedir.Open(members[0].Path)), must(statedir.Open(members[1].Path))
-	if _, err := r2.Authority(); !errors.Is(err, statedir.ErrNoAuthority) || must(r2.Operator()).Name != "operator" {
+	r1, r2 := must.Get(statedir.Open(members[0].Path)), must.Get(statedir.Open(members[1].Path))
+	if _, err := r2.Authority(); !errors.Is(err, statedir.ErrNoAuthority) || must.Get(r2.Operator()).Name != "operator" {
 		t.Errorf("r2: %v", err)
 	}
 
-	if known := must(r2.Members()); len(known) != 2 || known[1].Name != "r1" || !known[1].Supervisor {
+	if known := must.Get(r2.Members()); len(known) != 2 || known[1].Name != "r1" || !known[1].Supervisor {
 		t.Errorf("r2 knows %+v", known)
 	}
 
 	var writers sync.WaitGroup
 	for i := range 10 {
-		writers.Go(func() { must(must(r1.Authority()).IssueNode(fmt.Sprint("n", i), false)) })
+		writers.Go(func() { must.Get(must.Get(r1.Authority()).IssueNode(fmt.Sprint("n", i), false)) })
 	}
 	writers.Wait()
-	if records := must(must(r1.Authority()).Records()); records.Nodes != 12 || len(records.Issued) != 25 {
+	if records := must.Get(must.Get(r1.Authority()).Records()); records.Nodes != 12 || len(records.Issued) != 25 {
 		t.Errorf("%d nodes and %d certificates", records.Nodes, len(records.Issued))
 	}
 
-	_, list, err := must(r1.Authority()).Revoke("r2")
+	_, list, err := must.Get(r1.Authority()).Revoke("r2")
 	check(t, errors.Join(err, r2.SaveRevocations(list)))
-	keyring := must(r2.Keyring())
+	keyring := must.Get(r2.Keyring())
 	if _, _, err := keyring.Trust().VerifyDER(keyring.Node().Certificate.Raw); !errors.Is(err, pki.ErrRevoked) {
 		t.Errorf("after a restart: %v", err)
 	}
@@ -141,27 +135,27 @@ func TestProvisionedNodesShareOneLedger(t *testing.T) {
 
 func TestOneDaemonAndItsSocket(t *testing.T) {
 	for _, name := range []string{"short", strings.Repeat("long", 50)} {
-		dir := must(initAt(filepath.Join(t.TempDir(), name)))
-		unlock := must(dir.Lock())
+		dir := must.Get(initAt(filepath.Join(t.TempDir(), name)))
+		unlock := must.Get(dir.Lock())
 		if _, err := dir.Lock(); !errors.Is(err, statedir.ErrLocked) {
 			t.Errorf("second lock: %v", err)
 		}
 
 		check(t, dir.WriteFile("control.sock", nil)) // as if left by a crash
-		l := must(dir.ListenControl())
+		l := must.Get(dir.ListenControl())
 		go func() {
-			conn := must(l.Accept())
-			must(io.WriteString(conn, "hello"))
+			conn := must.Get(l.Accept())
+			must.Get(io.WriteString(conn, "hello"))
 			conn.Close()
 		}()
-		conn := must(dir.DialControl(t.Context()))
-		if got := must(io.ReadAll(conn)); string(got) != "hello" {
+		conn := must.Get(dir.DialControl(t.Context()))
+		if got := must.Get(io.ReadAll(conn)); string(got) != "hello" {
 			t.Errorf("read %q", got)
 		}
 		check(t, errors.Join(conn.Close(), l.Close(), unlock()))
 		if _, err := dir.DialControl(t.Context()); !errors.Is(err, statedir.ErrNotRunning) {
 			t.Errorf("after Close: %v", err)
 		}
-		check(t, must(dir.Lock())())
+		check(t, must.Get(dir.Lock())())
 	}
 }

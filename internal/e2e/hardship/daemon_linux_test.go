@@ -22,6 +22,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/audit"
 	"github.com/tendril/tendril/internal/e2e"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/namespace/nstest"
 	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/internal/wait"
@@ -63,7 +64,7 @@ func newDomain(t *testing.T, size int, disk, config string) (domain []*daemon) {
 	check(t, statedir.Provision("hardship.internal", members))
 	for i, member := range members {
 		files := t.TempDir()
-		d := &daemon{t: t, name: member.Name, net: nstest.New(t), dir: must(statedir.Open(member.Path)), config: files + "/config.yaml", log: files + "/log"}
+		d := &daemon{t: t, name: member.Name, net: nstest.New(t), dir: must.Get(statedir.Open(member.Path)), config: files + "/config.yaml", log: files + "/log"}
 		check(t, os.WriteFile(d.config, []byte(config+"\ntelemetry: {listen: '"+metricsAddress+"'}\n"), 0o600))
 		check(t, d.net.Up("lo"))
 		d.operator = d.connect()
@@ -82,13 +83,13 @@ func startDomain(t *testing.T, size int, disk, config string) []*daemon {
 		d.start()
 	}
 	for _, d := range domain {
-		must(persist(t.Context(), a2u.NewClient(domain[0].operator.On(d.name)).Capabilities))
+		must.Get(persist(t.Context(), a2u.NewClient(domain[0].operator.On(d.name)).Capabilities))
 	}
 	return domain
 }
 
 func (d *daemon) connect() *rpc.Client {
-	return rpc.NewClient(must(d.dir.Operator()), d.dir.DialControl)
+	return rpc.NewClient(must.Get(d.dir.Operator()), d.dir.DialControl)
 }
 
 func (d *daemon) command(ctx context.Context) *exec.Cmd {
@@ -98,7 +99,7 @@ func (d *daemon) command(ctx context.Context) *exec.Cmd {
 
 func (d *daemon) start() {
 	d.t.Helper()
-	log := must(os.OpenFile(d.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600))
+	log := must.Get(os.OpenFile(d.log, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600))
 	defer log.Close()
 	d.cmd = d.command(context.Background())
 	d.cmd.Stderr, d.cmd.SysProcAttr = log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} // a test that times out runs no cleanup
@@ -149,11 +150,11 @@ func (d *daemon) get(path string) (status int, body string) {
 	response, err := client.Get("http://" + metricsAddress + path)
 	check(d.t, err)
 	defer response.Body.Close()
-	return response.StatusCode, string(must(io.ReadAll(response.Body)))
+	return response.StatusCode, string(must.Get(io.ReadAll(response.Body)))
 }
 
 func (d *daemon) blackholes() (prefixes []string) {
-	for _, route := range must(d.net.Netlink.RouteList(nil, netlink.FAMILY_V4)) {
+	for _, route := range must.Get(d.net.Netlink.RouteList(nil, netlink.FAMILY_V4)) {
 		if route.Type == syscall.RTN_BLACKHOLE {
 			prefixes = append(prefixes, route.Dst.String())
 		}
@@ -204,7 +205,7 @@ func (d *daemon) order(ctx context.Context, command icon.Command, target icon.Ta
 
 func (d *daemon) wantIntactAudit() {
 	d.t.Helper()
-	verification := must(audit.OpVerify.Call(d.t.Context(), d.operator, audit.Selection{}))
+	verification := must.Get(audit.OpVerify.Call(d.t.Context(), d.operator, audit.Selection{}))
 	if len(verification.Logs) == 0 || slices.ContainsFunc(verification.Logs, func(r audit.Report) bool { return len(r.Problems) > 0 || r.Checked == 0 }) {
 		d.t.Errorf("the audit does not verify: %+v", verification)
 	}
@@ -225,14 +226,6 @@ func persist[T any](ctx context.Context, request func(context.Context) (T, error
 
 // prefix returns the nth of 65,536 networks.
 func prefix(n int) string { return fmt.Sprintf("10.%d.%d.0/24", n>>8&255, n&255) }
-
-// must is for what cannot fail unless the test itself is broken.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func second[T any](_ T, err error) error { return err }
 

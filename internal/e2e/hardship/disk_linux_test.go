@@ -15,6 +15,7 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/membership"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/namespace/nstest"
 )
 
@@ -40,7 +41,7 @@ func TestFullDisk(t *testing.T) {
 	domain := startDomain(t, 2, disk, "")
 	r1, r2 := domain[0], domain[1]
 	kept := r1.mustChange("blackhole " + prefix(1) + " on r1")
-	waiting := must(r1.propose(ctx, "blackhole "+prefix(2)+" on r1"))
+	waiting := must.Get(r1.propose(ctx, "blackhole "+prefix(2)+" on r1"))
 
 	ballast := filepath.Join(disk, "ballast")
 	if err := os.WriteFile(ballast, make([]byte, 16<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
@@ -55,7 +56,7 @@ func TestFullDisk(t *testing.T) {
 			t.Errorf("%s gave %v, want a refusal that names the full disk", what, err)
 		}
 	}
-	if task := must(r2.change(ctx, "blackhole "+prefix(4)+" on r1")); task.State != a2u.Failed || !strings.Contains(task.Result.Summary, "disk is full") {
+	if task := must.Get(r2.change(ctx, "blackhole "+prefix(4)+" on r1")); task.State != a2u.Failed || !strings.Contains(task.Result.Summary, "disk is full") {
 		t.Errorf("another node's change is %s: %s", task.State, task.Result.Summary)
 	}
 	if status, body := r1.get("/readyz"); status == http.StatusOK {
@@ -68,7 +69,7 @@ func TestFullDisk(t *testing.T) {
 	check(t, r2.stop(syscall.SIGTERM))
 	_ = r1.stop(syscall.SIGKILL) // which is the error
 	r1.start()
-	report := must(icon.Inquire.Send(ctx, r1.operator, icon.Order{Target: icon.Target{All: true}, TimeoutSeconds: 1}))
+	report := must.Get(icon.Inquire.Send(ctx, r1.operator, icon.Order{Target: icon.Target{All: true}, TimeoutSeconds: 1}))
 	if report.Nodes[0].After != icon.Killed {
 		t.Errorf("after a crash r1 is %+v", report.Nodes[0])
 	}
@@ -124,23 +125,23 @@ func TestDamagedFiles(t *testing.T) {
 	check(t, d.stop(syscall.SIGTERM))
 	for _, name := range []string{"format", "ca.pem", "node.pem", "node.key", "agent.key", "tendril.db"} {
 		path := d.dir.File(name)
-		whole := must(os.ReadFile(path))
+		whole := must.Get(os.ReadFile(path))
 		for _, damaged := range [][]byte{bytes.Repeat([]byte("garbage\n"), 1024), whole[:(len(whole)-1)/2]} {
 			check(t, os.WriteFile(path, damaged, 0o600))
 			d.refusesToStart(path)
-			if !bytes.Equal(must(os.ReadFile(path)), damaged) {
+			if !bytes.Equal(must.Get(os.ReadFile(path)), damaged) {
 				t.Errorf("the daemon changed the damaged %s", name)
 			}
 		}
 		check(t, os.WriteFile(path, whole, 0o600))
 	}
 
-	// Without its CA a node admits nobody, but people can still stop and undo.
+	// The ledger's file is a copy, which the database replaces.
 	check(t, os.WriteFile(d.dir.File("ledger.json"), []byte("garbage"), 0o600))
 	d.start()
-	_, err := membership.OpInvite.Call(t.Context(), d.operator, membership.InviteInput{Seconds: 60})
-	if err == nil || !strings.Contains(err.Error(), "ledger.json") {
-		t.Errorf("an invitation gave %v, want the ledger named", err)
+	must.Get(membership.OpInvite.Call(t.Context(), d.operator, membership.InviteInput{Seconds: 60}))
+	if records := must.Get(d.dir.Ledger().Read()); len(records.Invitations) != 1 || len(records.Members()) != 1 {
+		t.Errorf("the copy of the ledger is %+v", records)
 	}
 	check(t, d.order(t.Context(), icon.Undo, icon.Target{Task: task.ID}))
 	d.wantBlackholes()

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tendril/tendril/internal/e2e"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 )
 
@@ -47,9 +48,9 @@ func TestInputPastALimitIsRefusedUnderCaps(t *testing.T) {
 		check(t, unix.Prlimit(d.cmd.Process.Pid, resource, &unix.Rlimit{Cur: most, Max: most}, nil))
 	}
 	file := func(text string) string {
-		f := must(os.CreateTemp(files, "*.yaml"))
+		f := must.Get(os.CreateTemp(files, "*.yaml"))
 		defer f.Close()
-		must(f.WriteString(text))
+		must.Get(f.WriteString(text))
 		return f.Name()
 	}
 	huge := file("")
@@ -107,7 +108,7 @@ func TestInputPastALimitIsRefusedUnderCaps(t *testing.T) {
 	} {
 		ctx, cancel := context.WithTimeout(t.Context(), patience)
 		cmd := exec.CommandContext(ctx, prlimit, append([]string{fmt.Sprint("--data=", memoryCap), fmt.Sprint("--cpu=", secondsCap), e2e.Binary(t)}, test.args...)...)
-		input := must(os.Open(huge))
+		input := must.Get(os.Open(huge))
 		cmd.Env, cmd.Stdin = []string{"TENDRIL_STATE_DIR=" + d.dir.Path()}, input
 		output, _ := cmd.CombinedOutput()
 		cancel()

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/internal/must"
 )
 
 var soak = flag.Duration("soak", 0, "how long the soak lasts; it is skipped unless this is given")
@@ -38,9 +39,9 @@ func (d *daemon) usage() usage {
 	metric := func(name string) int {
 		_, rest, _ := strings.Cut(page, "\n"+name+" ")
 		value, _, _ := strings.Cut(rest, "\n")
-		return int(must(strconv.ParseFloat(value, 64)))
+		return int(must.Get(strconv.ParseFloat(value, 64)))
 	}
-	size := func(path string) int { return int(must(os.Stat(path)).Size()) }
+	size := func(path string) int { return int(must.Get(os.Stat(path)).Size()) }
 	return usage{
 		heap: metric("go_memstats_heap_alloc_bytes"), resident: metric("process_resident_memory_bytes"),
 		goroutines: metric("go_goroutines"), descriptors: metric("process_open_fds"),
