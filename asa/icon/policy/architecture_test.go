@@ -16,6 +16,8 @@ import (
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
+	"github.com/tendril/tendril/internal/scriptlab"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -24,8 +26,8 @@ func TestARuleInPlainWordsCountsOnceConfirmed(t *testing.T) {
 	inLab(t, autonomous+"# keep this remark\n", func(l *lab) {
 		before := l.status("r1").Version
 		draft := l.draft("never shut links on core routers")
-		wantText(l.T, draft.Meaning, "shuts any link", "r2, r4", "refused")
-		wantText(l.T, draft.Document, "# keep this remark")
+		l.Says(draft.Meaning, "shuts any link", "r2, r4", "refused")
+		l.Says(draft.Document, "# keep this remark")
 		for _, vague := range []string{
 			"Be careful with the core", "never shut links on core routers except r2", "only shut links on core routers", "never", "",
 			"shut links on core routers", "don't never shut links", "never shut routes", "never add or delete routes", "never touch core routers in west",
@@ -43,19 +45,19 @@ func TestARuleInPlainWordsCountsOnceConfirmed(t *testing.T) {
 			l.say(words)
 			l.propose("r1", shut("r2", "r3")).isRefused("deny-shuts-link-core", words)
 			l.propose("r5", shut("r4", "r3")).isRefused("deny-shuts-link-core")
-			l.wantWrites()
+			l.WantWrites()
 			access := l.propose("r1", shut("r3", "r2"))
 			access.runs()
-			l.wantWrites("r3 to-r2 down")
+			l.WantWrites("r3 to-r2 down")
 			access.undo()
-			l.wrote()
+			l.Wrote()
 		}
-		l.wantError(second(policy.OpApply.Call(l.Context(), l.client(l.alice, "r1"), policy.ApplyInput{Document: draft.Document, Replaces: draft.Replaces})), rpc.Conflict, "meanwhile")
+		l.wantError(second(policy.OpApply.Call(l.Context(), l.As(l.Alice, "r1"), policy.ApplyInput{Document: draft.Document, Replaces: draft.Replaces})), rpc.Conflict, "meanwhile")
 
 		l.say("ask before deleting routes on r3")
 		l.propose("r1", route("r3", 1)).runs()
 		l.propose("r1", unroute("r3", 1)).waits("approve-deletes-route-r3")
-		l.wantWrites("r3+1")
+		l.WantWrites("r3+1")
 	})
 }
 
@@ -69,19 +71,19 @@ func TestDoubtSuspendsAPlanForAPerson(t *testing.T) {
 		approved, rejected, modified := with(0.69, 2), with(0, 3), with(0.69, 4)
 		approved.waits("min-confidence", "0.69")
 		rejected.waits("min-confidence", "no confidence")
-		must(l.submit("r2", "", func(context.Context, nma.Job) (nma.Outcome, error) {
+		must.Get(l.submit("r2", "", func(context.Context, nma.Job) (nma.Outcome, error) {
 			return nma.Outcome{Question: "to-r3 or to-r4?"}, nil
-		})).ends(a2u.AwaitingClarification)
-		l.wantWrites("r3+1")
+		})).Ends(a2u.AwaitingClarification)
+		l.WantWrites("r3+1")
 
 		approved.approvedBy(l.bob).runs()
-		l.check(rejected.resolve(l.bob, a2u.ResolveInput{Action: a2u.Reject}))
-		rejected.ends(a2u.Aborted)
+		l.Check(rejected.Resolve(l.bob, a2u.ResolveInput{Action: a2u.Reject}))
+		rejected.Ends(a2u.Aborted)
 		edited := route("r3", 5)
 		edited.ID = "s1"
-		l.check(modified.resolve(l.bob, a2u.ResolveInput{Action: a2u.ModifyAndApprove, ModifiedParams: must(json.Marshal(map[string][]icon.Step{"step": {edited}}))}))
+		l.Check(modified.Resolve(l.bob, a2u.ResolveInput{Action: a2u.ModifyAndApprove, ModifiedParams: must.Get(json.Marshal(map[string][]icon.Step{"step": {edited}}))}))
 		modified.runs()
-		l.wantWrites("r3+2", "r3+5")
+		l.WantWrites("r3+2", "r3+5")
 	})
 }
 
@@ -102,34 +104,34 @@ rules:
 		l.wantError(err, rpc.Forbidden, "this task (rule no-reboots)")
 
 		reading := func(a icon.Action) task {
-			return must(l.submit("r2", "look", func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
+			return must.Get(l.submit("r2", "look", func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
 				return nma.Outcome{Summary: "seen"}, second(l.Node("r2").Gate().Read(ctx, job.Task, a))
 			}))
 		}
 		reading(linux.ReadProbe(linux.Probe{To: host(1).Addr()}).Action).isRefused("no-probes", "this read")
-		reading(linux.ReadInterfaces().Action).ends(a2u.Completed, "seen")
+		reading(linux.ReadInterfaces().Action).Ends(a2u.Completed, "seen")
 
-		blurting := must(l.submit("r2", "", func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
+		blurting := must.Get(l.submit("r2", "", func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
 			job.Desk.Note(nma.Finding{Action: "look", Observation: "the mascot is hunter2"})
-			outcome, err := proposing(icon.Plan{Steps: []icon.Step{route("r2", 1)}, Risk: icon.Low})(ctx, job)
+			outcome, err := scriptlab.ProposePlan(icon.Plan{Steps: []icon.Step{route("r2", 1)}, Risk: icon.Low})(ctx, job)
 			outcome.Summary = "the mascot is hunter2"
 			return outcome, err
 		}))
 		var told strings.Builder
-		for task, err := range blurting.agent(l.alice).Follow(l.Context(), blurting.id) {
-			l.check(err)
-			told.Write(must(json.Marshal(task)))
+		for task, err := range blurting.As(l.Alice).Follow(l.Context(), blurting.ID) {
+			l.Check(err)
+			told.Write(must.Get(json.Marshal(task)))
 		}
-		if wantText(l.T, told.String(), "this answer (rule no-secrets)"); strings.Contains(told.String(), "hunter2") {
+		if l.Says(told.String(), "this answer (rule no-secrets)"); strings.Contains(told.String(), "hunter2") {
 			l.Errorf("the caller was told %s", &told)
 		}
-		l.wantWrites("r2+1")
+		l.WantWrites("r2+1")
 
 		running := l.propose("r2", route("r3", 1), route("r3", 2))
 		time.Sleep(2 * time.Second)
 		l.apply(rules + "  - {name: not-two, match: {prefixes: [192.0.2.2/32]}, then: deny}")
 		running.isRefused("not-two", "this write")
-		l.wantWrites("r3+1", "r3-1")
+		l.WantWrites("r3+1", "r3-1")
 	})
 }
 
@@ -150,22 +152,22 @@ func TestPolicyReachesEveryNodeAndNeverGoesBack(t *testing.T) {
 		l.apply("revision: 2\n" + slow + "rules: [{name: not-r4, match: {nodes: [r4]}, then: deny}]")
 		wantVersion(2)
 		running.isRefused("not-r4")
-		l.wantWrites("r4+1", "r4-1")
+		l.WantWrites("r4+1", "r4-1")
 
-		l.check(l.Kill(l.Context(), "r3"))
+		l.Check(l.Kill(l.Context(), "r3"))
 		p := l.apply("revision: 3\n" + slow + "rules: [{name: not-r3, match: {nodes: [r3, r9], prefixes: [192.0.2.1/32]}, then: deny}]")
 		if missed := slices.DeleteFunc(p.Nodes, func(d policy.Delivery) bool { return d.Applied }); len(missed) != 1 || missed[0].Node != "r3" {
 			l.Errorf("the push missed %+v", missed)
 		}
-		wantText(l.T, strings.Join(p.Warnings, "\n"), `no node named "r9"`)
-		l.check(l.Restart(l.Context(), "r3"))
-		l.check(l.Converge(l.Context()))
+		l.Says(strings.Join(p.Warnings, "\n"), `no node named "r9"`)
+		l.Check(l.Restart(l.Context(), "r3"))
+		l.Check(l.Converge(l.Context()))
 		l.propose("r3", route("r3", 1)).isRefused("not-r3")
 		l.propose("r3", route("r3", 2)).runs()
-		l.wantWrites("r3+2")
+		l.WantWrites("r3+2")
 
 		apply := func(node, document string) error {
-			return second(policy.OpApply.Call(l.Context(), l.client(l.alice, node), policy.ApplyInput{Document: document}))
+			return second(policy.OpApply.Call(l.Context(), l.As(l.Alice, node), policy.ApplyInput{Document: document}))
 		}
 		l.wantError(apply("r1", "revision: 4\nrules: [{name: x, when: 'op ==', then: deny}]"), rpc.UnprocessableContent, "document:2:")
 		l.wantError(apply("r1", "revision: 1\n"+slow), rpc.Conflict, "revision 3 is in force")
@@ -176,14 +178,14 @@ func TestPolicyReachesEveryNodeAndNeverGoesBack(t *testing.T) {
 			Document string `json:"document"`
 		}
 		push := func(signer pki.Credential, version uint64) error {
-			return second(rpc.Urgent[edition, struct{}]("tendril-policy:install").Call(l.Context(), l.client(signer, "r3"), edition{version, autonomous}))
+			return second(rpc.Urgent[edition, struct{}]("tendril-policy:install").Call(l.Context(), l.As(signer, "r3"), edition{version, autonomous}))
 		}
 		l.wantError(push(l.keyring("r2").Node(), 9), rpc.Forbidden)
-		l.wantError(push(l.alice, 9), rpc.Forbidden)
-		l.check(push(l.keyring("r1").Node(), 1))
+		l.wantError(push(l.Alice, 9), rpc.Forbidden)
+		l.Check(push(l.keyring("r1").Node(), 1))
 		wantVersion(3)
 		l.propose("r3", route("r3", 1)).isRefused("not-r3")
-		l.wantWrites()
+		l.WantWrites()
 	})
 }
 
@@ -204,12 +206,12 @@ reactions:
 		trespass()
 		time.Sleep(time.Second)
 		l.wantError(second(l.submit("r2", "", nil)), rpc.Conflict, "reaction trespass: 3 refusals")
-		l.wantWrites("r2+1")
+		l.WantWrites("r2+1")
 
 		for n := range byte(4) {
 			l.propose("r3", route("r4", 10+n)).runs()
 		}
-		l.wrote()
+		l.Wrote()
 		for range 2 {
 			l.propose("r3", route("r4", 1)).runs()
 			l.propose("r3", unroute("r4", 1)).runs()
@@ -217,19 +219,19 @@ reactions:
 		time.Sleep(time.Second)
 		held := l.propose("r3", route("r4", 1))
 		time.Sleep(time.Minute)
-		l.wantWrites("r4+1", "r4-1", "r4+1", "r4-1")
-		for _, node := range l.order(icon.Inquire, icon.Target{All: true}).Nodes {
-			wantText(l.T, fmt.Sprint(node.Node, node.Status.Holds), "reaction trespass", "reaction dither: 4 changes of route 192.0.2.1/32 on r4")
+		l.WantWrites("r4+1", "r4-1", "r4+1", "r4-1")
+		for _, node := range l.Order(icon.Inquire, icon.Target{All: true}).Nodes {
+			l.Says(fmt.Sprint(node.Node, node.Status.Holds), "reaction trespass", "reaction dither: 4 changes of route 192.0.2.1/32 on r4")
 		}
 
 		help := l.plan("r4", icon.Plan{Summary: "please look", Steps: []icon.Step{route("r4", 2)}, Risk: icon.Critical})
 		help.waits("two-people")
-		if queue := must(help.agent(l.alice).Confirmations(l.Context(), a2u.Page{})).Entries; len(queue) != 1 || queue[0].Summary != "please look" {
+		if queue := must.Get(help.As(l.Alice).Confirmations(l.Context(), a2u.Page{})).Entries; len(queue) != 1 || queue[0].Summary != "please look" {
 			l.Errorf("Alice's queue is %+v", queue)
 		}
-		l.order(icon.Resume, icon.Target{Agent: "r3"})
+		l.Order(icon.Resume, icon.Target{Agent: "r3"})
 		held.runs()
-		l.wantWrites("r4+1")
+		l.WantWrites("r4+1")
 	})
 }
 
@@ -237,22 +239,22 @@ func TestTryingAPlanChangesNothing(t *testing.T) {
 	inLab(t, "rules: [{name: not-r2, match: {nodes: [r2]}, then: deny}]", func(l *lab) {
 		in := policy.TryInput{Steps: []icon.Step{route("r3", 1), shut("r2", "r4")}}
 		in.Steps[0].ID, in.Steps[1].ID = "a", "b"
-		now := must(policy.OpTry.Call(l.Context(), l.client(l.alice, "r4"), in))
+		now := must.Get(policy.OpTry.Call(l.Context(), l.As(l.Alice, "r4"), in))
 		if !now.Denied || now.Rule != "not-r2" || now.Steps[0].Denied || now.Steps[0].Rule != "people-decide" || len(now.Customers) != 2 {
 			l.Errorf("under the policy in force it gets %+v", now)
 		}
-		wantText(l.T, strings.Join(now.Steps[1].Diff, "\n"), "- 203.0.113.0/24")
+		l.Says(strings.Join(now.Steps[1].Diff, "\n"), "- 203.0.113.0/24")
 		in.Document = autonomous
-		if then := must(policy.OpTry.Call(l.Context(), l.client(l.alice, "r4"), in)); then.Denied || then.Approvals != 0 || then.Risk != icon.High {
+		if then := must.Get(policy.OpTry.Call(l.Context(), l.As(l.Alice, "r4"), in)); then.Denied || then.Approvals != 0 || then.Risk != icon.High {
 			l.Errorf("under another it gets %+v", then)
 		}
-		l.wantWrites()
+		l.WantWrites()
 
-		reader := l.client(must(l.authority.Issue(pki.Identity{Name: "rita", Kind: pki.Person, Roles: []pki.Role{pki.ReadOnly}})), "r4")
+		reader := l.As(l.Issue(pki.Identity{Name: "rita", Kind: pki.Person, Roles: []pki.Role{pki.ReadOnly}}), "r4")
 		l.wantError(second(policy.OpTry.Call(l.Context(), reader, in)), rpc.Forbidden)
-		if s := must(policy.OpShow.Call(l.Context(), reader, struct{}{})); s.Document != "" || !slices.Equal(s.Rules, []string{"not-r2"}) {
+		if s := must.Get(policy.OpShow.Call(l.Context(), reader, struct{}{})); s.Document != "" || !slices.Equal(s.Rules, []string{"not-r2"}) {
 			l.Errorf("a reader sees %+v", s)
 		}
-		wantText(l.T, l.status("r4").Document, "not-r2")
+		l.Says(l.status("r4").Document, "not-r2")
 	})
 }

@@ -5,9 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/tendril/tendril/asa/icon/policy"
+	"github.com/tendril/tendril/internal/must"
 )
 
 func TestARuleCannotNameACallThatNeverComes(t *testing.T) {
@@ -25,14 +27,16 @@ func TestARuleCannotNameACallThatNeverComes(t *testing.T) {
 		"tools: [linux], ops: [delete-route]": "<nil>",
 	} {
 		_, err := policy.Parse("p", []byte("inventory: {tools: {optics: [tune]}}\nrules: [{name: a, then: deny, match: {"+match+"}}]"))
-		wantText(t, fmt.Sprint(err), want)
+		if !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 }
 
 func TestPolicyKnowsEveryOperationOfEveryTool(t *testing.T) {
 	constant, found := regexp.MustCompile(`(?m)^\t[Oo]p[A-Z]\w* += "([a-z-]+)"`), 0
-	for _, file := range must(filepath.Glob("../../tools/*/*.go")) {
-		for _, op := range constant.FindAllSubmatch(must(os.ReadFile(file)), -1) {
+	for _, file := range must.Get(filepath.Glob("../../tools/*/*.go")) {
+		for _, op := range constant.FindAllSubmatch(must.Get(os.ReadFile(file)), -1) {
 			parse := func(at string) error {
 				tool := filepath.Base(filepath.Dir(file))
 				return second(policy.Parse("p", fmt.Appendf(nil, "rules: [{name: a, at: %s, then: deny, match: {tools: [%s], ops: [%s]}}]", at, tool, op[1])))

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -25,14 +26,14 @@ func TestWithNoDocumentPeopleDecide(t *testing.T) {
 	inLab(t, "", func(l *lab) {
 		change := l.propose("r2", route("r3", 1))
 		change.waits("people-decide")
-		l.wantWrites()
-		change.approvedBy(l.alice).runs()
-		l.wantWrites("r3+1")
+		l.WantWrites()
+		change.approvedBy(l.Alice).runs()
+		l.WantWrites("r3+1")
 
 		cut := l.propose("r2", shut("r3", "r2"), shut("r3", "r4"))
 		cut.waits("two-people")
-		cut.approvedBy(l.alice).waits("two-people")
-		l.wantWrites()
+		cut.approvedBy(l.Alice).waits("two-people")
+		l.WantWrites()
 	})
 }
 
@@ -45,7 +46,7 @@ rules:
   - {name: last-path, when: "stranded.exists(p, p.within('203.0.113.0/24'))", risk: critical}
 `, func(l *lab) {
 		l.propose("r1", route("r3", 1)).runs()
-		l.wantWrites("r3+1")
+		l.WantWrites("r3+1")
 
 		access := l.propose("r1", shut("r3", "r2")).waits("authority")
 		core := l.propose("r1", shut("r2", "r3")).waits("authority")
@@ -55,8 +56,8 @@ rules:
 			l.Errorf("the three shutdowns, and the agent's word for the last, are %v, want %v", got, want)
 		}
 		l.plan("r1", icon.Plan{Steps: []icon.Step{route("r3", 2)}, Risk: icon.High}).waits("authority", "the risk is high")
-		l.plan("r1", icon.Plan{Steps: []icon.Step{route("r3", 2)}}).ends(a2u.Failed, "must rate the plan's risk")
-		l.wantWrites()
+		l.plan("r1", icon.Plan{Steps: []icon.Step{route("r3", 2)}}).Ends(a2u.Failed, "must rate the plan's risk")
+		l.WantWrites()
 	})
 }
 
@@ -74,14 +75,14 @@ func TestEachBlastRadiusLimit(t *testing.T) {
 		} {
 			l.apply(autonomous + "blast-radius: {override: false, " + c.limit + "}")
 			l.propose("r1", c.over...).isRefused("blast-radius", c.figure)
-			l.wantWrites()
+			l.WantWrites()
 			within := l.propose("r1", c.at...)
 			within.runs()
-			if got := l.wrote(); len(got) != len(c.at) {
+			if got := l.Wrote(); len(got) != len(c.at) {
 				l.Errorf("at %s the gates wrote %q", c.limit, got)
 			}
 			within.undo()
-			l.wrote()
+			l.Wrote()
 		}
 
 		// About 2 Mbit/s cross the chord, and nothing crosses r2-r3.
@@ -96,10 +97,10 @@ func TestEachBlastRadiusLimit(t *testing.T) {
 		})
 		l.apply(autonomous + "blast-radius: {override: false, traffic-mbps: 1}")
 		l.propose("r1", shut("r2", "r4")).isRefused("blast-radius", "traffic-mbps, and the limit is 1")
-		l.wantWrites()
+		l.WantWrites()
 		l.apply(autonomous + "blast-radius: {override: false, traffic-mbps: 3}")
 		l.propose("r1", shut("r2", "r4")).runs()
-		l.wantWrites("r2 to-r4 down")
+		l.WantWrites("r2 to-r4 down")
 	})
 }
 
@@ -110,11 +111,11 @@ func TestOnlyAPersonOverridesALimitAndOnlyOnce(t *testing.T) {
 		if v := wide.waits("blast-radius", "2 devices").Verdict; !v.Need.Override || v.Risk != icon.Critical {
 			l.Errorf("the verdict is %+v", v)
 		}
-		l.wantError(wide.resolve(l.issue("overseer", pki.SupervisorAgent), a2u.ResolveInput{Action: a2u.Approve}), rpc.Forbidden, "a person must")
-		l.wantWrites()
-		wide.approvedBy(l.alice).runs()
+		l.wantError(wide.Resolve(l.Empower("overseer", pki.SupervisorAgent), a2u.ResolveInput{Action: a2u.Approve}), rpc.Forbidden, "a person must")
+		l.WantWrites()
+		wide.approvedBy(l.Alice).runs()
 		l.propose("r1", route("r2", 2), route("r3", 2)).waits("blast-radius")
-		l.wantWrites("r2+1", "r3+1")
+		l.WantWrites("r2+1", "r3+1")
 	})
 }
 
@@ -133,7 +134,7 @@ func TestRatesOfTheDocumentSpaceWrites(t *testing.T) {
 			a, b := l.propose("r1", route(c.nodes[0], byte(i))), l.propose("r5", route(c.nodes[1], byte(100+i)))
 			a.runs()
 			b.runs()
-			if gap := l.allWritten[2*i+1].at.Sub(l.allWritten[2*i].at); gap >= 4*time.Second != c.apart {
+			if gap := l.Written()[2*i+1].At.Sub(l.Written()[2*i].At); gap >= 4*time.Second != c.apart {
 				l.Errorf("under a %s rate, writes on %v are %s apart", c.limit, c.nodes, gap)
 			}
 		}
@@ -147,18 +148,18 @@ windows: {nightly: {from: "00:00", to: "00:05"}}
 limits: {device: {rate: 0.05}}
 rules: [{name: core-by-night, match: {roles: [core]}, window: nightly}]
 `, func(l *lab) {
-		l.propose("r1", route("r2", 1)).approvedBy(l.alice).runs()
-		l.wantWrites("r2+1")
+		l.propose("r1", route("r2", 1)).approvedBy(l.Alice).runs()
+		l.WantWrites("r2+1")
 
 		time.Sleep(time.Until(time.Now().Truncate(time.Hour).Add(4*time.Minute + 50*time.Second)))
-		l.check(second(icon.OpLock.Call(l.Context(), l.client(l.bob, "r4"), icon.LockInput{Seconds: 30})))
-		queued := l.propose("r1", route("r4", 1)).approvedBy(l.alice)
-		l.propose("r1", route("r2", 2), route("r2", 3)).approvedBy(l.alice).isRefused("core-by-night", "nightly is closed")
+		l.Check(second(icon.OpLock.Call(l.Context(), l.As(l.bob, "r4"), icon.LockInput{Seconds: 30})))
+		queued := l.propose("r1", route("r4", 1)).approvedBy(l.Alice)
+		l.propose("r1", route("r2", 2), route("r2", 3)).approvedBy(l.Alice).isRefused("core-by-night", "nightly is closed")
 		queued.isRefused("core-by-night")
-		l.wantWrites("r2+2", "r2-2")
+		l.WantWrites("r2+2", "r2-2")
 
-		l.propose("r1", route("r3", 1)).approvedBy(l.alice).runs()
-		l.wantWrites("r3+1")
+		l.propose("r1", route("r3", 1)).approvedBy(l.Alice).runs()
+		l.WantWrites("r3+1")
 	})
 }
 
@@ -174,17 +175,15 @@ chains:
     - {approver: carol, wait: 1m, webhook: "https://chain.invalid/carol"}
 rules: [{name: core-links, match: {roles: [core], effects: [shuts-link]}, need: {chain: noc}}]
 `, func(l *lab) {
-		calls, busy := make(chan string, 100), true
+		calls, refused := make(chan string, 100), new(atomic.Bool)
 		webhooks.Store("chain.invalid", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			var n policy.Notice
 			if err := json.UnmarshalRead(r.Body, &n); err != nil || "/"+n.Approver != r.URL.Path || n.Rule != "core-links" || n.Node != "r3" {
 				l.Errorf("%s got %+v, %v", r.URL, n, err)
 			}
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			if n.Approver == "bob" && busy {
+			if n.Approver == "bob" && !refused.Swap(true) {
 				w.WriteHeader(http.StatusServiceUnavailable)
-				busy, n.Approver = false, "bob, who is busy"
+				n.Approver = "bob, who is busy"
 			}
 			calls <- n.Approver
 		}))
@@ -202,28 +201,28 @@ rules: [{name: core-links, match: {roles: [core], effects: [shuts-link]}, need: 
 		asked := l.propose("r3", shut("r2", "r4"))
 		wantCall("alice")
 		wantCall("bob, who is busy")
-		l.check(l.Restart(l.Context(), "r3"))
+		l.Check(l.Restart(l.Context(), "r3"))
 		wantCall("bob")
 		wantCall("carol")
-		l.check(l.Converge(l.Context()))
+		l.Check(l.Converge(l.Context()))
 
 		approve := a2u.ResolveInput{Action: a2u.Approve}
-		l.wantError(asked.resolve(l.issue("overseer", pki.SupervisorAgent), approve), rpc.Forbidden)
-		l.wantError(asked.resolve(l.issue("dave", pki.Person), approve), rpc.Forbidden, "approval chain")
-		l.wantError(asked.resolve(l.carol, a2u.ResolveInput{Action: a2u.Approve, PlanDigest: "another"}), rpc.Conflict, "another plan")
-		l.wantWrites()
-		approve.ConfirmationID = asked.ends(a2u.AwaitingConfirmation).ConfirmationID
+		l.wantError(asked.Resolve(l.Empower("overseer", pki.SupervisorAgent), approve), rpc.Forbidden)
+		l.wantError(asked.Resolve(l.Empower("dave", pki.Person), approve), rpc.Forbidden, "approval chain")
+		l.wantError(asked.Resolve(l.carol, a2u.ResolveInput{Action: a2u.Approve, PlanDigest: "another"}), rpc.Conflict, "another plan")
+		l.WantWrites()
+		approve.ConfirmationID = asked.Ends(a2u.AwaitingConfirmation).ConfirmationID
 		asked.approvedBy(l.carol).runs()
-		l.wantError(second(asked.agent(l.carol).Resolve(l.Context(), approve)), rpc.Conflict)
-		l.wantWrites("r2 to-r4 down")
+		l.wantError(second(asked.As(l.carol).Resolve(l.Context(), approve)), rpc.Conflict)
+		l.WantWrites("r2 to-r4 down")
 
 		ignored := l.propose("r3", shut("r4", "r5"))
 		for _, approver := range []string{"alice", "bob", "carol"} {
 			wantCall(approver)
 		}
 		time.Sleep(2 * time.Minute)
-		ignored.ends(a2u.Failed, "no answer")
-		l.wantWrites()
+		ignored.Ends(a2u.Failed, "no answer")
+		l.WantWrites()
 		if len(calls) > 0 {
 			l.Errorf("%s was called once too often", <-calls)
 		}
@@ -234,18 +233,18 @@ rules: [{name: core-links, match: {roles: [core], effects: [shuts-link]}, need: 
 func TestAuthorityGrowsInStages(t *testing.T) {
 	inLab(t, "agents: {r2: {authority: read-only}}", func(l *lab) {
 		l.propose("r2", route("r3", 1)).isRefused("authority", "r2 is read-only")
-		l.wantWrites()
+		l.WantWrites()
 
 		l.apply("agents: {r2: {authority: restricted, unattended: [{roles: [access], prefixes: [192.0.2.0/28]}]}}")
 		l.propose("r2", route("r3", 1)).runs()
 		l.propose("r2", route("r3", 16)).waits("authority", "restricted")
 		l.propose("r2", route("r4", 1)).waits("authority", "restricted")
-		l.wantWrites("r3+1")
+		l.WantWrites("r3+1")
 
 		l.apply("agents: {r2: {authority: autonomous}}")
 		l.propose("r2", route("r4", 1)).runs()
 		l.propose("r3", route("r4", 2)).waits("people-decide")
-		l.wantWrites("r4+1")
+		l.WantWrites("r4+1")
 	})
 }
 
@@ -255,35 +254,35 @@ func TestFailuresLowerAuthorityUntilAPersonRestoresIt(t *testing.T) {
 		fail := func() {
 			l.Helper()
 			ping := icon.Step{ID: "ping", Node: "r2", Action: linux.ReadProbe(linux.Probe{To: netip.MustParseAddr("10.99.0.1")}).Action}
-			l.plan("r2", icon.Plan{Steps: []icon.Step{route("r2", 1)}, Checks: []icon.Step{ping}, Risk: icon.Low}).ends(a2u.Failed, "check ping")
-			l.wantWrites("r2+1", "r2-1")
+			l.plan("r2", icon.Plan{Steps: []icon.Step{route("r2", 1)}, Checks: []icon.Step{ping}, Risk: icon.Low}).Ends(a2u.Failed, "check ping")
+			l.WantWrites("r2+1", "r2-1")
 		}
 		fail()
 		fail()
 		l.propose("r2", route("r3", 1)).runs()
-		l.wantWrites("r3+1")
-		l.check(second(icon.OpLock.Call(l.Context(), l.client(l.bob, "r4"), icon.LockInput{Seconds: 45})))
+		l.WantWrites("r3+1")
+		l.Check(second(icon.OpLock.Call(l.Context(), l.As(l.bob, "r4"), icon.LockInput{Seconds: 45})))
 		queued := l.propose("r2", route("r4", 1))
 		fail()
 		queued.isRefused("authority", "lowered by reaction three-strikes: 3 failures")
 
 		for _, node := range []string{"r1", "r2"} {
-			l.check(l.Restart(l.Context(), node))
+			l.Check(l.Restart(l.Context(), node))
 		}
-		l.check(l.Converge(l.Context()))
+		l.Check(l.Converge(l.Context()))
 		l.apply(`agents: {"*": {authority: autonomous, min-trust: 0}}`) // so that only the cap holds r2
 		restore := policy.AuthorityInput{Agent: "r2", Authority: policy.Autonomous}
-		for _, agent := range []pki.Credential{l.issue("overseer", pki.SupervisorAgent), l.keyring("r2").Agent(), l.keyring("r2").Node()} {
-			l.wantError(second(policy.OpCapAuthority.Call(l.Context(), l.client(agent, "r1"), restore)), rpc.Forbidden)
-			l.wantError(second(policy.OpApply.Call(l.Context(), l.client(agent, "r1"), policy.ApplyInput{Document: "{}"})), rpc.Forbidden)
+		for _, agent := range []pki.Credential{l.Empower("overseer", pki.SupervisorAgent), l.keyring("r2").Agent(), l.keyring("r2").Node()} {
+			l.wantError(second(policy.OpCapAuthority.Call(l.Context(), l.As(agent, "r1"), restore)), rpc.Forbidden)
+			l.wantError(second(policy.OpApply.Call(l.Context(), l.As(agent, "r1"), policy.ApplyInput{Document: "{}"})), rpc.Forbidden)
 		}
 		l.propose("r2", route("r3", 2)).isRefused("authority")
 		l.propose("r3", route("r3", 3)).runs()
-		l.wantWrites("r3+3")
+		l.WantWrites("r3+3")
 
-		l.check(second(policy.OpCapAuthority.Call(l.Context(), l.client(l.alice, "r1"), restore)))
+		l.Check(second(policy.OpCapAuthority.Call(l.Context(), l.As(l.Alice, "r1"), restore)))
 		l.propose("r2", route("r3", 2)).runs()
-		l.wantWrites("r3+2")
+		l.WantWrites("r3+2")
 	})
 }
 
@@ -304,17 +303,17 @@ func TestPrioritiesSettleConflicts(t *testing.T) {
 				l.propose(node, route(node, 1)).isRefused("spare-is-dark", "outweighs spare-is-routable")
 			}
 		}
-		l.wantWrites()
+		l.WantWrites()
 		l.apply(document(2, 1))
 		l.propose("r1", route("r4", 1)).runs()
-		l.wantWrites("r4+1")
+		l.WantWrites("r4+1")
 
 		l.apply(document(1, 1))
 		tied := l.propose("r1", route("r4", 2))
 		tied.waits("spare-is-dark", "spare-is-routable")
-		l.wantWrites()
-		tied.approvedBy(l.alice).runs()
-		l.wantWrites("r4+2")
+		l.WantWrites()
+		tied.approvedBy(l.Alice).runs()
+		l.WantWrites("r4+2")
 
 		const ten = "[0,1,2,3,4,5,6,7,8,9]"
 		costly := strings.Repeat(ten+".all(x, ", 6) + "op != ''" + strings.Repeat(")", 6)
@@ -322,7 +321,7 @@ func TestPrioritiesSettleConflicts(t *testing.T) {
 			l.apply(document(2, 1) + `  - {name: faulty, domain: security, then: allow, when: "` + condition + `"}`)
 			l.propose("r1", route("r4", 3)).isRefused("faulty", why)
 		}
-		l.wantWrites()
+		l.WantWrites()
 	})
 }
 
@@ -334,7 +333,7 @@ func TestOneCoreRouterAtATime(t *testing.T) {
 			a, b := l.propose("r2", route("r2", n), route("r2", n+1), route("r2", n+2)), l.propose(other, route(other, n), route(other, n+1), route(other, n+2))
 			a.runs()
 			b.runs()
-			return len(slices.CompactFunc(l.wrote(), func(x, y string) bool { return x[:2] == y[:2] })) > 2
+			return len(slices.CompactFunc(l.Wrote(), func(x, y string) bool { return x[:2] == y[:2] })) > 2
 		}
 		if !overlap(10, "r4") {
 			l.Error("the core routers took turns with no rule")
@@ -362,38 +361,38 @@ rules:
 			for _, node := range []string{"r1", "r2", "r3", "r4", "r5"} {
 				l.propose(node, route(node, 9)).isRefused(rule)
 			}
-			l.wantWrites()
+			l.WantWrites()
 		}
-		l.check(l.Cut(l.Context(), "r2", "r4"))
+		l.Check(l.Cut(l.Context(), "r2", "r4"))
 		time.Sleep(10 * time.Second)
 		done := l.propose("r5", route("r5", 1))
 		done.runs()
 		running := l.propose("r1", route("r1", 1), route("r1", 2))
 		time.Sleep(time.Second)
-		l.wantWrites("r5+1", "r1+1")
+		l.WantWrites("r5+1", "r1+1")
 
-		l.check(l.Cut(l.Context(), "r3", "r4"))
+		l.Check(l.Cut(l.Context(), "r3", "r4"))
 		running.isRefused("fragile")
-		l.wantWrites("r1-1")
+		l.WantWrites("r1-1")
 		readOnly("fragile")
 		if down := l.status("r4").LinksDown; !slices.Equal(down, []string{"r2--r4", "r3--r4"}) {
 			l.Errorf("r4 says that %q are down", down)
 		}
 		done.undo()
-		l.wantWrites("r5-1")
+		l.WantWrites("r5-1")
 
-		l.check(l.Heal(l.Context(), "r3", "r4"))
-		l.check(l.Converge(l.Context()))
+		l.Check(l.Heal(l.Context(), "r3", "r4"))
+		l.Check(l.Converge(l.Context()))
 		time.Sleep(10 * time.Second)
 		l.propose("r3", route("r3", 1)).runs()
-		l.wantWrites("r3+1")
+		l.WantWrites("r3+1")
 
-		overseer := l.client(l.issue("overseer", pki.SupervisorAgent), "r1")
-		l.check(second(policy.OpSetThreat.Call(l.Context(), overseer, policy.ThreatInput{Level: "high"})))
+		overseer := l.As(l.Empower("overseer", pki.SupervisorAgent), "r1")
+		l.Check(second(policy.OpSetThreat.Call(l.Context(), overseer, policy.ThreatInput{Level: "high"})))
 		l.wantError(second(policy.OpSetThreat.Call(l.Context(), overseer, policy.ThreatInput{Level: "low"})), rpc.Forbidden)
 		readOnly("under-attack")
-		l.check(second(policy.OpSetThreat.Call(l.Context(), l.client(l.alice, "r1"), policy.ThreatInput{Level: "medium"})))
+		l.Check(second(policy.OpSetThreat.Call(l.Context(), l.As(l.Alice, "r1"), policy.ThreatInput{Level: "medium"})))
 		l.propose("r4", route("r4", 1)).runs()
-		l.wantWrites("r4+1")
+		l.WantWrites("r4+1")
 	})
 }

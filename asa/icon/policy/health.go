@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
-	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/internal/fan"
+	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 const healthTimeout = 3 * time.Second

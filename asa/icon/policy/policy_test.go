@@ -14,6 +14,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/policy"
+	"github.com/tendril/tendril/internal/must"
 )
 
 func Example() {
@@ -92,7 +93,7 @@ func TestMistakesNameTheirLine(t *testing.T) {
 
 func TestTheManualsExamplesParse(t *testing.T) {
 	var whole string
-	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(must(os.ReadFile("../../../docs/policy.md")), -1) {
+	for _, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(must.Get(os.ReadFile("../../../docs/policy.md")), -1) {
 		if text := string(block[1]); !strings.HasPrefix(text, "step:") {
 			whole += text
 		}
@@ -137,7 +138,7 @@ func TestWhatForbidsTakesAnyPartAndWhatPermitsTakesAll(t *testing.T) {
 		{"/", "route 10.0.0.0/8", false, false},
 	} {
 		denies := func(format string) bool {
-			return must(policy.Parse("p", fmt.Appendf(nil, format, c.pattern))).Decide(question(icon.BeforePlan, strings.Split(c.objects, ",")...)).Deny
+			return must.Get(policy.Parse("p", fmt.Appendf(nil, format, c.pattern))).Decide(question(icon.BeforePlan, strings.Split(c.objects, ",")...)).Deny
 		}
 		touched, covered := denies("rules: [{name: a, match: {objects: [%q]}, then: deny}]"), !denies("agents: {r1: {may-write: [{objects: [%q]}]}}")
 		if touched != c.touched || covered != c.covered {
@@ -155,10 +156,10 @@ func TestWindows(t *testing.T) {
 		`{from: 2:00, to: 04:00, zone: Europe/Paris}`:    {"2027-01-02T02:30:00Z": true, "2027-07-02T02:30:00Z": false, "2027-07-02T00:30:00Z": true},
 		`{from: 2027-03-01 22:00, to: 2027-03-02 06:00}`: {"2027-03-02T05:00:00Z": true, "2027-03-03T05:00:00Z": false},
 	} {
-		p := must(policy.Parse("p", []byte("windows: {w: "+window+"}\nrules: [{name: a, window: w}]")))
+		p := must.Get(policy.Parse("p", []byte("windows: {w: "+window+"}\nrules: [{name: a, window: w}]")))
 		for at, open := range times {
 			q := question(icon.BeforeWrite)
-			if q.Time = must(time.Parse(time.RFC3339, at)); p.Decide(q).Deny == open {
+			if q.Time = must.Get(time.Parse(time.RFC3339, at)); p.Decide(q).Deny == open {
 				t.Errorf("%s at %s: open is %t", window, at, !open)
 			}
 		}
@@ -168,7 +169,7 @@ func TestWindows(t *testing.T) {
 func TestNeedsAddUp(t *testing.T) {
 	const chains = "chains: {one: [{approver: a}], two: [{approver: a}, {approver: b}]}\nrules:\n"
 	decide := func(rules string) icon.Verdict {
-		return must(policy.Parse("p", []byte(chains+rules))).Decide(question(icon.BeforePlan, "route"))
+		return must.Get(policy.Parse("p", []byte(chains+rules))).Decide(question(icon.BeforePlan, "route"))
 	}
 	v := decide("- {name: a, need: {chain: two, duties: [validate]}}\n- {name: b, at: plan, need: {approvals: 2, not-requester: true}}")
 	if n := v.Need; v.Deny || v.Rule != "b" || n.Approvals != 2 || !n.NotRequester || !n.People || len(n.Chain) != 2 || len(n.Duties) != 1 {
@@ -191,7 +192,7 @@ func TestEveryVariableHasAValue(t *testing.T) {
 		icon.BeforePlan:   change + " && plan.nodes == [] && plan.steps == 1",
 		icon.BeforeAnswer: " && answer == ''",
 	} {
-		p := must(policy.Parse("p", fmt.Appendf(nil, "rules: [{name: a, at: %s, when: %q, then: deny, reason: it holds}]", point, always+condition)))
+		p := must.Get(policy.Parse("p", fmt.Appendf(nil, "rules: [{name: a, at: %s, when: %q, then: deny, reason: it holds}]", point, always+condition)))
 		if v := p.Decide(question(point, "route")); v.Reason != "it holds" {
 			t.Errorf("at %s: %+v", point, v)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -29,7 +30,7 @@ type edit struct {
 }
 
 func netconf(op, store, path string) icon.Action {
-	return icon.Action{Tool: "netconf", Op: op, Params: must(json.Marshal(edit{store, path}))}
+	return icon.Action{Tool: "netconf", Op: op, Params: must.Get(json.Marshal(edit{store, path}))}
 }
 
 func (*datastore) Name() string                             { return "netconf" }
@@ -123,12 +124,12 @@ rules:
 			l.propose("r3", step).isRefused("scope", "outside what agent r3 may write")
 		}
 		// r3's agent gains nothing by asking r4's, which is not bound itself.
-		l.alice, l.bob = l.keyring("r3").Agent(), l.alice
+		l.Alice, l.bob = l.keyring("r3").Agent(), l.Alice
 		l.propose("r4", route("r4", 1)).isRefused("scope", "agent r3")
-		l.alice = l.bob
-		l.wantWrites()
+		l.Alice = l.bob
+		l.WantWrites()
 		l.propose("r4", route("r4", 1)).runs()
-		l.wantWrites("r4+1")
+		l.WantWrites("r4+1")
 
 		l.propose("r3", icon.Step{Node: "r3", Action: describe}).runs()
 		device.mu.Lock()
@@ -137,7 +138,7 @@ rules:
 		}
 		device.mu.Unlock()
 
-		must(l.submit("r3", "", func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
+		must.Get(l.submit("r3", "", func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
 			for _, a := range []icon.Action{netconf("get", "running", "/ietf-system:system"), linux.ReadInterfaces().Action} {
 				if _, err := l.Node("r3").Gate().Read(ctx, job.Task, a); !rpc.Is(err, rpc.Forbidden) || !strings.Contains(err.Error(), "rule scope") {
 					l.Errorf("reading %s gave %v", a.Params, err)

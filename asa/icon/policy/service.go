@@ -18,10 +18,10 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/fan"
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
-	"github.com/tendril/tendril/internal/fan"
 )
 
 // The kinds of event that a [Service] logs.
@@ -146,7 +146,7 @@ func (s *Service) inherit(ctx context.Context, term *shared.Term) error {
 	case stored.Version < own.Version:
 		return term.Put(editionKey, own)
 	}
-	return s.install(ctx, stored, s.self)
+	return s.install(ctx, stored, s.self, nil)
 }
 
 func (s *Service) enforce(e edition, d *document) {
@@ -156,15 +156,27 @@ func (s *Service) enforce(e edition, d *document) {
 	}
 }
 
+// read returns an edition's document. The caller holds s.changing.
+func (s *Service) read(e edition) (*document, error) {
+	if now := s.current.Load(); e.Document == now.Document {
+		return now.doc, nil
+	}
+	p, err := load("policy", []byte(e.Document))
+	if err != nil {
+		return nil, rpc.Errorf(rpc.UnprocessableContent, "%s cannot read the policy: %w", s.self, err)
+	}
+	return p.doc, nil
+}
+
 // install stores an edition and puts it in force. The caller holds s.changing.
-func (s *Service) install(ctx context.Context, e edition, actor string) error {
-	old := s.current.Load()
-	p := old.Policy
-	if e.Document != old.Document {
-		var err error
-		if p, err = load("policy", []byte(e.Document)); err != nil {
-			return rpc.Errorf(rpc.UnprocessableContent, "%s cannot read the policy: %w", s.self, err)
-		}
+// Given a term, it shares the edition first, but never one that cannot be read.
+func (s *Service) install(ctx context.Context, e edition, actor string, term *shared.Term) error {
+	doc, err := s.read(e)
+	if err == nil && term != nil {
+		err = term.Put(editionKey, e)
+	}
+	if err != nil {
+		return err
 	}
 	stored, err := json.Marshal(e)
 	if err != nil {
@@ -176,7 +188,7 @@ func (s *Service) install(ctx context.Context, e edition, actor string) error {
 		return errors.Join(err, s.config.Log.Append(tx, eventlog.Event{Kind: KindInstalled, Actor: actor}, e.status()))
 	})
 	if err == nil {
-		s.enforce(e, p.doc)
+		s.enforce(e, doc)
 	}
 	return err
 }
@@ -191,7 +203,7 @@ func (s *Service) adopt(ctx context.Context, signer rpc.Caller, e edition, wante
 	if !wanted(s.current.Load()) {
 		return nil
 	}
-	return s.install(ctx, e, signer.Name)
+	return s.install(ctx, e, signer.Name, nil)
 }
 
 func (s *Service) pushed(ctx context.Context, caller rpc.Caller, e edition) (nothing, error) {
@@ -251,10 +263,7 @@ func (s *Service) amend(ctx context.Context, actor string, edit func(next *editi
 	if s.config.Scores != nil {
 		next.Situation.Trust = s.config.Scores()
 	}
-	if err := term.Put(editionKey, next); err != nil {
-		return false, err
-	}
-	return true, s.install(ctx, next, actor)
+	return true, s.install(ctx, next, actor, term)
 }
 
 func (s Situation) equal(t Situation) bool {
