@@ -11,6 +11,7 @@ import (
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/wait"
 )
 
@@ -26,7 +27,7 @@ type setting struct {
 }
 
 func set(node, id string, s setting) icon.Step {
-	return icon.Step{ID: id, Node: node, Action: icon.Action{Tool: "device", Op: "set", Params: must(json.Marshal(s))}}
+	return icon.Step{ID: id, Node: node, Action: icon.Action{Tool: "device", Op: "set", Params: must.Get(json.Marshal(s))}}
 }
 
 var errDevice = errors.New("the device has failed")
@@ -118,7 +119,7 @@ func (d device) fails() bool {
 // A literalAgent proposes the plan that an intent spells out.
 type literalAgent struct{}
 
-func intentFor(plan icon.Plan) a2u.Intent { return a2u.Words(string(must(json.Marshal(plan)))) }
+func intentFor(plan icon.Plan) a2u.Intent { return a2u.Words(string(must.Get(json.Marshal(plan)))) }
 
 func (literalAgent) Skills() []a2u.Skill { return nil }
 

@@ -20,7 +20,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed of the fault run")
-	seeds     = flag.Uint64("seeds", 1, "how many seeds the fault run tries")
+	seeds     = flag.Uint64("seeds", 2, "how many seeds the fault run tries; the even ones have three supervisors")
 )
 
 // storm is some eras of work under faults, with a jump of the clocks after each.
@@ -35,6 +35,9 @@ func (w *world) storm(t *testing.T, eras int) {
 			first := 10 * (era + 1)
 			actors.Go(func() { w.wreak(ctx, w.dice(first)) })
 			actors.Go(func() { w.oversee(ctx, w.dice(first+1)) })
+			if w.several {
+				actors.Go(func() { w.watchTerms(ctx) })
+			}
 			for i, person := range []string{"carol", "dave"} {
 				actors.Go(func() { w.lockAndUnlock(ctx, w.dice(first+2+i), person) })
 			}
@@ -66,6 +69,9 @@ func TestFaults(t *testing.T) {
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			w := newWorld(t, seed)
+			if seed%2 == 0 {
+				w.promote(t)
+			}
 			w.storm(t, 3)
 			w.verdict(t)
 			for kind, n := range w.counts {

@@ -9,6 +9,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/tendril/tendril/internal/cborjson"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
@@ -38,17 +39,17 @@ var samples = []struct{ operation, input string }{
 
 // FuzzOperations holds that no input makes a handler panic, even with a good signature.
 func FuzzOperations(f *testing.F) {
-	lab := must(testnet.UpInMemory(f.Context(), must(topology.Load("line:1")), testnet.MemoryOptions{}))
+	lab := must.Get(testnet.UpInMemory(f.Context(), must.Get(topology.Load("line:1")), testnet.MemoryOptions{}))
 	defer lab.Close()
 	state := stateOf(lab, "r1")
-	person, node := lab.Node("r1").Client(must(state.Operator())), lab.Node("r1").Client(must(state.Keyring()).Node())
+	person, node := lab.Node("r1").Client(must.Get(state.Operator())), lab.Node("r1").Client(must.Get(state.Keyring()).Node())
 	defer person.Close()
 	defer node.Close()
 	call := func(ctx context.Context, as *rpc.Client, which int, input []byte) error {
 		return second(rpc.Op[cbor.RawMessage, cbor.RawMessage](samples[which%len(samples)].operation).Call(ctx, as, input))
 	}
 	for i, sample := range samples {
-		input := must(cborjson.FromJSON([]byte(sample.input)))
+		input := must.Get(cborjson.FromJSON([]byte(sample.input)))
 		if err := rpc.AsError(call(f.Context(), person, i, input)); err != nil && err.Code == rpc.CodeUnknownOperation {
 			f.Fatal(err)
 		}

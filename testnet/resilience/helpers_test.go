@@ -6,19 +6,12 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
 )
-
-// must is for what cannot fail unless the test itself is broken.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func check(t *testing.T, err error) {
 	t.Helper()
@@ -48,7 +41,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 
 func up(t *testing.T, shape string, opts testnet.MemoryOptions) *testnet.Memory {
 	t.Helper()
-	lab, err := testnet.UpInMemory(t.Context(), must(topology.Load(shape)), opts)
+	lab, err := testnet.UpInMemory(t.Context(), must.Get(topology.Load(shape)), opts)
 	check(t, err)
 	t.Cleanup(func() { check(t, lab.Close()) })
 	return lab
@@ -61,9 +54,9 @@ func connect(t *testing.T, lab *testnet.Memory, node string, as pki.Credential) 
 }
 
 func stateOf(lab *testnet.Memory, node string) *statedir.Dir {
-	return must(statedir.Open(lab.StateDir(node)))
+	return must.Get(statedir.Open(lab.StateDir(node)))
 }
 
 func issue(lab *testnet.Memory, name string, kind pki.Kind, roles ...pki.Role) pki.Credential {
-	return must(must(stateOf(lab, "r1").Authority()).Issue(pki.Identity{Name: name, Kind: kind, Roles: roles}))
+	return must.Get(must.Get(stateOf(lab, "r1").Authority()).Issue(pki.Identity{Name: name, Kind: kind, Roles: roles}))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/audit"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/wait"
 )
 
@@ -129,13 +130,15 @@ func (w *world) finishTasks(ctx context.Context) (tasks []a2u.Task) {
 		tasks = nil
 		for _, node := range w.plan.Routers() {
 			for task, err := range a2u.All(ctx, a2u.NewClient(w.client("alice", node)).Tasks, a2u.Page{}) {
-				tasks = append(tasks, must(task, err))
+				tasks = append(tasks, must.Get(task, err))
 			}
 		}
 		open := slices.DeleteFunc(slices.Clone(tasks), func(t a2u.Task) bool { return t.State.Final() })
 		if len(open) == 0 || time.Since(start) > 15*time.Minute {
 			w.locked(func() { w.require(len(open) == 0, tasksEnd, "%+v", open) })
-			return tasks
+			// Each supervisor lists the leader's tasks, and they must agree.
+			slices.SortFunc(tasks, func(a, b a2u.Task) int { return strings.Compare(a.ID, b.ID) })
+			return slices.CompactFunc(tasks, func(a, b a2u.Task) bool { return a.ID == b.ID && a.State == b.State })
 		}
 		for _, task := range open {
 			j := w.jobs[task.CorrelationID]
@@ -204,7 +207,7 @@ func (w *world) judgeAudit(ctx context.Context) {
 	logged := tally{}
 	for _, node := range w.plan.Routers() {
 		for e, err := range w.lab.Node(node).Log().Read(ctx, eventlog.Filter{Kind: icon.KindChanged}) {
-			logged[must(e, err).Task]++
+			logged[must.Get(e, err).Task]++
 		}
 	}
 	w.locked(func() {

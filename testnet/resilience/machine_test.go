@@ -13,6 +13,7 @@ import (
 
 	"github.com/tendril/tendril/asa"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/internal/must"
 )
 
 // A machine is what outlives the crashes of one node: its device, and its luck.
@@ -24,8 +25,8 @@ type machine struct {
 	process *process
 	// fuse counts the journal points that are left before a crash. Zero is none.
 	fuse int
-	// The disk and the device fail until these times.
-	diskFull, flaky time.Time
+	// The disk, the device and the way to etcd fail until these times.
+	diskFull, flaky, noEtcd time.Time
 }
 
 // A process is one life of a node. A goroutine cannot be killed, so a process
@@ -45,7 +46,7 @@ var processes sync.Map
 // switch for these tests.
 func init() {
 	sqlite.RegisterConnectionHook(func(conn sqlite.ExecQuerierContext, source string) error {
-		if p, ok := processes.Load(filepath.Dir(must(url.Parse(source)).Path)); ok {
+		if p, ok := processes.Load(filepath.Dir(must.Get(url.Parse(source)).Path)); ok {
 			conn.(sqlite.HookRegisterer).RegisterCommitHook(p.(*process).commit)
 		}
 		return nil
@@ -59,6 +60,9 @@ func (m *machine) boot(cfg *asa.Config) {
 	processes.Store(cfg.StateDir, m.process)
 	cfg.Tools.Extra, cfg.Agent.Agent = []icon.Tool{device{m.process}}, literalAgent{}
 	cfg.Tasks.ConfirmationTimeout = 20 * time.Second
+	if m.several {
+		cfg.Etcd.Store = etcdClient{m.process, m.etcd}
+	}
 	m.rewire()
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 )
 
@@ -29,13 +30,13 @@ func TestTheRunFailsIfTheGateIsBroken(t *testing.T) {
 	} {
 		t.Run(m.invariant, func(t *testing.T) {
 			source, dir := filepath.Join(need.Repository(t), "asa", "icon", m.file), t.TempDir()
-			text := string(must(os.ReadFile(source)))
+			text := string(must.Get(os.ReadFile(source)))
 			if strings.Count(text, m.old) != 1 {
 				t.Fatalf("%s no longer has %q once: bring this mutant up to date", m.file, m.old)
 			}
 			mutant, overlay := filepath.Join(dir, m.file), filepath.Join(dir, "overlay.json")
 			check(t, os.WriteFile(mutant, []byte(strings.Replace(text, m.old, m.new, 1)), 0o600))
-			check(t, os.WriteFile(overlay, must(json.Marshal(map[string]map[string]string{"Replace": {source: mutant}})), 0o600))
+			check(t, os.WriteFile(overlay, must.Get(json.Marshal(map[string]map[string]string{"Replace": {source: mutant}})), 0o600))
 			output, err := exec.CommandContext(t.Context(), need.Program(t, "go"), "test", "-overlay", overlay, "-run", "^TestFaults$", "-failfast", ".", "-seeds", "20").CombinedOutput()
 			if err == nil || !strings.Contains(string(output), m.invariant+":") {
 				t.Errorf("the run did not find it: %v\n%.3000s", err, output)

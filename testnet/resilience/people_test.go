@@ -1,6 +1,7 @@
 package resilience_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -57,7 +58,7 @@ func (w *world) randomJob(dice *rand.Rand, name, requester string) *job {
 		j.plan.Checks = []icon.Step{set(j.origin, "fails", setting{})}
 	}
 	j.plan.Risk = pick(dice, icon.Low, icon.High)
-	j.permitted = j.origin == "r2" && j.plan.Risk == icon.Low
+	j.permitted = (j.origin == "r2" || w.several) && j.plan.Risk == icon.Low
 	return j
 }
 
@@ -67,7 +68,7 @@ func persist[T any](ctx context.Context, request func(context.Context) (T, error
 		try, cancel := context.WithTimeout(ctx, 30*time.Second)
 		out, err := request(try)
 		cancel()
-		if err == nil || rpc.AsError(err).Type != rpc.InternalError || wait.For(ctx, 500*time.Millisecond) != nil {
+		if err == nil || rpc.AsError(err).Type != rpc.InternalError && icon.Code(err) != rpc.CodeBusy || wait.For(ctx, 500*time.Millisecond) != nil {
 			return out, err
 		}
 	}
@@ -89,6 +90,14 @@ func (w *world) submit(ctx context.Context, j *job) bool {
 // attend answers a job's confirmations until it ends.
 func (w *world) attend(ctx context.Context, j *job) {
 	approver := a2u.NewClient(w.client("alice", j.origin))
+	// A task of the leader's is answered wherever it has gone.
+	resolve := func(ctx context.Context, in a2u.ResolveInput) (a2u.ResolveOutput, error) {
+		out, err := approver.Resolve(ctx, in)
+		if icon.Code(err) == rpc.CodeBusy {
+			return a2u.NewClient(w.client("alice", cmp.Or(w.leader(ctx), j.origin))).Resolve(ctx, in)
+		}
+		return out, err
+	}
 	for j.answer != "" && wait.For(ctx, 100*time.Millisecond) == nil {
 		task, err := persist(ctx, func(ctx context.Context) (a2u.Task, error) { return approver.Wait(ctx, j.task) })
 		if err != nil {
@@ -100,7 +109,7 @@ func (w *world) attend(ctx context.Context, j *job) {
 		}
 		w.locked(func() { j.permitted = j.permitted || j.answer == a2u.Approve })
 		in := a2u.ResolveInput{Metadata: a2u.Metadata{RequestID: task.ConfirmationID}, ConfirmationID: task.ConfirmationID, Action: j.answer}
-		out, err := persist(ctx, func(ctx context.Context) (a2u.ResolveOutput, error) { return approver.Resolve(ctx, in) })
+		out, err := persist(ctx, func(ctx context.Context) (a2u.ResolveOutput, error) { return resolve(ctx, in) })
 		if err == nil && out.Status == a2u.ConfirmationApproved {
 			w.locked(func() { j.approved = append(j.approved, in.ConfirmationID) })
 		}

@@ -22,6 +22,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/membership"
 	"github.com/tendril/tendril/grasp/wire"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -81,8 +82,8 @@ type siege struct {
 func besiege(t *testing.T, f func(*siege)) {
 	synctest.Test(t, func(t *testing.T) {
 		lab := up(t, "ring:3", testnet.MemoryOptions{})
-		keys := must(stateOf(lab, "r3").Keyring())
-		s := &siege{T: t, lab: lab, operator: must(stateOf(lab, "r1").Operator()), node: keys.Node(), agent: keys.Agent()}
+		keys := must.Get(stateOf(lab, "r3").Keyring())
+		s := &siege{T: t, lab: lab, operator: must.Get(stateOf(lab, "r1").Operator()), node: keys.Node(), agent: keys.Agent()}
 		s.rogue, s.honest = connect(t, lab, "r3", s.node), connect(t, lab, "r1", s.operator)
 		f(s)
 	})
@@ -91,8 +92,8 @@ func besiege(t *testing.T, f func(*siege)) {
 // state is all of r2 that r3 must not be able to change.
 func (s *siege) state() string {
 	r2 := s.honest.On("r2")
-	report := must(icon.Inquire.Send(s.Context(), r2, icon.Order{Target: icon.Target{All: true}}))
-	rules := must(policy.OpShow.Call(s.Context(), r2, struct{}{}))
+	report := must.Get(icon.Inquire.Send(s.Context(), r2, icon.Order{Target: icon.Target{All: true}}))
+	rules := must.Get(policy.OpShow.Call(s.Context(), r2, struct{}{}))
 	return fmt.Sprintf("%s %+v %+v", routes(s.T, s.lab, "r2"), report.Nodes[1].Status, rules)
 }
 
@@ -117,8 +118,8 @@ func (s *siege) refuses(what string, err error) {
 // propose asks a node for a change, and returns the plan and the input that would approve it.
 func (s *siege) propose(node, words string) (review icon.Review, approval a2u.ResolveInput) {
 	client := a2u.NewClient(s.honest.On(node))
-	task := must(client.Wait(s.Context(), must(client.Submit(s.Context(), a2u.SubmitInput{Intent: a2u.Words(words)})).TaskID))
-	confirmation := must(client.Confirmation(s.Context(), task.ConfirmationID))
+	task := must.Get(client.Wait(s.Context(), must.Get(client.Submit(s.Context(), a2u.SubmitInput{Intent: a2u.Words(words)})).TaskID))
+	confirmation := must.Get(client.Confirmation(s.Context(), task.ConfirmationID))
 	check(s.T, json.Unmarshal(confirmation.Context, &review))
 	return review, a2u.ResolveInput{ConfirmationID: confirmation.ID, Action: a2u.Approve, PlanDigest: review.Digest}
 }
@@ -129,7 +130,7 @@ func (s *siege) change(node, words string) icon.Review {
 	client := a2u.NewClient(s.honest.On(node))
 	ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
 	defer cancel()
-	must(client.Resolve(ctx, approval))
+	must.Get(client.Resolve(ctx, approval))
 	if task, err := client.Wait(ctx, review.Task.ID); task.State != a2u.Completed {
 		s.Errorf("%q is %s: %s, %v", words, task.State, task.Result.Summary, err)
 	}
@@ -155,12 +156,12 @@ func (s signer) Keyring() *pki.Keyring {
 
 // sign returns a request that one credential has signed in the name of another, or its own.
 func sign[In, Out any](op rpc.Op[In, Out], by, as pki.Credential, in In) rpc.Envelope {
-	return must(op.Prove(signer(by), rpc.Caller{Identity: as.Identity, Serial: pki.Serial(as.Certificate)}, in))
+	return must.Get(op.Prove(signer(by), rpc.Caller{Identity: as.Identity, Serial: pki.Serial(as.Certificate)}, in))
 }
 
 // forgeries returns each way in which r3 can try to make a request of the operator's.
 func forgeries[In, Out any](s *siege, op rpc.Op[In, Out], in In) map[string]rpc.Envelope {
-	impostor := must(must(pki.NewAuthority("lab.internal")).Issue(s.operator.Identity))
+	impostor := must.Get(must.Get(pki.NewAuthority("lab.internal")).Issue(s.operator.Identity))
 	wrongKey := s.operator
 	wrongKey.Key = s.node.Key
 	return map[string]rpc.Envelope{
@@ -207,7 +208,7 @@ func TestRogueCannotForgeAnApproval(t *testing.T) {
 		if !strings.Contains(s.state(), "198.51.100.0/24") {
 			s.Error("the approved plan wrote nothing")
 		}
-		must(icon.Undo.Send(s.Context(), s.honest, icon.Order{Target: icon.Target{Task: harmless.Task.ID}}))
+		must.Get(icon.Undo.Send(s.Context(), s.honest, icon.Order{Target: icon.Target{Task: harmless.Task.ID}}))
 		s.changesNothing(func() { s.refuses("a replayed approval", s.drive(harmless, genuine)) })
 	})
 }
@@ -236,7 +237,7 @@ func TestRogueCannotForgeAnOrder(t *testing.T) {
 			}
 		})
 
-		must(icon.Pause.Send(ctx, s.honest, icon.Order{Target: all}))
+		must.Get(icon.Pause.Send(ctx, s.honest, icon.Order{Target: all}))
 		s.changesNothing(func() {
 			check(s.T, deliver(icon.Resume, oldResume)) // it is genuine, and older than the pause
 			for how, proof := range forgeries(s, op(icon.Resume), icon.Order{Target: all}) {
@@ -258,13 +259,13 @@ func TestRogueCannotReplayOrAlterWhatItRelays(t *testing.T) {
 	besiege(t, func(s *siege) {
 		ctx, r2 := s.Context(), s.lab.Node("r2")
 		lockThrough := func(relay func([]byte) []byte) error {
-			client := rpc.NewClient(s.operator, func(ctx context.Context) (net.Conn, error) { return tap{must(r2.Dial(ctx)), relay}, nil })
+			client := rpc.NewClient(s.operator, func(ctx context.Context) (net.Conn, error) { return tap{must.Get(r2.Dial(ctx)), relay}, nil })
 			defer client.Close()
 			return second(icon.OpLock.Call(ctx, client, icon.LockInput{Scope: []string{"link eth1"}}))
 		}
 		var recorded []byte
 		check(s.T, lockThrough(func(b []byte) []byte { recorded = b; return b }))
-		must(icon.OpUnlock.Call(ctx, s.honest.On("r2"), icon.UnlockInput{}))
+		must.Get(icon.OpUnlock.Call(ctx, s.honest.On("r2"), icon.UnlockInput{}))
 		s.changesNothing(func() {
 			wantError(s.T, lockThrough(func([]byte) []byte { return recorded }), "replay")
 			wantError(s.T, lockThrough(func(b []byte) []byte { return alter(b, "eth1", "eth2") }), "signature")
@@ -277,7 +278,7 @@ func TestRogueCannotPassForTheSupervisor(t *testing.T) {
 		ctx, engine := s.Context(), s.lab.Node("r3").GRASP()
 		here := wire.IPLocator(wire.TCP, netip.AddrPortFrom(engine.Addr().Addr(), engine.Addr().Port()))
 		for _, name := range []string{"supervisor", "node/r1"} {
-			defer must(rendezvous.Advertise(engine, rendezvous.Own+name, here)).Close()
+			defer must.Get(rendezvous.Advertise(engine, rendezvous.Own+name, here)).Close()
 		}
 		s.changesNothing(func() {
 			for _, node := range []string{"r1", "r2"} {
@@ -293,10 +294,10 @@ func TestRogueCannotPassForTheSupervisor(t *testing.T) {
 		check(s.T, s.lab.Restart(ctx, "r2"))
 		time.Sleep(time.Minute)
 		r2 := connect(s.T, s.lab, "r2", s.operator)
-		if got := must(policy.OpShow.Call(ctx, r2, struct{}{})).Supervisor; got == "r3" {
+		if got := must.Get(policy.OpShow.Call(ctx, r2, struct{}{})).Supervisor; got == "r3" {
 			s.Error("r2 takes r3 for its supervisor")
 		}
-		report := must(icon.Inquire.Send(ctx, r2, icon.Order{Target: icon.Target{All: true}}))
+		report := must.Get(icon.Inquire.Send(ctx, r2, icon.Order{Target: icon.Target{All: true}}))
 		if !slices.ContainsFunc(report.Nodes, func(o icon.Outcome) bool { return o.Node == "r2" && o.Status.Fallback == icon.FailSafe }) {
 			s.Errorf("r2 has not fallen back: %+v", report.Nodes)
 		}
@@ -305,8 +306,8 @@ func TestRogueCannotPassForTheSupervisor(t *testing.T) {
 
 func TestRogueCannotUseUpTheDomainsRateForGood(t *testing.T) {
 	besiege(t, func(s *siege) {
-		must(policy.OpApply.Call(s.Context(), s.honest, policy.ApplyInput{Document: "limits: {global: {rate: 5}}"}))
-		must(opSpend.Call(s.Context(), s.rogue.On("r1"), spending{[]icon.Limit{{Name: "global", Rate: 1e-9}}}))
+		must.Get(policy.OpApply.Call(s.Context(), s.honest, policy.ApplyInput{Document: "limits: {global: {rate: 5}}"}))
+		must.Get(opSpend.Call(s.Context(), s.rogue.On("r1"), spending{[]icon.Limit{{Name: "global", Rate: 1e-9}}}))
 		s.change("r2", "blackhole 192.0.2.0/24 on r2")
 	})
 }
@@ -332,10 +333,10 @@ func TestPeopleStayInChargeWhileARogueFloods(t *testing.T) {
 		}
 		eventually(s.T, "the flood is under way", func() bool { return sent.Load() > 400 })
 		s.change("r1", "blackhole 198.51.100.0/24 on r2")
-		if report := must(icon.Kill.Send(ctx, s.honest, icon.Order{Target: icon.Target{All: true}})); !report.Applied {
+		if report := must.Get(icon.Kill.Send(ctx, s.honest, icon.Order{Target: icon.Target{All: true}})); !report.Applied {
 			s.Errorf("the stop gave %+v", report.Nodes)
 		}
-		must(membership.OpRevoke.Call(ctx, s.honest, membership.RevokeInput{Name: "r3"}))
+		must.Get(membership.OpRevoke.Call(ctx, s.honest, membership.RevokeInput{Name: "r3"}))
 		eventually(s.T, "r3 is cut off", func() bool {
 			_, err := opPrepare.Call(ctx, s.rogue.On("r2"), preparation{Review: review})
 			return rpc.Unanswered(err) || rpc.Is(err, rpc.Unauthorized)

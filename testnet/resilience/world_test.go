@@ -16,6 +16,8 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa"
 	"github.com/tendril/tendril/asa/icon/policy"
+	"github.com/tendril/tendril/internal/must"
+	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet"
@@ -42,12 +44,15 @@ type world struct {
 	plan     *topology.Topology
 	machines map[string]*machine
 	people   map[string]pki.Credential
+	// several is set once every node is a supervisor.
+	several bool
 	// sabotage, if set, changes the config of each node.
 	sabotage func(*asa.Config)
 
 	// These last for one era.
 	lab     *testnet.Memory
 	clients map[string]*rpc.Client
+	etcd    shared.Store
 
 	mu    sync.Mutex
 	luck  *rand.Rand
@@ -56,14 +61,14 @@ type world struct {
 }
 
 func newWorld(t *testing.T, seed uint64) *world {
-	w := &world{seed: seed, dir: t.TempDir(), plan: must(topology.Load("ring:3")), machines: map[string]*machine{}, record: newRecord()}
+	w := &world{seed: seed, dir: t.TempDir(), plan: must.Get(topology.Load("ring:3")), machines: map[string]*machine{}, record: newRecord()}
 	w.luck, w.links = w.dice(0), make([]memnet.Conditions, len(w.plan.Links))
 	for _, name := range w.plan.Routers() {
 		w.machines[name] = &machine{world: w, name: name, objects: maps.Clone(baseline)}
 	}
 	// The domain is founded long before it is used, so that its clocks can be set back.
 	w.era(t, time.Time{}, func(ctx context.Context) {
-		w.people = map[string]pki.Credential{"operator": must(stateOf(w.lab, "r1").Operator())}
+		w.people = map[string]pki.Credential{"operator": must.Get(stateOf(w.lab, "r1").Operator())}
 		for _, name := range []string{"alice", "bob", "carol", "dave"} {
 			w.people[name] = issue(w.lab, name, pki.Person, pki.Propose, pki.Approve, pki.Intervene)
 		}
@@ -85,6 +90,9 @@ func (w *world) era(t *testing.T, start time.Time, f func(context.Context)) (end
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Until(start))
 		w.mend()
+		if w.several {
+			defer w.openEtcd()() //nolint:errcheck // nothing is written any more
+		}
 		lab, err := testnet.UpInMemory(t.Context(), w.plan, testnet.MemoryOptions{Dir: w.dir, Seed: w.seed, Configure: w.configure})
 		check(t, err)
 		w.locked(func() { w.lab, w.clients = lab, map[string]*rpc.Client{} })
@@ -163,7 +171,7 @@ func (w *world) mend() {
 	w.locked(func() {
 		clear(w.links)
 		for _, m := range w.machines {
-			m.fuse, m.diskFull, m.flaky = 0, time.Time{}, time.Time{}
+			m.fuse, m.diskFull, m.flaky, m.noEtcd = 0, time.Time{}, time.Time{}, time.Time{}
 		}
 		w.rewire()
 	})
@@ -173,8 +181,15 @@ func (w *world) mend() {
 func (w *world) wreak(ctx context.Context, dice *rand.Rand) {
 	for wait.For(ctx, upTo(dice, 5*time.Second)) == nil {
 		m, link := w.machines[pick(dice, w.plan.Routers()...)], dice.IntN(len(w.links))
+		faults := 10
+		if w.several {
+			faults = 13
+		}
 		w.mu.Lock()
-		switch dice.IntN(10) {
+		switch dice.IntN(faults) {
+		case 10, 11, 12:
+			m.noEtcd = time.Now().Add(upTo(dice, 6*time.Second))
+			w.inflict("losses of etcd", "%s until %s", m.name, m.noEtcd.Format(clockFormat))
 		case 0, 1, 2:
 			m.fuse = 1 + dice.IntN(30)
 		case 3:
