@@ -7,10 +7,10 @@ import (
 	"net/netip"
 
 	"github.com/tendril/tendril/acp"
+	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/membership"
 	"github.com/tendril/tendril/rendezvous/rpc"
-	"github.com/tendril/tendril/acp/pki"
 )
 
 // GateConfig holds the gate's settings.

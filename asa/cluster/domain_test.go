@@ -21,19 +21,14 @@ import (
 	"github.com/tendril/tendril/asa/membership"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/internal/shared/etcd/etcdtest"
+	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 const (
 	router = "r4" // the one node that is no supervisor
@@ -67,19 +62,20 @@ type domain struct {
 	mu         sync.Mutex
 	writes     []string // to the router's kernel
 	afterWrite func()
+	stalled    bool // no agent delegates
 }
 
 // newDomain has one supervisor, r1, and no use for etcd yet.
 func newDomain(t *testing.T) *domain { return newDomainOf(t, mesh) }
 
 func newDomainOf(t *testing.T, lab string) *domain {
-	d := &domain{T: t, plan: must(topology.Parse("mesh.clab.yml", []byte(lab))), links: map[string]*etcdtest.Link{}, clients: map[string]*rpc.Client{}}
-	d.etcd = must(etcdtest.Start(t.Context(), need.Program(t, "etcd"), t.TempDir()))
+	d := &domain{T: t, plan: must.Get(topology.Parse("mesh.clab.yml", []byte(lab))), links: map[string]*etcdtest.Link{}, clients: map[string]*rpc.Client{}}
+	d.etcd = must.Get(etcdtest.Start(t.Context(), need.Program(t, "etcd"), t.TempDir()))
 	t.Cleanup(d.etcd.Close)
-	d.Memory = must(testnet.UpInMemory(t.Context(), d.plan, testnet.MemoryOptions{Configure: d.configure}))
-	t.Cleanup(func() { must(0, d.Close()) })
+	d.Memory = must.Get(testnet.UpInMemory(t.Context(), d.plan, testnet.MemoryOptions{Configure: d.configure}))
+	t.Cleanup(func() { must.Do(d.Close()) })
 	for _, name := range d.plan.Routers() {
-		d.clients[name] = must(d.Client(name))
+		d.clients[name] = must.Get(d.Client(name))
 		t.Cleanup(func() { d.clients[name].Close() })
 	}
 	d.part()
@@ -87,7 +83,7 @@ func newDomainOf(t *testing.T, lab string) *domain {
 }
 
 func (d *domain) configure(node string, cfg *asa.Config) {
-	cfg.Agent.Agent, cfg.Logger = routeAdder{}, slog.New(slog.NewTextHandler(d.Output(), nil)).With("node", node)
+	cfg.Agent.Agent, cfg.Logger = routeAdder{d}, slog.New(slog.NewTextHandler(d.Output(), nil)).With("node", node)
 	if link := d.links[node]; link != nil {
 		cfg.Etcd = asa.EtcdConfig{Endpoints: link.Endpoints, CA: d.etcd.CA, Cert: d.etcd.Cert, Key: d.etcd.Key}
 	}
@@ -105,7 +101,7 @@ func (d *domain) grow() *domain {
 				return err
 			})
 		}
-		d.links[name] = must(d.etcd.NewLink(delay))
+		d.links[name] = must.Get(d.etcd.NewLink(delay))
 		d.Cleanup(d.links[name].Close)
 		d.restart(name)
 	}
@@ -115,9 +111,9 @@ func (d *domain) grow() *domain {
 
 func (d *domain) restart(node string) {
 	if d.Node(node) != nil {
-		must(0, d.Kill(d.Context(), node))
+		must.Do(d.Kill(d.Context(), node))
 	}
-	must(0, d.Restart(d.Context(), node))
+	must.Do(d.Restart(d.Context(), node))
 }
 
 // part silences the wires between some nodes and the rest, and heals all others.
@@ -131,7 +127,7 @@ func (d *domain) part(side ...string) {
 func (d *domain) crash(node string) {
 	d.links[node].Cut(true)
 	d.part(node)
-	must(0, d.Kill(d.Context(), node))
+	must.Do(d.Kill(d.Context(), node))
 }
 
 func (d *domain) retry(what string, try func(context.Context) error) {
@@ -180,12 +176,19 @@ func (d *domain) atLeader(what string, try func(context.Context, *rpc.Client) er
 	d.retry(what, func(ctx context.Context) error { return try(ctx, d.clients[d.leader()]) })
 }
 
-// routeAdder plans to add the routes that an intent lists, one step each, on the router.
-type routeAdder struct{}
+// routeAdder plans to add the routes that an intent lists, one step each, on the
+// router. It delegates an intent that begins with "have" to the router's agent.
+type routeAdder struct{ *domain }
 
 func (routeAdder) Skills() []a2u.Skill { return nil }
 
-func (routeAdder) Think(_ context.Context, job nma.Job) (nma.Outcome, error) {
+func (a routeAdder) Think(ctx context.Context, job nma.Job) (nma.Outcome, error) {
+	if routes, ok := strings.CutPrefix(job.Intent.NaturalLanguage.Text, "have "); ok {
+		for a.isStalled() && wait.For(ctx, 10*time.Millisecond) == nil {
+		}
+		reply, err := job.Desk.Delegate(ctx, nma.Request{Node: router, Intent: a2u.Words(routes)})
+		return nma.Outcome{Summary: reply.Summary}, err
+	}
 	plan := &icon.Plan{Risk: icon.Low}
 	for n := range strings.FieldsSeq(job.Intent.NaturalLanguage.Text) {
 		if _, err := strconv.Atoi(n); err != nil {
@@ -195,6 +198,18 @@ func (routeAdder) Think(_ context.Context, job nma.Job) (nma.Outcome, error) {
 		plan.Steps = append(plan.Steps, icon.Step{ID: "add-" + n, Node: router, Action: linux.AddRoute(route)})
 	}
 	return nma.Outcome{Plan: plan}, nil
+}
+
+func (d *domain) stall(stalled bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.stalled = stalled
+}
+
+func (d *domain) isStalled() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.stalled
 }
 
 func submission(routes string) a2u.SubmitInput {

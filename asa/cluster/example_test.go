@@ -12,12 +12,25 @@ import (
 // Any node says which supervisor it follows. This domain has never needed an election.
 func Example() {
 	ctx := context.Background()
-	lab := must(testnet.UpInMemory(ctx, must(topology.Generate("line:2")), testnet.MemoryOptions{}))
+	plan, err := topology.Generate("line:2")
+	if err != nil {
+		panic(err)
+	}
+	lab, err := testnet.UpInMemory(ctx, plan, testnet.MemoryOptions{})
+	if err != nil {
+		panic(err)
+	}
 	defer lab.Close()
-	r2 := must(lab.Client("r2"))
+	r2, err := lab.Client("r2")
+	if err != nil {
+		panic(err)
+	}
 	defer r2.Close()
 
-	status := must(cluster.OpStatus.Call(ctx, r2, struct{}{}))
+	status, err := cluster.OpStatus.Call(ctx, r2, struct{}{})
+	if err != nil {
+		panic(err)
+	}
 	fmt.Println(status.Leader, status.Term, status.Supervisors)
 	// Output: r1 0 [r1]
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/membership"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/internal/shared/etcd/etcdtest"
 	"github.com/tendril/tendril/internal/statedir"
@@ -25,19 +26,19 @@ const oneAtATime = "limits: {global: {tasks: 1}}\n"
 
 func (d *domain) wantPolicy(node, document string) {
 	d.Helper()
-	if got := must(policy.OpShow.Call(d.Context(), d.clients[node], struct{}{})).Document; got != document {
+	if got := must.Get(policy.OpShow.Call(d.Context(), d.clients[node], struct{}{})).Document; got != document {
 		d.Errorf("%s has the policy %q, want %q", node, got, document)
 	}
 }
 
 func (d *domain) order(node string, command icon.Command, o icon.Order) icon.Report {
-	return must(command.Op().Call(d.Context(), d.clients[node], o))
+	return must.Get(command.Op().Call(d.Context(), d.clients[node], o))
 }
 
 // prepareAs asks the router's gate for leave to run a plan, with a supervisor's own certificate.
 func (d *domain) prepareAs(node string, review icon.Review) error {
 	type request struct{ Review icon.Review }
-	client := d.Node(router).Client(must(must(statedir.Open(d.StateDir(node))).Keyring()).Node())
+	client := d.Node(router).Client(must.Get(must.Get(statedir.Open(d.StateDir(node))).Keyring()).Node())
 	defer client.Close()
 	_, err := rpc.Op[request, struct{}]("tendril-gate:prepare").Call(d.Context(), client, request{review})
 	return err
@@ -58,7 +59,7 @@ func TestTheLeaderDiesAfterAStepIsAppliedAndBeforeItIsRecorded(t *testing.T) {
 	<-written
 
 	old, began := d.leader(), time.Now()
-	must(0, d.etcd.Freeze(0, true)) // a member of etcd goes with it, and the one that all were using
+	must.Do(d.etcd.Freeze(0, true)) // a member of etcd goes with it, and the one that all were using
 	d.crash(old)
 	next := d.leader(old)
 	t.Logf("%s took over from %s in %v", next, old, time.Since(began))
@@ -125,7 +126,7 @@ func TestALeaderThatIsCutOffCausesNoWrite(t *testing.T) {
 	// A gate that knows the new term takes the task from nobody else. The leader lacks only an approval.
 	d.part()
 	var review icon.Review
-	must(0, json.Unmarshal(must(a2u.NewClient(d.clients[next]).Confirmation(t.Context(), waiting.ConfirmationID)).Context, &review))
+	must.Do(json.Unmarshal(must.Get(a2u.NewClient(d.clients[next]).Confirmation(t.Context(), waiting.ConfirmationID)).Context, &review))
 	d.await("the gate tells the leader from the others", func() bool {
 		leader := d.leader()
 		return !slices.ContainsFunc(supervisors, func(name string) bool {
@@ -165,8 +166,8 @@ func TestAPersonStopsAndUndoesWithEtcdAndEverySupervisorDown(t *testing.T) {
 	d.links["r2"].Cut(false)
 	d.approve(waiting)
 	d.await("the stop holds the plan", func() bool {
-		task := must(a2u.NewClient(d.clients["r2"]).Task(t.Context(), waiting.ID))
-		return strings.Contains(string(must(json.Marshal(task))), "paused")
+		task := must.Get(a2u.NewClient(d.clients["r2"]).Task(t.Context(), waiting.ID))
+		return strings.Contains(string(must.Get(json.Marshal(task))), "paused")
 	})
 	d.wantWrites("+1 +2 -2 -1")
 	d.order("r2", icon.Resume, icon.Order{Target: icon.Target{All: true}, TimeoutSeconds: 1})
@@ -183,8 +184,8 @@ func TestFromOneSupervisorToThreeAndBack(t *testing.T) {
 			return err
 		}
 	}
-	must(policy.OpApply.Call(ctx, d.clients["r1"], policy.ApplyInput{Document: oneAtATime}))
-	alice := must(membership.Issue(ctx, d.clients["r1"], membership.IssueInput{Identity: pki.Identity{Name: "alice", Kind: pki.Person, Roles: []pki.Role{pki.ReadOnly}}}, t.TempDir()))
+	must.Get(policy.OpApply.Call(ctx, d.clients["r1"], policy.ApplyInput{Document: oneAtATime}))
+	alice := must.Get(membership.Issue(ctx, d.clients["r1"], membership.IssueInput{Identity: pki.Identity{Name: "alice", Kind: pki.Person, Roles: []pki.Role{pki.ReadOnly}}}, t.TempDir()))
 	if _, err := membership.OpAddSupervisor.Call(ctx, d.clients["r1"], membership.AddSupervisorInput{Node: "r2"}); err == nil || !strings.Contains(err.Error(), "need etcd") {
 		t.Errorf("a second supervisor with no etcd: %v", err)
 	}
@@ -195,13 +196,13 @@ func TestFromOneSupervisorToThreeAndBack(t *testing.T) {
 	leader := d.leader("r1")
 	d.wantPolicy(leader, oneAtATime)
 	d.atLeader("revoke alice", revoke("alice"))
-	asAlice := d.Node(router).Client(must(pki.ReadCredential(alice.CertificateFile, alice.KeyFile)))
+	asAlice := d.Node(router).Client(must.Get(pki.ReadCredential(alice.CertificateFile, alice.KeyFile)))
 	defer asAlice.Close()
 	d.await("the router refuses alice", func() bool {
 		_, err := policy.OpShow.Call(ctx, asAlice, struct{}{})
 		return err != nil && strings.Contains(err.Error(), "revoked")
 	})
-	if _, _, err := must(must(statedir.Open(d.StateDir("r1"))).Authority()).Revoke("operator"); err == nil {
+	if _, _, err := must.Get(must.Get(statedir.Open(d.StateDir("r1"))).Authority()).Revoke("operator"); err == nil {
 		t.Error("a stopped supervisor changed its copy of the ledger")
 	}
 	if err := revoke(leader)(ctx, d.clients[leader]); err == nil {
@@ -218,7 +219,7 @@ func TestFromOneSupervisorToThreeAndBack(t *testing.T) {
 	}
 	d.links["r3"] = links
 	d.restart("r3")
-	must(0, d.Kill(ctx, "r2"))
+	must.Do(d.Kill(ctx, "r2"))
 	d.leader("r2")
 	d.atLeader("revoke r2", revoke("r2"))
 	task := d.propose("1")
@@ -237,7 +238,7 @@ func TestASupervisorFillsAnEmptyEtcd(t *testing.T) {
 	t.Parallel()
 	d := newDomain(t)
 	onEtcd := func() {
-		d.links["r1"] = must(d.etcd.NewLink(delay))
+		d.links["r1"] = must.Get(d.etcd.NewLink(delay))
 		t.Cleanup(d.links["r1"].Close)
 		d.restart("r1")
 	}
@@ -249,7 +250,7 @@ func TestASupervisorFillsAnEmptyEtcd(t *testing.T) {
 	lost, before := d.propose("1"), d.status("r1").Term
 
 	d.etcd.Close()
-	d.etcd = must(etcdtest.Start(t.Context(), need.Program(t, "etcd"), t.TempDir()))
+	d.etcd = must.Get(etcdtest.Start(t.Context(), need.Program(t, "etcd"), t.TempDir()))
 	t.Cleanup(d.etcd.Close)
 	onEtcd()
 	d.await("the router follows a later term", func() bool { return d.status(router).Term > before })

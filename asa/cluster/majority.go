@@ -5,9 +5,8 @@ import (
 	"slices"
 	"time"
 
-
-	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/internal/fan"
+	"github.com/tendril/tendril/internal/wait"
 )
 
 const (

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/icon/trust"
 	"github.com/tendril/tendril/asa/membership"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/shared/etcd"
 	"github.com/tendril/tendril/internal/statedir"
@@ -25,23 +27,23 @@ import (
 
 // store returns the keys of the domain in etcd, with their prefix.
 func (d *domain) store() shared.Store {
-	config := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{must(tls.LoadX509KeyPair(d.etcd.Cert, d.etcd.Key))}}
-	config.RootCAs.AppendCertsFromPEM(must(os.ReadFile(d.etcd.CA)))
-	link := must(d.etcd.NewLink(0))
+	config := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{must.Get(tls.LoadX509KeyPair(d.etcd.Cert, d.etcd.Key))}}
+	config.RootCAs.AppendCertsFromPEM(must.Get(os.ReadFile(d.etcd.CA)))
+	link := must.Get(d.etcd.NewLink(0))
 	d.Cleanup(link.Close)
-	s := must(etcd.Open(link.Endpoints, config, "/tendril/"))
+	s := must.Get(etcd.Open(link.Endpoints, config, "/tendril/"))
 	d.Cleanup(func() { s.Close() })
 	return s
 }
 
 func (d *domain) stored(part string) []shared.Entry {
-	return slices.DeleteFunc(must(d.store().List(d.Context(), "")), func(e shared.Entry) bool { return !strings.Contains(e.Key, part) })
+	return slices.DeleteFunc(must.Get(d.store().List(d.Context(), "")), func(e shared.Entry) bool { return !strings.Contains(e.Key, part) })
 }
 
 func (d *domain) issue(name string, role pki.Role) pki.Credential {
 	in := membership.IssueInput{Identity: pki.Identity{Name: name, Kind: pki.Person, Roles: []pki.Role{role}}}
-	files := must(membership.Issue(d.Context(), d.clients["r1"], in, d.TempDir()))
-	return must(pki.ReadCredential(files.CertificateFile, files.KeyFile))
+	files := must.Get(membership.Issue(d.Context(), d.clients["r1"], in, d.TempDir()))
+	return must.Get(pki.ReadCredential(files.CertificateFile, files.KeyFile))
 }
 
 // ICON CTL-15 (f). The leader's wires are cut before its last answers, so that nothing can follow them.
@@ -68,7 +70,7 @@ func TestWhatTheLeaderAcknowledgedOutlivesIt(t *testing.T) {
 	d.retry("a sign-off that only etcd can pass on", func(ctx context.Context) error {
 		d.part()
 		old = d.leader()
-		digest := must(a2u.NewClient(d.clients[old]).Confirmation(ctx, task.ConfirmationID)).PlanDigest
+		digest := must.Get(a2u.NewClient(d.clients[old]).Confirmation(ctx, task.ConfirmationID)).PlanDigest
 		vera := d.Node(old).Client(validator)
 		defer vera.Close()
 		d.part(old)
@@ -98,16 +100,101 @@ func TestWhatTheLeaderAcknowledgedOutlivesIt(t *testing.T) {
 	}
 	d.await("the new leader counts both plans", func() bool {
 		var succeeded uint32
-		for _, agent := range must(trust.OpShow.Call(t.Context(), d.clients[next], trust.ShowInput{})).Agents {
+		for _, agent := range must.Get(trust.OpShow.Call(t.Context(), d.clients[next], trust.ShowInput{})).Agents {
 			succeeded += agent.Succeeded
 		}
 		return succeeded == 2
 	})
-	for _, log := range must(audit.OpVerify.Call(t.Context(), d.clients[next], audit.Selection{})).Logs {
+	for _, log := range must.Get(audit.OpVerify.Call(t.Context(), d.clients[next], audit.Selection{})).Logs {
 		if len(log.Problems) > 0 {
 			t.Errorf("the audit: %+v", log)
 		}
 	}
+}
+
+// The leader gets it all while it is parted from the other supervisors, and dies
+// before the wires heal. So only etcd can have passed it on.
+func TestEachKindOfSharedStateOutlivesTheLeader(t *testing.T) {
+	t.Parallel()
+	const rules = "limits: {global: {rate: 0.001}}\n"
+	d := newDomain(t)
+	ctx, mallory := t.Context(), d.issue("mallory", pki.ReadOnly)
+	d.grow()
+	must.Get(icon.OpLock.Call(ctx, d.clients[router], icon.LockInput{Scope: []string{"link eth1"}}))
+	var old string
+	d.await("the leader has only the router", func() bool {
+		d.part()
+		old = d.leader()
+		for _, name := range supervisors { // so that it wins any further term
+			d.links[name].Cut(name != old)
+		}
+		d.part(old, router)
+		return d.status(old).Leading
+	})
+	ask := func(what string, call func(context.Context, *rpc.Client) (any, error)) {
+		d.atLeader(what, func(ctx context.Context, c *rpc.Client) error {
+			_, err := call(ctx, c)
+			return err
+		})
+	}
+	ask("apply policy", func(ctx context.Context, c *rpc.Client) (any, error) {
+		return policy.OpApply.Call(ctx, c, policy.ApplyInput{Document: rules})
+	})
+	ask("issue", func(ctx context.Context, c *rpc.Client) (any, error) {
+		return membership.Issue(ctx, c, membership.IssueInput{Identity: pki.Identity{Name: "alice", Kind: pki.Person, Roles: []pki.Role{pki.ReadOnly}}}, t.TempDir())
+	})
+	ask("revoke", func(ctx context.Context, c *rpc.Client) (any, error) {
+		return membership.OpRevoke.Call(ctx, c, membership.RevokeInput{Name: "mallory"})
+	})
+	ask("invite", func(ctx context.Context, c *rpc.Client) (any, error) {
+		return membership.OpInvite.Call(ctx, c, membership.InviteInput{Node: "r9", Seconds: 3600})
+	})
+	spender, pending := d.propose("1"), d.propose("2")
+	d.approve(spender)
+	d.wantState(old, spender, a2u.Completed)
+	d.order(old, icon.Pause, icon.Order{Target: icon.Target{All: true}, TimeoutSeconds: 1})
+	d.await("etcd has the stop, and a checkpoint of the router", func() bool {
+		return slices.ContainsFunc(d.stored("/orders"), func(e shared.Entry) bool { return strings.Contains(string(e.Value), "pause") }) &&
+			len(d.stored("/checkpoints/"+router)) > 0
+	})
+	d.links[old].Cut(true)
+	must.Do(d.Kill(ctx, old))
+
+	var next string
+	d.await("another leads", func() bool {
+		return slices.ContainsFunc(supervisors, func(name string) bool {
+			next = name
+			d.links[name].Cut(name == old)
+			return d.status(name).Leading
+		})
+	})
+	d.wantPolicy(next, rules)
+	ledger := must.Get(must.Get(statedir.Open(d.StateDir(next))).Ledger().Read())
+	if !slices.ContainsFunc(ledger.Issued, func(r pki.Record) bool { return r.Name == "alice" }) || len(ledger.Invitations) == 0 || ledger.Invitations[0].Node != "r9" {
+		t.Errorf("the credential or the invitation is missing from %+v", ledger)
+	}
+	revoked := d.Node(next).Client(mallory)
+	defer revoked.Close()
+	if _, err := policy.OpShow.Call(ctx, revoked, struct{}{}); err == nil || !strings.Contains(err.Error(), "revoked") {
+		t.Errorf("a revoked credential gave %v", err)
+	}
+	if holds := d.Node(next).Gate().Holds(pki.Identity{}); len(holds) != 1 || !holds[0].All {
+		t.Errorf("the stops in force are %+v", holds)
+	}
+	d.await("the checkpoint is found", func() bool {
+		held, _ := audit.OpCheckpoints.Call(ctx, d.clients[next], audit.Selection{})
+		return slices.ContainsFunc(held.Held, func(h audit.Held) bool { return h.Node == router && h.Holder == "the shared store" })
+	})
+
+	d.part()
+	d.order(d.leader(old), icon.Resume, icon.Order{Target: icon.Target{All: true}, TimeoutSeconds: 1})
+	d.approve(pending)
+	d.await("the rate that was spent holds the approved plan back", func() bool {
+		task, _ := a2u.NewClient(d.clients[d.leader()]).Task(ctx, pending.ID)
+		return strings.Contains(fmt.Sprint(task), `the limit "global"`)
+	})
+	d.wantWrites("+1")
+	must.Get(icon.OpUnlock.Call(ctx, d.clients[router], icon.UnlockInput{})) // which fails if there is no lock
 }
 
 func TestTheLeadPassesToTheSideWithMostNodes(t *testing.T) {
@@ -130,7 +217,7 @@ func TestAnOldCopyOfEtcdTakesBackNoRevocation(t *testing.T) {
 	t.Parallel()
 	d := newDomain(t)
 	alice := d.issue("alice", pki.ReadOnly)
-	d.links["r1"] = must(d.etcd.NewLink(delay))
+	d.links["r1"] = must.Get(d.etcd.NewLink(delay))
 	t.Cleanup(d.links["r1"].Close)
 	d.restart("r1")
 	d.atLeader("add r2", func(ctx context.Context, c *rpc.Client) error {
@@ -145,11 +232,11 @@ func TestAnOldCopyOfEtcdTakesBackNoRevocation(t *testing.T) {
 		_, err := membership.OpRevoke.Call(ctx, c, membership.RevokeInput{Name: "alice"})
 		return err
 	})
-	must(0, d.Kill(t.Context(), "r1"))
-	must(0, d.store().Commit(t.Context(), nil, shared.Write{Key: before.Key, Value: before.Value}))
+	must.Do(d.Kill(t.Context(), "r1"))
+	must.Do(d.store().Commit(t.Context(), nil, shared.Write{Key: before.Key, Value: before.Value}))
 	d.restart("r1")
 	d.await("r1 leads", func() bool { return d.status("r1").Leading })
-	records := must(must(statedir.Open(d.StateDir("r1"))).Ledger().Read())
+	records := must.Get(must.Get(statedir.Open(d.StateDir("r1"))).Ledger().Read())
 	if !slices.ContainsFunc(records.Issued, func(r pki.Record) bool { return r.Serial == pki.Serial(alice.Certificate) && !r.Revoked.IsZero() }) {
 		t.Error("alice is no longer revoked")
 	}

@@ -37,7 +37,7 @@ type consent struct {
 // plan is not believed about who approved it.
 func (g *Gate) verifyApprovals(r Review, approvals []rpc.Envelope) (c consent) {
 	for _, proof := range approvals[max(0, len(approvals)-maxApprovals):] {
-		caller, in, err := a2u.OpResolve.VerifyWithin(g.config.Peers, proof, MaxReviewAge)
+		caller, in, err := a2u.OpResolve.VerifyWithin(g.config.Peers, proof, maxReviewAge)
 		if err == nil {
 			err = cmp.Or(r.approvedBy(in), Need{}.Admits(r.Task, caller.Identity))
 		}

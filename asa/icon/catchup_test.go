@@ -6,6 +6,7 @@ import (
 
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 )
 
 // ICON INT-1, INT-2.
@@ -115,7 +116,7 @@ func TestFailSafeEndsPlansThatWait(t *testing.T) {
 				paused := l.start(l.review(l.task(origin, alice), plan(add("r4", 1), add("r4", 2))))
 				l.order(alice, icon.Pause, onTask(paused.Task.ID), icon.Completed)
 				l.set(func(s *icon.Settings) { s.QueueTimeout = time.Hour })
-				must(icon.OpLock.Call(l.Context(), l.client("r4", bob), icon.LockInput{Scope: []string{"route 192.0.2.3/32", "route 192.0.2.4/32"}}))
+				must.Get(icon.OpLock.Call(l.Context(), l.client("r4", bob), icon.LockInput{Scope: []string{"route 192.0.2.3/32", "route 192.0.2.4/32"}}))
 				queued := l.start(l.review(l.task("r4", alice), plan(add("r4", 3))))
 				review := l.review(l.task("r4", alice), plan(add("r4", 4)))
 				approved := l.start(review, l.approval(alice, review))
@@ -127,7 +128,7 @@ func TestFailSafeEndsPlansThatWait(t *testing.T) {
 				}
 				l.setAway("r4", false)
 				time.Sleep(time.Minute)
-				must(icon.OpUnlock.Call(l.Context(), l.client("r4", bob), icon.UnlockInput{}))
+				must.Get(icon.OpUnlock.Call(l.Context(), l.client("r4", bob), icon.UnlockInput{}))
 				l.check(approved.wait())
 				if origin != "r4" {
 					l.restart("r4")

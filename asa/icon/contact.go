@@ -191,9 +191,9 @@ func (g *Gate) noteContact(answered bool, err error) {
 	if !changed {
 		return
 	}
-	kind, since := KindContact, int64(0)
+	kind, since := kindContact, int64(0)
 	if !lost.IsZero() {
-		kind, since = KindFallback, lost.UnixNano()
+		kind, since = kindFallback, lost.UnixNano()
 		g.fellBack()
 		g.config.Logger.Warn("the supervisor is lost", "mode", g.settings().Fallback, "error", err)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 )
 
 func exclusive(p icon.Plan) icon.Plan {
@@ -35,7 +36,7 @@ func TestPlansThatOverlapTakeTurns(t *testing.T) {
 func TestAPersonsLockHoldsBackAllButHerOwnPlans(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.rule(unattended)
-		must(icon.OpLock.Call(l.Context(), l.client("r4", alice), icon.LockInput{Scope: []string{"route"}}))
+		must.Get(icon.OpLock.Call(l.Context(), l.client("r4", alice), icon.LockInput{Scope: []string{"route"}}))
 		l.crash("r4")
 		l.restart("r4")
 		l.wantError(l.launch(bob, plan(add("r2", 1), add("r4", 2))).wait(), icon.CodeLocked, "gave up", "alice holds route")
@@ -47,7 +48,7 @@ func TestAPersonsLockHoldsBackAllButHerOwnPlans(t *testing.T) {
 		waiting := l.launch(bob, plan(add("r4", 4)))
 		time.Sleep(10 * time.Second)
 		l.wantWrites("r4+3")
-		must(icon.OpUnlock.Call(l.Context(), l.client("r4", alice), icon.UnlockInput{}))
+		must.Get(icon.OpUnlock.Call(l.Context(), l.client("r4", alice), icon.UnlockInput{}))
 		l.check(waiting.wait())
 	})
 }
@@ -137,7 +138,7 @@ func TestRatesAndConcurrency(t *testing.T) {
 		last, open := map[string]time.Time{}, map[int]bool{}
 		for _, w := range l.written() {
 			var n int
-			must(fmt.Sscanf(w.text, "+ 192.0.2.%d", &n))
+			must.Get(fmt.Sscanf(w.text, "+ 192.0.2.%d", &n))
 			for limit, rate := range map[string]time.Duration{"domain": 5, w.node: 2, fmt.Sprint("operator ", n%2): 3} {
 				if gap := w.at.Sub(last[limit]); gap < time.Second/rate {
 					l.Errorf("%s: two writes %s apart", limit, gap)
@@ -238,7 +239,7 @@ func TestDriftThatIsOnlyReported(t *testing.T) {
 		"someone has changed it": func(l *lab) { l.byHand("r2", linux.Put(variant(1, 1400))) },
 		"only to report":         func(l *lab) { l.set(func(s *icon.Settings) { s.ReportDriftOnly = true }) },
 		"paused by alice":        func(l *lab) { l.order(alice, icon.Pause, onAll, icon.Completed) },
-		"locked":                 func(l *lab) { must(icon.OpLock.Call(l.Context(), l.client("r2", bob), icon.LockInput{})) },
+		"locked":                 func(l *lab) { must.Get(icon.OpLock.Call(l.Context(), l.client("r2", bob), icon.LockInput{})) },
 		"rule freeze": func(l *lab) {
 			l.rule(func(icon.Question) icon.Verdict { return icon.Verdict{Deny: true, Rule: "freeze"} })
 		},
@@ -271,7 +272,7 @@ func TestWhatALaterTaskDeletedStaysDeleted(t *testing.T) {
 		for _, node := range []string{"r2", "r3", "r4"} {
 			l.routers[node].stop()
 		}
-		time.Sleep(icon.Retention + 48*time.Hour)
+		time.Sleep(32 * 24 * time.Hour)
 		l.byHand("r1", linux.Delete(route(2))) // still intended, however old
 		time.Sleep(48 * time.Hour)
 		l.orderAt("r1", alice, icon.Undo, onTask(deletion.ID), icon.Partial) // forgotten

@@ -12,8 +12,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tendril/tendril/a2u"
-	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/internal/fan"
+	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 // MaxSteps is how many steps and checks one plan may have.

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
-	"github.com/tendril/tendril/asa/icon/internal/budget"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/asa/icon/internal/budget"
 	"github.com/tendril/tendril/asa/icon/internal/lock"
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/store"
@@ -73,7 +73,7 @@ type Gate struct {
 	repairs    map[string]repair       // by the task that they put right; only reconcile touches it
 	engine     atomic.Pointer[Engine]
 	budget     budget.Book // this device's limits and, while no supervisor answers, the domain's
-	booking    sync.Mutex  // held by the leader through a change of the domain's
+	sharing    mutex       // held by the leader through a change of the domain's, or of a shared trail
 
 	// turn is held through a whole change: the decision, the journal and the
 	// device. It guards the fields below.
@@ -100,7 +100,7 @@ func NewGate(ctx context.Context, c Config) (*Gate, error) {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
 	g := &Gate{
 		config: c, self: c.Peers.Keyring().Node().Name, tools: map[string]guarded{}, journal: journal{c.DB, c.Log},
-		turn: newMutex(), device: newMutex(), outbox: outbox{due: make(chan struct{}, 1)},
+		turn: newMutex(), device: newMutex(), sharing: newMutex(), outbox: outbox{due: make(chan struct{}, 1)},
 		repairs: map[string]repair{}, grants: map[string]*grant{}, leases: leases{steps: map[stamp]entry{}, added: make(chan struct{}, 1)},
 	}
 	for _, tool := range c.Tools {
@@ -117,6 +117,7 @@ func NewGate(ctx context.Context, c Config) (*Gate, error) {
 	g.life, g.end = context.WithCancel(context.WithoutCancel(ctx))
 	g.serve(c.Mux)
 	if c.Election.Contested() {
+		c.Election.Assign(shared.Duty{TakeOver: g.inheritTrails})
 		c.Election.Assign(shared.Duty{TakeOver: g.inheritOrders, Serve: g.shareOrders})
 	}
 	return g, nil
@@ -161,6 +162,9 @@ func (g *Gate) Delegate(ctx context.Context, t Task, node string) error {
 	if err := g.config.DB.Write(ctx, func(tx *store.Tx) error { return g.journal.involve(tx, t, node) }); err != nil {
 		return err
 	}
+	if err := g.shareTrail(ctx, t); err != nil {
+		return err
+	}
 	// In this order, a stop either finds the record or is found here.
 	return g.Consult(ctx, t)
 }
@@ -197,13 +201,14 @@ const (
 	KindRestored      eventlog.Kind = "object.restored"
 	KindRunCompleted  eventlog.Kind = "run.completed"
 	KindRunFailed     eventlog.Kind = "run.failed"
-	KindLocked        eventlog.Kind = "lock.taken"
-	KindUnlocked      eventlog.Kind = "lock.released"
-	KindPreempted     eventlog.Kind = "lock.preempted"
 	KindOrderAccepted eventlog.Kind = "order.accepted"
 	KindOrderReported eventlog.Kind = "order.reported"
-	KindFallback      eventlog.Kind = "supervisor.lost"
-	KindContact       eventlog.Kind = "supervisor.regained"
+
+	kindLocked    eventlog.Kind = "lock.taken"
+	kindUnlocked  eventlog.Kind = "lock.released"
+	kindPreempted eventlog.Kind = "lock.preempted"
+	kindFallback  eventlog.Kind = "supervisor.lost"
+	kindContact   eventlog.Kind = "supervisor.regained"
 )
 
 func event(kind eventlog.Kind, t Task, step string) eventlog.Event {

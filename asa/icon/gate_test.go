@@ -14,6 +14,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -27,7 +28,7 @@ func TestAChangeWaitsForAPersonAndCanBeUndone(t *testing.T) {
 
 		// The engine stores a review as JSON.
 		var stored icon.Review
-		l.check(json.Unmarshal(must(json.Marshal(review)), &stored))
+		l.check(json.Unmarshal(must.Get(json.Marshal(review)), &stored))
 		l.check(l.start(stored, l.approval(alice, review)).wait())
 		l.wantWrites("r3+1", "r2+2")
 		if changed := l.events("r3", icon.KindChanged); len(changed) != 1 || changed[0].Task != review.Task.ID || changed[0].Actor != "agent@r1" {
@@ -55,13 +56,13 @@ func TestOnlyAGoodApprovalOfThisPlanCounts(t *testing.T) {
 			"a person must approve":          l.approval(overseer, review),
 			"does not hold the approve role": l.approval(reader, review),
 			"only for tenant acme":           l.approval(tenant, review),
-			"r2 is not a supervisor":         must(a2u.OpResolve.Prove(l.on("r2").server, rpc.Caller{Identity: alice}, approve)),
+			"r2 is not a supervisor":         must.Get(a2u.OpResolve.Prove(l.on("r2").server, rpc.Caller{Identity: alice}, approve)),
 		} {
 			l.wantError(l.start(review, proof).wait(), icon.CodeNeedsApproval, name)
 		}
 		l.wantWrites()
 
-		l.check(l.start(review, must(a2u.OpResolve.Prove(l.on("r1").server, rpc.Caller{Identity: alice}, approve))).wait())
+		l.check(l.start(review, must.Get(a2u.OpResolve.Prove(l.on("r1").server, rpc.Caller{Identity: alice}, approve))).wait())
 		l.wantWrites("r3+1")
 	})
 }
@@ -120,7 +121,7 @@ func TestARevokedApproverStopsCountingMidPlan(t *testing.T) {
 		afterSteps(2)
 		_, list, err := l.authority.Revoke("bob")
 		l.check(err)
-		must(l.routers["r3"].keyring.Trust().SetRevocations(list))
+		must.Get(l.routers["r3"].keyring.Trust().SetRevocations(list))
 		l.wantError(j.wait(), icon.CodeDenied, "revoked")
 		l.wantWrites("r1+1", "r2+2", "r2-2", "r1-1")
 	})
@@ -129,11 +130,11 @@ func TestARevokedApproverStopsCountingMidPlan(t *testing.T) {
 func TestModifyAndApproveRunsOnlyTheSignedSteps(t *testing.T) {
 	inLab(t, func(l *lab) {
 		first := l.review(l.task("r1", alice), plan(add("r3", 1)))
-		params := func(n int) []byte { return must(json.Marshal(icon.Correction{Steps: plan(add("r3", n)).Steps})) }
+		params := func(n int) []byte { return must.Get(json.Marshal(icon.Correction{Steps: plan(add("r3", n)).Steps})) }
 		approval := l.sign(alice, a2u.ResolveInput{Action: a2u.ModifyAndApprove, PlanDigest: first.Digest, ModifiedParams: params(2)})
 		l.wantError(l.start(first, approval).wait(), icon.CodeNeedsApproval)
-		l.wantError(l.start(must(l.on("r1").Modify(l.Context(), first, params(3))), approval).wait(), icon.CodeNeedsApproval)
-		l.check(l.start(must(l.on("r1").Modify(l.Context(), first, params(2))), approval).wait())
+		l.wantError(l.start(must.Get(l.on("r1").Modify(l.Context(), first, params(3))), approval).wait(), icon.CodeNeedsApproval)
+		l.check(l.start(must.Get(l.on("r1").Modify(l.Context(), first, params(2))), approval).wait())
 		l.wantWrites("r3+2")
 	})
 }

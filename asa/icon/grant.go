@@ -13,9 +13,9 @@ import (
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
-// MaxReviewAge is how long after its review a plan may start or resume. It is
-// well within [Retention], so the journal still knows any plan that is replayed.
-const MaxReviewAge = 7 * 24 * time.Hour
+// maxReviewAge is how long after its review a plan may start or resume. It is
+// well within retention, so the journal still knows any plan that is replayed.
+const maxReviewAge = 7 * 24 * time.Hour
 
 // A grant is a plan that may run on this node while it holds its lock.
 type grant struct {
@@ -41,8 +41,8 @@ func (g *Gate) prepare(ctx context.Context, from string, r prepareRequest) (t ti
 		err = refuse(CodeInvalidPlan, "the plan does not match its digest")
 	case !g.runs(from, review.Task):
 		err = g.notRunBy(from, review.Task)
-	case time.Since(review.Time).Abs() > MaxReviewAge:
-		err = refuse(CodeStale, "the plan was reviewed at %s, more than %s ago; ask again", review.Time.Format(time.RFC3339), MaxReviewAge)
+	case time.Since(review.Time).Abs() > maxReviewAge:
+		err = refuse(CodeStale, "the plan was reviewed at %s, more than %s ago; ask again", review.Time.Format(time.RFC3339), maxReviewAge)
 	default:
 		g.hearNews(ctx, true)
 		if slices.ContainsFunc(review.Steps, func(s ReviewedStep) bool { return s.Node == g.self && len(s.Impact.Downed) > 0 }) {

@@ -11,6 +11,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/internal/yang/yangtest"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -368,11 +369,11 @@ func TestATenantStopsOnlyItsOwnWork(t *testing.T) {
 
 func TestANodeOrdersOnlyItselfUnlessItSupervises(t *testing.T) {
 	inLab(t, func(l *lab) {
-		own := must(l.on("r2").React(l.Context(), icon.Pause, onAgent("r2")))
+		own := must.Get(l.on("r2").React(l.Context(), icon.Pause, onAgent("r2")))
 		if !outcome(own, "r2").Applied || outcome(own, "r3").Result != icon.Failed {
 			l.Errorf("got %+v, want only r2 to obey", own)
 		}
-		if report := must(l.on("r1").React(l.Context(), icon.Kill, onAgent("r3"))); !report.Applied {
+		if report := must.Get(l.on("r1").React(l.Context(), icon.Kill, onAgent("r3"))); !report.Applied {
 			l.Errorf("got %+v, want all to obey the supervisor", report)
 		}
 		if _, err := l.on("r1").React(l.Context(), icon.Resume, onAgent("r3")); !rpc.Is(err, rpc.Forbidden) {
@@ -399,7 +400,7 @@ func TestPlainWords(t *testing.T) {
 	inLab(t, func(l *lab) {
 		client := l.client("r1", alice)
 		hear := func(text string) icon.Interpretation {
-			return must(icon.OpInterpret.Call(l.Context(), client, icon.Utterance{Text: text}))
+			return must.Get(icon.OpInterpret.Call(l.Context(), client, icon.Utterance{Text: text}))
 		}
 		for text, want := range map[string]icon.Interpretation{
 			"STOP EVERYTHING!":                       {Command: icon.Kill, Order: onAll},

@@ -13,9 +13,9 @@ import (
 	"github.com/tendril/tendril/internal/store"
 )
 
-// Retention is how long a plan can be undone after it has ended. A plan is
+// retention is how long a plan can be undone after it has ended. A plan is
 // kept longer while an object that it set is still intended.
-const Retention = 30 * 24 * time.Hour
+const retention = 30 * 24 * time.Hour
 
 const schema = `
 -- Plans that this gate has let start.
@@ -352,7 +352,7 @@ func (j journal) trail(ctx context.Context, task, tenant string) (t trail, err e
 // newest is true of a row o of icon_objects that no later change covers.
 const newest = `NOT EXISTS (SELECT 1 FROM icon_objects later WHERE later.object = o.object AND later.stamp > o.stamp)`
 
-// trim drops what is past [Retention].
+// trim drops what is past retention.
 func (j journal) trim(ctx context.Context, now time.Time) error {
 	const old = `SELECT digest FROM icon_plans WHERE max(started, ended) < ?1 AND digest NOT IN (
 		SELECT digest FROM icon_objects o JOIN icon_steps USING (stamp) WHERE intended AND state = 'committed' AND ` + newest + `)`
@@ -368,7 +368,7 @@ func (j journal) trim(ctx context.Context, now time.Time) error {
 			`DELETE FROM icon_runs WHERE time < ?1`,
 			`DELETE FROM icon_signoffs WHERE time < ?1`,
 		} {
-			if _, err := tx.Exec(statement, now.Add(-Retention).UnixNano()); err != nil {
+			if _, err := tx.Exec(statement, now.Add(-retention).UnixNano()); err != nil {
 				return err
 			}
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -57,10 +58,10 @@ func inLab(t *testing.T, test func(l *lab)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		l := &lab{T: t, policy: &testPolicy{settings: icon.DefaultSettings()}, routers: map[string]*router{}, away: map[string]bool{}}
-		l.authority = must(pki.NewAuthority("example.net"))
+		l.authority = must.Get(pki.NewAuthority("example.net"))
 		network := memkernel.New()
 		for _, name := range []string{"r1", "r2", "r3", "r4"} {
-			l.routers[name] = &router{lab: l, name: name, kernel: network.Add(name), keyring: must(l.authority.IssueNode(name, name == "r1")), dir: t.TempDir()}
+			l.routers[name] = &router{lab: l, name: name, kernel: network.Add(name), keyring: must.Get(l.authority.IssueNode(name, name == "r1")), dir: t.TempDir()}
 		}
 		for i, wire := range wires {
 			network.Wire(l.routers[wire[0]].kernel.Port("to-"+wire[1]), l.routers[wire[1]].kernel.Port("to-"+wire[0]))
@@ -78,13 +79,6 @@ func inLab(t *testing.T, test func(l *lab)) {
 		}()
 		test(l)
 	})
-}
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
 }
 
 // A router outlives the processes that run on it.
@@ -119,22 +113,22 @@ type process struct {
 
 func (r *router) start() {
 	ctx, cancel := context.WithCancel(context.Background())
-	p := &process{router: r, ctx: ctx, clients: map[string]*rpc.Client{}, db: must(store.Open(filepath.Join(r.dir, "db")))}
-	p.log = must(eventlog.Open(p.db, r.name))
+	p := &process{router: r, ctx: ctx, clients: map[string]*rpc.Client{}, db: must.Get(store.Open(filepath.Join(r.dir, "db")))}
+	p.log = must.Get(eventlog.Open(p.db, r.name))
 	mux := rpc.NewMux()
 	p.server = rpc.NewServer(mux, r.keyring, nil)
 	for name := range r.routers {
 		p.clients[name] = rpc.NewClient(r.keyring.Node(), func(ctx context.Context) (net.Conn, error) { return p.dial(ctx, name) })
 	}
-	var tool icon.Tool = must(linux.Open(ctx, watchedKernel{r.kernel, p}, p.db, p.log))
+	var tool icon.Tool = must.Get(linux.Open(ctx, watchedKernel{r.kernel, p}, p.db, p.log))
 	if r.wrap != nil {
 		tool = r.wrap(tool)
 	}
 	var election *shared.Election
 	if r.keyring.Node().Has(pki.Supervisor) {
-		election = shared.Alone(must(shared.OpenSQLite(p.db)), slog.New(slog.DiscardHandler))
+		election = shared.Alone(must.Get(shared.OpenSQLite(p.db)), slog.New(slog.DiscardHandler))
 	}
-	p.gate = must(icon.NewGate(ctx, icon.Config{
+	p.gate = must.Get(icon.NewGate(ctx, icon.Config{
 		Election: election,
 		DB:       p.db, Log: p.log, Peers: peers{p}, Mux: mux, Tools: []icon.Tool{tool}, Policy: r.policy, Links: r.links,
 		CheckGoal: func(_ context.Context, p icon.Proposal) error {
@@ -205,7 +199,7 @@ func (l *lab) onWrite(name string, hook func(text string, after bool) error) {
 
 func (r *router) links() (links []icon.Link) {
 	up := func(node, to string) bool {
-		link, ok := must(r.routers[node].kernel.Snapshot(context.Background(), linux.KindLink)).Link("to-" + to)
+		link, ok := must.Get(r.routers[node].kernel.Snapshot(context.Background(), linux.KindLink)).Link("to-" + to)
 		return ok && link.Up
 	}
 	for other := range r.routers {
@@ -362,7 +356,7 @@ func (l *lab) byHand(node string, a icon.Action) {
 func (l *lab) snapshot() string {
 	var lines []string
 	for name, r := range l.routers {
-		for _, object := range must(r.kernel.Snapshot(context.Background(), linux.Kinds()...)).Objects(linux.Kinds()...) {
+		for _, object := range must.Get(r.kernel.Snapshot(context.Background(), linux.Kinds()...)).Objects(linux.Kinds()...) {
 			lines = append(lines, fmt.Sprint(name, " ", object))
 		}
 	}

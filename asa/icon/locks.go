@@ -80,7 +80,7 @@ func (g *Gate) acquire(l lock.Lock, friends []string) (held lock.Lock, err error
 	var preempted []lock.Lock
 	g.withLocks(func(t *lock.Table) { held, preempted, err = t.Acquire(l, time.Now(), friends...) })
 	for _, loser := range preempted {
-		g.post(eventlog.Event{Kind: KindPreempted, Task: loser.Task, Actor: l.Owner}, loser.String())
+		g.post(eventlog.Event{Kind: kindPreempted, Task: loser.Task, Actor: l.Owner}, loser.String())
 	}
 	return held, g.lockError(err)
 }
@@ -147,7 +147,7 @@ func (g *Gate) lockByHand(ctx context.Context, caller rpc.Caller, in LockInput) 
 			return err
 		}
 		out.Locks = []lock.Lock{l}
-		return g.storeLocks(ctx, KindLocked, caller.Name, out)
+		return g.storeLocks(ctx, kindLocked, caller.Name, out)
 	})
 	return out, err
 }
@@ -173,7 +173,7 @@ func (g *Gate) unlockByHand(ctx context.Context, caller rpc.Caller, in UnlockInp
 		if len(out.Locks) == 0 {
 			return rpc.Errorf(rpc.NotFound, "%.60s holds no such lock on %s: `tendril report` lists the locks", owner, g.self)
 		}
-		return g.storeLocks(ctx, KindUnlocked, caller.Name, out)
+		return g.storeLocks(ctx, kindUnlocked, caller.Name, out)
 	})
 	return out, err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet"
@@ -38,14 +39,14 @@ func inShape(t *testing.T, shape string, test func(d domain)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		d := domain{lab: &lab{T: t, policy: &testPolicy{settings: icon.DefaultSettings()}}}
-		d.nodes = must(testnet.UpInMemory(t.Context(), must(topology.Load(shape)), testnet.MemoryOptions{
+		d.nodes = must.Get(testnet.UpInMemory(t.Context(), must.Get(topology.Load(shape)), testnet.MemoryOptions{
 			Configure: func(node string, cfg *asa.Config) {
 				cfg.Tools.Kernel = watchedKernel{cfg.Tools.Kernel, &process{router: &router{lab: d.lab, name: node}}}
 				cfg.Gate.Policy, cfg.Agent.Agent, cfg.Tasks.Concurrency = d.policy, scripted{}, 2
 			},
 		}))
 		defer d.nodes.Close()
-		d.authority = must(must(statedir.Open(d.nodes.StateDir("r1"))).Authority())
+		d.authority = must.Get(must.Get(statedir.Open(d.nodes.StateDir("r1"))).Authority())
 		time.Sleep(5 * time.Second) // until the ACP has its spare links too
 		test(d)
 	})
@@ -70,7 +71,7 @@ func (scripted) Think(ctx context.Context, job nma.Job) (nma.Outcome, error) {
 	var steps []icon.Step
 	for word := range strings.FieldsSeq(text) {
 		var node, n int
-		must(fmt.Sscanf(word, "r%d:%d", &node, &n))
+		must.Get(fmt.Sscanf(word, "r%d:%d", &node, &n))
 		if !slices.Contains(job.Constraints, fmt.Sprint("avoiding r", node)) {
 			steps = append(steps, add(fmt.Sprint("r", node), n))
 		}
@@ -80,19 +81,19 @@ func (scripted) Think(ctx context.Context, job nma.Job) (nma.Outcome, error) {
 }
 
 func (d domain) as(id pki.Identity, node string) *rpc.Client {
-	client := d.nodes.Node(node).Client(must(d.authority.Issue(id)))
+	client := d.nodes.Node(node).Client(must.Get(d.authority.Issue(id)))
 	d.Cleanup(func() { client.Close() })
 	return client
 }
 
 func (d domain) ask(node, text string) string {
-	return must(a2u.NewClient(d.as(alice, node)).Submit(d.Context(), a2u.SubmitInput{Intent: a2u.Words(text)})).TaskID
+	return must.Get(a2u.NewClient(d.as(alice, node)).Submit(d.Context(), a2u.SubmitInput{Intent: a2u.Words(text)})).TaskID
 }
 
 // want returns a task once it has settled, and checks its state.
 func (d domain) want(node, id string, state a2u.TaskState) a2u.Task {
 	d.Helper()
-	task := must(a2u.NewClient(d.as(alice, node)).Wait(d.Context(), id))
+	task := must.Get(a2u.NewClient(d.as(alice, node)).Wait(d.Context(), id))
 	if task.State != state {
 		d.Fatalf("the task is %s (%s), want %s", task.State, task.Result.Summary, state)
 	}
@@ -106,7 +107,7 @@ func (d domain) resolve(by pki.Identity, node string, task a2u.Task, action a2u.
 
 func (d domain) order(node string, c icon.Command, o icon.Order, want icon.Result) icon.Report {
 	d.Helper()
-	report := must(c.Send(d.Context(), d.as(alice, node), o))
+	report := must.Get(c.Send(d.Context(), d.as(alice, node), o))
 	if report.Result != want {
 		d.Fatalf("%s gave %+v, want %s", c, report, want)
 	}
@@ -136,7 +137,7 @@ func TestEachKindOfCorrection(t *testing.T) {
 				d.check(d.resolve(alice, "r2", second, a2u.Approve))
 				d.want("r2", id, a2u.Completed)
 				d.wantWrites(c.writes...)
-				if both := must(a2u.NewClient(d.as(alice, "r2")).Confirmations(d.Context(), a2u.Page{TaskID: id})); len(both.Entries) != 2 {
+				if both := must.Get(a2u.NewClient(d.as(alice, "r2")).Confirmations(d.Context(), a2u.Page{TaskID: id})); len(both.Entries) != 2 {
 					d.Errorf("%d plans are on record, want both", len(both.Entries))
 				}
 			})
@@ -169,7 +170,7 @@ func TestAnEscalationKeepsItsContext(t *testing.T) {
 		id := d.ask("r2", "r3:1")
 		shown := func() (a2u.Task, a2u.Confirmation) {
 			task := d.want("r2", id, a2u.AwaitingConfirmation)
-			return task, must(a2u.NewClient(d.as(bob, "r2")).Confirmation(d.Context(), task.ConfirmationID))
+			return task, must.Get(a2u.NewClient(d.as(bob, "r2")).Confirmation(d.Context(), task.ConfirmationID))
 		}
 		task, first := shown()
 		d.check(d.resolve(overseer, "r2", task, a2u.Escalate))
@@ -234,13 +235,13 @@ func TestAPlanThatCutsANodeOffTheACPReverts(t *testing.T) {
 		id := d.ask("r1", "r3:1")
 		d.want("r1", id, a2u.AwaitingConfirmation)
 		both := plan(icon.Step{Node: "r3", Action: linux.SetLinkUp("eth1", false)}, icon.Step{Node: "r3", Action: linux.SetLinkUp("eth2", false)})
-		before := must(d.nodes.Kernel("r3").Snapshot(d.Context(), linux.Kinds()...))
+		before := must.Get(d.nodes.Kernel("r3").Snapshot(d.Context(), linux.Kinds()...))
 		d.order("r1", icon.Correct, icon.Order{Target: icon.Target{Task: id}, Correction: icon.Correction{Steps: both.Steps}}, icon.Completed)
 		for _, approver := range []pki.Identity{alice, bob} {
 			d.check(d.resolve(approver, "r1", d.want("r1", id, a2u.AwaitingConfirmation), a2u.Approve))
 		}
 		d.wantWords(d.want("r1", id, a2u.Failed).Result.Summary, "step s2 on r3", "nothing of the plan remains")
-		if changed := before.Compare(must(d.nodes.Kernel("r3").Snapshot(d.Context(), linux.Kinds()...))); len(changed) > 0 {
+		if changed := before.Compare(must.Get(d.nodes.Kernel("r3").Snapshot(d.Context(), linux.Kinds()...))); len(changed) > 0 {
 			d.Errorf("r3 still differs by %v", changed)
 		}
 	})

@@ -266,7 +266,9 @@ func (s *orders) resting(since time.Time, activities func() []Activity) (resting
 	busy, active := map[string]bool{}, sync.OnceValue(activities)
 	for _, o := range history {
 		now := s.snapshot(o)
-		ending := func(a Activity) bool { return slices.Contains(now.Stopped, a.Task.ID) || o.final() && o.concerns(a.Task) }
+		ending := func(a Activity) bool {
+			return slices.Contains(now.Stopped, a.Task.ID) || o.final() && o.concerns(a.Task)
+		}
 		if now.spent() && now.added.Before(since) && !slices.ContainsFunc(active(), ending) {
 			resting = append(resting, o)
 		} else if !o.target().wide() {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/internal/fan"
+	"github.com/tendril/tendril/internal/store"
 )
 
 // remindEvery is how often a node that was away is offered the orders that it missed.
@@ -104,7 +104,7 @@ func (g *Gate) remindNode(ctx context.Context, node string) error {
 		return k, json.Unmarshal(body, &k.order)
 	}, `SELECT key, body FROM icon_outbox WHERE node = ? ORDER BY time`, node)
 	for _, k := range owed {
-		if time.Since(k.order.Time) < Retention {
+		if time.Since(k.order.Time) < retention {
 			try, cancel := context.WithTimeout(ctx, callTimeout)
 			_, failed := opRemind.Call(try, g.config.Peers.Client(node), k.order)
 			away := failed != nil && (silent(failed) || try.Err() != nil)

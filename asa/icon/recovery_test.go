@@ -6,9 +6,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 )
 
 func TestAChangeThatCutsANodeOffRevertsByItself(t *testing.T) {
@@ -167,7 +168,7 @@ func TestAStopOnAFullDiskOutlivesACrash(t *testing.T) {
 		l.check(l.on("r2").db.Migrate("full-disk", full))
 		client := l.client("r2", alice)
 		note := func(c icon.Command, target icon.Target) string {
-			return outcome(must(c.Send(l.Context(), client, icon.Order{Target: target, TimeoutSeconds: 1})), "r2").Reason
+			return outcome(must.Get(c.Send(l.Context(), client, icon.Order{Target: target, TimeoutSeconds: 1})), "r2").Reason
 		}
 		kept := 0
 		for ; kept < 1000 && note(icon.Pause, icon.Target{Agent: "r2"}) == ""; kept++ {

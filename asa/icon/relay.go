@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/pki"
-	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/internal/fan"
+	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 // To connect to every node of a large domain costs a handshake over each one's

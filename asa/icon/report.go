@@ -80,9 +80,9 @@ type TaskOutcome struct {
 // Status is what restrains the agents of one node.
 type Status struct {
 	// Holds describes each order in force, apart from kills of single tasks.
-	Holds []string    `json:"hold,omitempty"`
-	Locks []Lock `json:"lock,omitempty"`
-	Drift []Drift     `json:"drift,omitempty"`
+	Holds []string `json:"hold,omitempty"`
+	Locks []Lock   `json:"lock,omitempty"`
+	Drift []Drift  `json:"drift,omitempty"`
 	// Fallback is set while the supervisor is lost.
 	Fallback      Fallback `json:"fallback,omitzero"`
 	PolicyVersion uint64   `json:"policy-version,omitzero,string"`

@@ -55,7 +55,7 @@ func HandOver(w rpc.Witness, t Task, node string) (rpc.Envelope, error) {
 // holder returns the node to which the handovers lead from the one that a request was sent to.
 func (g *Gate) holder(node string, t Task, handovers []rpc.Envelope) string {
 	for _, signed := range handovers {
-		by, h, err := signedByNode(g.config.Peers, opHandOver, signed, Retention)
+		by, h, err := signedByNode(g.config.Peers, opHandOver, signed, retention)
 		// Another supervisor may have taken the task over.
 		if err == nil && (by.Name == node || by.Has(pki.Supervisor)) && h.Requester == t.Requester.Name && slices.Contains(t.Ancestors, h.Task) {
 			node = h.To
@@ -72,7 +72,7 @@ func (g *Gate) verifyProofs(r Review, p proofs) (consent, error) {
 	c.requester = pki.Identity{Name: t.Agent.Name, Kind: pki.Agent}
 	if p.request != nil {
 		// The journal remembers for as long which task a request was spent on.
-		caller, _, err := a2u.OpSubmit.VerifyWithin(g.config.Peers, p.request, Retention)
+		caller, _, err := a2u.OpSubmit.VerifyWithin(g.config.Peers, p.request, retention)
 		switch {
 		case errors.Is(err, pki.ErrRevoked) && !c.byPerson():
 			return c, refuse(CodeDenied, "whoever asked for the task no longer may: %v", err)

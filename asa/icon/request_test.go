@@ -6,6 +6,7 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -21,7 +22,7 @@ func TestRankComesFromTheRequestersOwnSignature(t *testing.T) {
 			nil,
 			l.request(l.task("r2", robot)),
 			l.request(l.task("r1", alice)), // sent to another node
-			must(a2u.OpSubmit.Prove(peers{l.on("r2")}, rpc.Caller{Identity: alice}, a2u.SubmitInput{})), // only r2's word
+			must.Get(a2u.OpSubmit.Prove(peers{l.on("r2")}, rpc.Caller{Identity: alice}, a2u.SubmitInput{})), // only r2's word
 		} {
 			l.wantError(overrule(request), icon.CodeOutranked, "overseer", "agent@r2")
 		}
@@ -43,7 +44,7 @@ func TestARequestGoesOnlyWhereItIsHandedOver(t *testing.T) {
 		root, other := l.task("r1", alice), l.task("r1", bob)
 		request := l.request(root)
 		hand := func(from string, t icon.Task, to string) rpc.Envelope {
-			return must(icon.HandOver(peers{l.on(from)}, t, to))
+			return must.Get(icon.HandOver(peers{l.on(from)}, t, to))
 		}
 		below := func(parent icon.Task, node string) icon.Task {
 			t := l.task(node, alice)
@@ -73,7 +74,7 @@ func TestAnIntentThatFitsTwoLinksIsSuspended(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.rule(unattended)
 		review := func(words string) icon.Review {
-			return must(l.on("r1").Review(l.Context(), icon.Proposal{Task: l.task("r1", alice), Plan: plan(shut("r3", "r2")), Words: words}))
+			return must.Get(l.on("r1").Review(l.Context(), icon.Proposal{Task: l.task("r1", alice), Plan: plan(shut("r3", "r2")), Words: words}))
 		}
 		for words, suspended := range map[string]bool{
 			"shut r3's uplink": true, "Take down the link on r3.": true, "cut r3 off from r1 or r2": true,

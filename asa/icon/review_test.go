@@ -12,6 +12,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/icon/policy"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -24,7 +25,7 @@ func TestADigestSurvivesStoringAndIsOnRecord(t *testing.T) {
 		step := add("r2", 1)
 		step.Params = append([]byte("{\n "), step.Params[1:]...)
 		review := l.review(l.task("r1", alice), plan(step))
-		for _, text := range [][]byte{must(json.Marshal(review)), l.events("r1", icon.KindReviewed)[0].Body} {
+		for _, text := range [][]byte{must.Get(json.Marshal(review)), l.events("r1", icon.KindReviewed)[0].Body} {
 			var stored icon.Review
 			l.check(json.Unmarshal(text, &stored))
 			if stored.Digest != review.Digest || !stored.Matches(review.Digest) {
@@ -49,19 +50,19 @@ func BenchmarkReview(b *testing.B) {
 	for i := range 100 {
 		document += fmt.Sprintf("  - {name: rule%d, match: {roles: [role%d], ops: [op%d]}, when: \"params.destination.within('10.%[1]d.0.0/16')\", then: deny}\n", i, i%5, i%4)
 	}
-	db := must(store.Open(filepath.Join(b.TempDir(), "db")))
+	db := must.Get(store.Open(filepath.Join(b.TempDir(), "db")))
 	defer db.Close()
-	log := must(eventlog.Open(db, "r1"))
+	log := must.Get(eventlog.Open(db, "r1"))
 	defer log.Close()
-	keyring := must(must(pki.NewAuthority("example.net")).IssueNode("r1", true))
-	coordinator := icon.NewCoordinator(must(icon.NewGate(b.Context(), icon.Config{
+	keyring := must.Get(must.Get(pki.NewAuthority("example.net")).IssueNode("r1", true))
+	coordinator := icon.NewCoordinator(must.Get(icon.NewGate(b.Context(), icon.Config{
 		DB: db, Log: log, Peers: peers{&process{router: &router{keyring: keyring}}}, Mux: rpc.NewMux(),
-		Tools: []icon.Tool{idleTool{}}, Policy: must(policy.Parse("rules", []byte(document))),
+		Tools: []icon.Tool{idleTool{}}, Policy: must.Get(policy.Parse("rules", []byte(document))),
 	})))
 	step := icon.Step{ID: "step", Node: "r1", Action: icon.Action{Tool: "idle", Op: "op0", Params: []byte(`{"destination":"192.0.2.0/24"}`)}}
 	proposal := icon.Proposal{Task: icon.Task{ID: "task", Origin: "r1", Agent: pki.AgentOf("r1")}, Plan: icon.Plan{Risk: icon.Low, Steps: []icon.Step{step}}}
 	b.ReportAllocs()
 	for b.Loop() {
-		must(coordinator.Review(b.Context(), proposal))
+		must.Get(coordinator.Review(b.Context(), proposal))
 	}
 }

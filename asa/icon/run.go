@@ -8,8 +8,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/tendril/tendril/asa/icon/internal/budget"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/asa/icon/internal/budget"
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"

@@ -49,8 +49,7 @@ func (g *Gate) loadOrders(ctx context.Context) (err error) {
 	}
 	stored, err := selectAll(ctx, g.config.DB, scanJSON[*order], `SELECT body FROM icon_orders WHERE shelf IS NULL ORDER BY rowid`)
 	for _, o := range slices.Concat(stored, g.reserve.Records()) {
-		_, _, failed := g.orders.add(o)
-		err = errors.Join(err, failed)
+		_, _, _ = g.orders.add(o) // one that the book has no room for must not keep the node from starting
 	}
 	return errors.Join(err, g.config.DB.QueryRow(ctx, `SELECT EXISTS (SELECT 1 FROM icon_orders WHERE shelf IS NOT NULL)`).Scan(&g.orders.shelved))
 }

@@ -80,7 +80,7 @@ func (j journal) signOffs(ctx context.Context, task string) ([]rpc.Envelope, err
 func (g *Gate) signedOff(r Review, v Verdict, proofs []rpc.Envelope) error {
 	for _, duty := range v.Need.Duties {
 		done := slices.ContainsFunc(proofs[:min(len(proofs), maxApprovals)], func(proof rpc.Envelope) bool {
-			caller, in, err := OpSignOff.VerifyWithin(g.config.Peers, proof, MaxReviewAge)
+			caller, in, err := OpSignOff.VerifyWithin(g.config.Peers, proof, maxReviewAge)
 			return err == nil && in == SignOff{duty, r.Digest} && in.check(caller, r.Task) == nil
 		})
 		if !done {

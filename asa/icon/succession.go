@@ -4,9 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/tendril/tendril/internal/shared"
+	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -21,12 +25,13 @@ const (
 	ordersKey     = "orders"
 	runPrefix     = "runs/"
 	signOffPrefix = "sign-offs/"
+	trailPrefix   = "trails/"
 )
 
 // SharedKeys returns the keys under which the supervisors may hold something
 // for a shared task. Whoever records the task's end deletes them.
 func SharedKeys(task string) []string {
-	keys := []string{runPrefix + task}
+	keys := []string{runPrefix + task, trailPrefix + task}
 	for _, duty := range Execution.Values() {
 		keys = append(keys, signOffKey(task, duty))
 	}
@@ -138,6 +143,46 @@ func (r *run) signOffs(ctx context.Context) ([]rpc.Envelope, error) {
 		}
 	}
 	return proofs, err
+}
+
+// A sharedTrail names the nodes to which a shared task has delegated work.
+type sharedTrail struct {
+	Tenant string   `json:"tenant,omitzero"`
+	Nodes  []string `json:"node"`
+}
+
+// shareTrail lets the next leader stop that work before it has asked for it again.
+func (g *Gate) shareTrail(ctx context.Context, t Task) error {
+	term := g.config.Election.Term()
+	if !t.Shared || !g.config.Election.Contested() {
+		return nil
+	} else if term == nil {
+		return shared.ErrDeposed
+	}
+	return g.sharing.do(ctx, func() error {
+		trail, err := g.journal.trail(ctx, t.ID, "")
+		if err != nil {
+			return err
+		}
+		return term.Put(trailPrefix+t.ID, sharedTrail{t.Tenant, trail.Nodes})
+	})
+}
+
+func (g *Gate) inheritTrails(ctx context.Context, term *shared.Term) error {
+	entries, err := term.Store.List(ctx, trailPrefix)
+	if len(entries) == 0 {
+		return err
+	}
+	return g.config.DB.Write(ctx, func(tx *store.Tx) (err error) {
+		for _, entry := range entries {
+			var trail sharedTrail
+			if json.Unmarshal(entry.Value, &trail) == nil { // a damaged one must not keep everybody from leading
+				task := Task{ID: strings.TrimPrefix(entry.Key, trailPrefix), Tenant: trail.Tenant, Shared: true}
+				err = errors.Join(err, g.journal.involve(tx, task, trail.Nodes...))
+			}
+		}
+		return err
+	})
 }
 
 // inheritOrders obeys what earlier leaders were told.

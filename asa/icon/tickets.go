@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/asa/icon/internal/budget"
+	"github.com/tendril/tendril/internal/fan"
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous/rpc"
-	"github.com/tendril/tendril/internal/fan"
 )
 
 // prepare takes a seat under the domain's limits, then a ticket from each gate.
@@ -99,12 +99,13 @@ func (g *Gate) book(from string, change func(*budget.Book) bool) error {
 		change(&g.budget)
 		return nil
 	}
-	g.booking.Lock()
-	defer g.booking.Unlock()
-	book, _, err := shared.Load[*budget.Book](term, limitsKey)
-	if book = cmp.Or(book, new(budget.Book)); err == nil && change(book) {
-		err = term.Put(limitsKey, book)
-	}
+	err := g.sharing.do(g.life, func() error {
+		book, _, err := shared.Load[*budget.Book](term, limitsKey)
+		if book = cmp.Or(book, new(budget.Book)); err == nil && change(book) {
+			err = term.Put(limitsKey, book)
+		}
+		return err
+	})
 	if err != nil && from == g.self {
 		change(&g.budget)
 	} else if err != nil {

@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 )
 
 // quirky is the Linux tool without its Preview, and with the faults of other devices.
@@ -119,6 +123,26 @@ func TestAReadCannotWrite(t *testing.T) {
 		l.wantWrites("r3+3", "r3-3")
 		if reads := l.events("r2", icon.KindRead); len(reads) != 2 || reads[0].Actor != "agent@r2" {
 			l.Errorf("the attempts are logged as %+v", reads)
+		}
+	})
+}
+
+// chatty answers a read with its op, a thousand times over.
+type chatty struct{ icon.Tool }
+
+func (chatty) Read(_ context.Context, a icon.Action) (jsontext.Value, error) {
+	return jsontext.Value(`"` + strings.Repeat(a.Op, 1000) + `"`), nil
+}
+
+func TestTheLogKeepsOnlyTheHashOfALongRead(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.routers["r1"].wrap = func(tool icon.Tool) icon.Tool { return chatty{tool} }
+		l.restart("r1")
+		for _, thousands := range []int{1048, 20_000} {
+			must.Get(l.on("r1").gate.Read(l.Context(), l.task("r1", alice), icon.Action{Tool: "linux", Op: strings.Repeat("a", thousands)}))
+		}
+		if reads := l.events("r1", icon.KindRead); len(reads[0].Body) < 1048_000 || len(reads[1].Body) > 21_000 {
+			l.Errorf("the log keeps %d and %d bytes", len(reads[0].Body), len(reads[1].Body))
 		}
 	})
 }

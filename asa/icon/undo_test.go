@@ -9,6 +9,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -169,7 +170,7 @@ func TestCancelInEachState(t *testing.T) {
 			order.Rollback = true
 			l.order(alice, icon.Kill, order, icon.Completed)
 		}
-		must(icon.OpLock.Call(l.Context(), l.client("r4", bob), icon.LockInput{Seconds: 5}))
+		must.Get(icon.OpLock.Call(l.Context(), l.client("r4", bob), icon.LockInput{Seconds: 5}))
 		queued := l.launch(alice, fourSteps())
 		cancel(queued)
 		time.Sleep(10 * time.Second)

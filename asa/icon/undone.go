@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/internal/fan"
+	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 const opUndone rpc.Op[undoneNotice, nothing] = "tendril-gate:undone"

@@ -15,6 +15,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -95,7 +96,7 @@ func (l *lab) review(t icon.Task, p icon.Plan) icon.Review {
 }
 
 func (l *lab) client(node string, id pki.Identity) *rpc.Client {
-	client := rpc.NewClient(must(l.authority.Issue(id)), l.on(node).server.Dial)
+	client := rpc.NewClient(must.Get(l.authority.Issue(id)), l.on(node).server.Dial)
 	l.Cleanup(func() { client.Close() })
 	return client
 }
@@ -111,17 +112,17 @@ func signed[In, Out any](l *lab, node string, by pki.Credential, op rpc.Op[In, O
 	defer server.Close()
 	client := rpc.NewClient(by, server.Dial)
 	defer client.Close()
-	must(op.Call(l.Context(), client, in))
+	must.Get(op.Call(l.Context(), client, in))
 	return proof
 }
 
 func (l *lab) sign(id pki.Identity, in a2u.ResolveInput) rpc.Envelope {
-	return signed(l, "r1", must(l.authority.Issue(id)), a2u.OpResolve, in)
+	return signed(l, "r1", must.Get(l.authority.Issue(id)), a2u.OpResolve, in)
 }
 
 // request returns the submit-intent of a task's requester.
 func (l *lab) request(t icon.Task) rpc.Envelope {
-	return signed(l, t.Origin, must(l.authority.Issue(t.Requester)), a2u.OpSubmit, a2u.SubmitInput{Intent: a2u.Words(t.ID)})
+	return signed(l, t.Origin, must.Get(l.authority.Issue(t.Requester)), a2u.OpSubmit, a2u.SubmitInput{Intent: a2u.Words(t.ID)})
 }
 
 func (l *lab) approval(id pki.Identity, r icon.Review) rpc.Envelope {
