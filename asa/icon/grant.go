@@ -58,7 +58,7 @@ func (g *Gate) prepare(ctx context.Context, from string, r prepareRequest) (t ti
 
 func (g *Gate) grant(ctx context.Context, r prepareRequest) (ticket, error) {
 	review, task := r.Review, r.Review.Task
-	if err := cmp.Or(g.recallFor(ctx, task), g.orders.hold(task, true)); err != nil {
+	if err := cmp.Or(g.unshelveFor(ctx, task), g.orders.hold(task, true)); err != nil {
 		return ticket{}, err
 	}
 	gr, err := g.resume(ctx, review, sortProofs(r.Approvals))

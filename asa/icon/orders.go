@@ -278,7 +278,7 @@ func (s *orders) resting(since time.Time, activities func() []Activity) (resting
 	return slices.DeleteFunc(resting, func(o *order) bool { return busy[o.target().shelf()] })
 }
 
-// shelve lets go of orders that can be recalled from disk, unless one has been meanwhile.
+// shelve lets go of orders that are on disk, unless one has been needed meanwhile.
 func (s *orders) shelve(resting []*order, since time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

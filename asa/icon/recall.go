@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tendril/tendril/asa/icon/lock"
+	"github.com/tendril/tendril/asa/icon/internal/lock"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -29,35 +29,24 @@ type recallRequest struct {
 // delegator that has given up. It reports whether it undid anything, and its
 // error names what is left.
 func (c *Coordinator) Recall(ctx context.Context, task string) (undid bool, _ error) {
-	type located struct {
-		node  string
-		stamp stamp
-	}
 	trail, err := c.gate.journal.trail(ctx, task, "")
 	if err != nil {
 		return false, err
 	}
-	var steps []located
+	steps, failed := map[string][]stamp{}, map[string]bool{}
 	var left []string
 	for _, node := range trail.Nodes {
 		stamps, err := insist(ctx, opRecallable, c.client(node), recallRequest{Task: task}, callTimeout)
 		if err != nil {
 			left = append(left, fmt.Sprintf("any steps on %s (%v)", node, err))
 		}
-		for _, s := range stamps {
-			steps = append(steps, located{node, s})
-		}
+		steps[node] = stamps
 	}
-	slices.SortFunc(steps, func(a, b located) int { return cmp.Compare(b.stamp, a.stamp) })
-	for failed := map[string]bool{}; len(steps) > 0; {
-		node, request := steps[0].node, recallRequest{Task: task}
-		for ; len(steps) > 0 && steps[0].node == node && len(request.Stamps) < maxReverse; steps = steps[1:] {
-			request.Stamps = append(request.Stamps, steps[0].stamp)
-		}
+	for node, stamps := range newestFirst(steps) {
 		if failed[node] {
 			continue
 		}
-		reply, err := insist(ctx, opRecall, c.client(node), request, c.gate.toolTimeout())
+		reply, err := insist(ctx, opRecall, c.client(node), recallRequest{task, stamps}, c.gate.toolTimeout())
 		if failed[node] = err != nil; err != nil {
 			left = append(left, fmt.Sprintf("its steps on %s (%v)", node, err))
 		}
@@ -108,7 +97,7 @@ func (g *Gate) recall(ctx context.Context, from string, r recallRequest) (out re
 			return err
 		}
 		barred := func(e entry) error { return g.orders.hold(e.plan.Review.Task, true) }
-		if err := barred(entries[0]); err != nil {
+		if err := cmp.Or(g.unshelveFor(ctx, entries[0].plan.Review.Task), barred(entries[0])); err != nil {
 			return err
 		}
 		out.Steps, err = g.reverse(context.WithoutCancel(ctx), entries, reversal{

@@ -72,18 +72,18 @@ func (g *Gate) reconcile(ctx context.Context) error {
 		}
 	}
 	var left []Drift
-	changed, recalled := map[string][]drifted{}, map[string]bool{} // by task
+	changed, unshelved := map[string][]drifted{}, map[string]bool{} // by task
 	for _, d := range found {
 		if !reported[d.change.Object] && d.unread == nil {
 			if err := g.config.Log.Record(ctx, d.event(KindDrifted), d.change.shown()); err != nil {
 				return err
 			}
 		}
-		if task := d.entry.plan.Review.Task; !recalled[task.ID] { // nothing is put back for one that was killed
-			if err := g.recallFor(ctx, task); err != nil {
+		if task := d.entry.plan.Review.Task; !unshelved[task.ID] { // nothing is put back for one that was killed
+			if err := g.unshelveFor(ctx, task); err != nil {
 				return err
 			}
-			recalled[task.ID] = true
+			unshelved[task.ID] = true
 		}
 		if task := d.entry.plan.Review.Task.ID; d.unread == nil && !d.vanished {
 			changed[task] = append(changed[task], d)

@@ -276,7 +276,7 @@ func (g *Gate) revert(ctx context.Context, from string, r revertRequest) (out re
 		}
 		task := plan.Review.Task
 		barred := func(entry) error { return cmp.Or(g.orders.killed(task), g.orders.above(r.Rank, task)) }
-		if err := cmp.Or(g.recallFor(ctx, task), barred(entry{})); err != nil {
+		if err := cmp.Or(g.unshelveFor(ctx, task), barred(entry{})); err != nil {
 			return err
 		}
 		if !g.runs(from, task) {

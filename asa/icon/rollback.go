@@ -3,6 +3,7 @@ package icon
 import (
 	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"slices"
 
@@ -12,12 +13,35 @@ import (
 // maxReverse is how many steps one request undoes.
 const maxReverse = 512
 
-// rollBack undoes the steps that the nodes list, newest first across them all.
-func (s *spread) rollBack(ctx context.Context) {
+// newestFirst yields the steps of some nodes in the order in which to undo them,
+// as many at a time as one request can take.
+func newestFirst(byNode map[string][]stamp) iter.Seq2[string, []stamp] {
 	type located struct {
 		node  string
 		stamp stamp
 	}
+	var steps []located
+	for node, stamps := range byNode {
+		for _, s := range stamps {
+			steps = append(steps, located{node, s})
+		}
+	}
+	slices.SortFunc(steps, func(a, b located) int { return cmp.Compare(b.stamp, a.stamp) })
+	return func(yield func(string, []stamp) bool) {
+		for left := steps; len(left) > 0; {
+			node, stamps := left[0].node, []stamp(nil)
+			for ; len(left) > 0 && left[0].node == node && len(stamps) < maxReverse; left = left[1:] {
+				stamps = append(stamps, left[0].stamp)
+			}
+			if !yield(node, stamps) {
+				return
+			}
+		}
+	}
+}
+
+// rollBack undoes the steps that the nodes list, newest first across them all.
+func (s *spread) rollBack(ctx context.Context) {
 	list := listRequest{Order: s.signed}
 	for _, d := range s.answers {
 		if d.Ended != nil {
@@ -27,20 +51,15 @@ func (s *spread) rollBack(ctx context.Context) {
 	if len(list.Ended) > 0 {
 		s.listSteps(ctx, list)
 	}
-	var steps []located
+	steps := map[string][]stamp{}
 	for node, d := range s.answers {
 		for _, step := range d.Steps {
-			steps = append(steps, located{node, step.Stamp})
+			steps[node] = append(steps[node], step.Stamp)
 		}
 	}
-	slices.SortFunc(steps, func(a, b located) int { return cmp.Compare(b.stamp, a.stamp) })
-	for len(steps) > 0 {
-		node, request := steps[0].node, reverseRequest{Order: s.signed, Ended: list.Ended, Late: s.order.late}
-		for ; len(steps) > 0 && steps[0].node == node && len(request.Stamps) < maxReverse; steps = steps[1:] {
-			request.Stamps = append(request.Stamps, steps[0].stamp)
-		}
+	for node, stamps := range newestFirst(steps) {
 		if out := &s.answers[node].Outcome; out.Applied {
-			s.reverse(ctx, out, request)
+			s.reverse(ctx, out, reverseRequest{Order: s.signed, Ended: list.Ended, Stamps: stamps, Late: s.order.late})
 		}
 	}
 	for _, d := range s.answers {

@@ -16,7 +16,7 @@ import (
 // This file keeps orders on disk. An order is in force from memory, and is then
 // stored in the database, or in a reserve if that is full. Once it is spent and
 // has rested, it is shelved: it leaves memory until a repeat of it, or a late plan
-// of its task, recalls it. So memory holds only what is in force or recent.
+// of its task, brings it back. So memory holds only what is in force or recent.
 
 const (
 	// patienceWithDisk is how long an order waits to be stored, or to be found on the shelf.
@@ -132,8 +132,8 @@ func (g *Gate) shelve(ctx context.Context) error {
 	return err
 }
 
-// recall brings back from the shelf the order with a key, and all for some targets.
-func (g *Gate) recall(ctx context.Context, key string, targets ...Target) error {
+// unshelve brings back from the shelf the order with a key, and all for some targets.
+func (g *Gate) unshelve(ctx context.Context, key string, targets ...Target) error {
 	if !g.orders.anyShelved() {
 		return nil
 	}
@@ -155,16 +155,18 @@ func (g *Gate) recall(ctx context.Context, key string, targets ...Target) error 
 	return err
 }
 
-// recallFor must come before any write for a task that may be old.
-func (g *Gate) recallFor(ctx context.Context, t Task) error { return g.recall(ctx, "", t.targets()...) }
+// unshelveFor must come before any write for a task that may be old.
+func (g *Gate) unshelveFor(ctx context.Context, t Task) error {
+	return g.unshelve(ctx, "", t.targets()...)
+}
 
-// recallBeside lets a new order meet those that it may repeat or follow. A stop
+// unshelveBeside lets a new order meet those that it may repeat or follow. A stop
 // waits for no database, so at worst a very late repeat is taken as new.
-func (g *Gate) recallBeside(o *order) {
+func (g *Gate) unshelveBeside(o *order) {
 	if o.Signed.Command != Inquire && g.orders.find(o.key()) == nil {
 		ctx, cancel := context.WithTimeout(g.life, patienceWithDisk)
 		defer cancel()
-		_ = g.recall(ctx, o.key(), o.target())
+		_ = g.unshelve(ctx, o.key(), o.target())
 	}
 }
 

@@ -35,7 +35,7 @@ type order struct {
 	late bool
 	// The lock of [orders] guards these, and Stopped.
 	live  bool
-	added time.Time // or recalled
+	added time.Time // or unshelved
 }
 
 // open verifies an order and that its signer may give it.
@@ -60,7 +60,7 @@ func (g *Gate) open(s signedOrder) (*order, error) {
 	}
 	in.Reason = redact.Text(in.Reason) // of a client that signed it as it was; a stop is never refused for that
 	o := &order{Signed: s, Order: in, By: caller.Identity, Received: time.Now().UTC()}
-	g.recallBeside(o)
+	g.unshelveBeside(o)
 	return o, nil
 }
 

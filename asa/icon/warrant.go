@@ -153,7 +153,7 @@ func (g *Gate) reverseByOrder(ctx context.Context, from string, r reverseRequest
 		}
 		barred := func(e entry) error { return g.orders.above(rankOf(w.By), e.plan.Review.Task) }
 		for _, e := range slices.CompactFunc(slices.Clone(entries), func(a, b entry) bool { return a.plan == b.plan }) {
-			if err := cmp.Or(g.recallFor(ctx, e.plan.Review.Task), barred(e)); err != nil {
+			if err := cmp.Or(g.unshelveFor(ctx, e.plan.Review.Task), barred(e)); err != nil {
 				return err
 			}
 		}
