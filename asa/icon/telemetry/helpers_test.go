@@ -25,6 +25,13 @@ const (
 	autonomous = `agents: {"*": {authority: autonomous, min-trust: 0}}`
 )
 
+func get(client *http.Client, url string) (status int, body string) {
+	response, err := client.Get(url)
+	must.Get(0, err)
+	defer response.Body.Close()
+	return response.StatusCode, string(must.Get(io.ReadAll(response.Body)))
+}
+
 func fetch(l *scriptlab.Lab, node, path string) string {
 	_, body := get(http.DefaultClient, "http://"+l.Node(node).MetricsAddr()+path)
 	return body
