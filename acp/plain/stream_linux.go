@@ -9,8 +9,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -18,6 +16,7 @@ import (
 
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/internal/interrupt"
+	"github.com/tendril/tendril/internal/quickio"
 )
 
 // socketFlags make a socket that os.NewFile puts on the runtime's poller.
@@ -26,19 +25,17 @@ const socketFlags = unix.SOCK_STREAM | unix.SOCK_NONBLOCK | unix.SOCK_CLOEXEC
 // A stream is a connected socket. It is not a net.TCPConn, whose making takes
 // twice the system calls: in GRASP that is most of what a session costs.
 type stream struct {
+	*quickio.Socket
 	file   *os.File
 	raw    syscall.RawConn
 	link   grasp.Link
 	remote netip.AddrPort
-
-	spoke   atomic.Bool // since the last read
-	reading sync.Mutex
-	poller  poller
 }
 
 func newStream(fd int, l grasp.Link, remote netip.AddrPort) *stream {
 	s := &stream{file: os.NewFile(uintptr(fd), "TCP connection"), link: l, remote: remote}
 	s.raw, _ = s.file.SyscallConn() // fails only for a nil file
+	s.Socket = quickio.New(s.raw)
 	return s
 }
 
@@ -83,39 +80,6 @@ func dial(ctx context.Context, on *link, to netip.AddrPort) (grasp.Stream, error
 	return s, nil
 }
 
-// Read implements io.Reader.
-func (s *stream) Read(p []byte) (int, error) {
-	s.reading.Lock()
-	defer s.reading.Unlock()
-	// Only a stream that has spoken expects an answer.
-	if len(p) > 0 && s.spoke.Swap(false) {
-		if n, ok, err := s.poller.read(s.raw, p); ok {
-			return n, err
-		}
-	}
-	n, err := s.file.Read(p)
-	return n, netError(err)
-}
-
-// Write implements io.Writer.
-func (s *stream) Write(p []byte) (int, error) {
-	s.spoke.Store(true)
-	n, err := s.file.Write(p)
-	return n, netError(err)
-}
-
-// netError returns what a net.Conn would.
-func netError(err error) error {
-	failure, ok := errors.AsType[*os.PathError](err)
-	switch {
-	case !ok:
-		return err
-	case errors.Is(err, os.ErrClosed):
-		return net.ErrClosed
-	}
-	return &net.OpError{Op: failure.Op, Net: "tcp", Err: failure.Err}
-}
-
 func (s *stream) CloseWrite() (err error) {
 	failed := s.raw.Control(func(fd uintptr) { err = unix.Shutdown(int(fd), unix.SHUT_WR) })
 	return cmp.Or(failed, err)
@@ -133,7 +97,7 @@ func (s *stream) LocalAddr() net.Addr {
 
 func (s *stream) RemoteAddr() net.Addr               { return net.TCPAddrFromAddrPort(s.remote) }
 func (s *stream) Peer() *x509.Certificate            { return nil }
-func (s *stream) Close() error                       { return netError(s.file.Close()) }
+func (s *stream) Close() error                       { return s.file.Close() }
 func (s *stream) SetDeadline(t time.Time) error      { return s.file.SetDeadline(t) }
 func (s *stream) SetReadDeadline(t time.Time) error  { return s.file.SetReadDeadline(t) }
 func (s *stream) SetWriteDeadline(t time.Time) error { return s.file.SetWriteDeadline(t) }

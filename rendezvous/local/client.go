@@ -14,6 +14,7 @@ import (
 
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/grasp/wire"
+	"github.com/tendril/tendril/internal/quickio"
 	"github.com/tendril/tendril/internal/unixsocket"
 	"github.com/tendril/tendril/rendezvous"
 )
@@ -80,7 +81,7 @@ func (c *Client) begin(ctx context.Context, r request) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	conn := &conn{rendezvous.NewChannel(socket, maxMessageSize)}
+	conn := &conn{rendezvous.NewChannel(quickio.Unix(socket), maxMessageSize)}
 	if err := conn.Send(ctx, &r); err != nil {
 		conn.Close()
 		return nil, err

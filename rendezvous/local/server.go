@@ -20,6 +20,7 @@ import (
 	"github.com/tendril/tendril/internal/accept"
 	"github.com/tendril/tendril/internal/cborseq"
 	"github.com/tendril/tendril/internal/must"
+	"github.com/tendril/tendril/internal/quickio"
 	"github.com/tendril/tendril/internal/unixsocket"
 	"github.com/tendril/tendril/rendezvous"
 )
@@ -76,7 +77,7 @@ func (s *Server) Serve(ctx context.Context, l net.Listener) error {
 func (s *Server) ServeConn(ctx context.Context, conn net.Conn) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	a := &agent{server: s, channel: rendezvous.NewChannel(conn, maxMessageSize)}
+	a := &agent{server: s, channel: rendezvous.NewChannel(quickio.Unix(conn), maxMessageSize)}
 	defer s.open.Add(-1)
 	if s.open.Add(1) > maxConnections {
 		_ = a.send(eventFor(fmt.Errorf("the GRASP socket has %d connections, which is the limit", maxConnections)))

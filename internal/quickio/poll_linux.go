@@ -1,17 +1,13 @@
-package plain
+package quickio
 
 import (
-	"errors"
-	"io"
-	"net"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// An answer from a nearby node takes less time than it takes to put a thread
+// An answer from a nearby process takes less time than it takes to put a thread
 // to sleep and wake it. So a stream whose answers have been coming that fast
 // polls for the next one before it sleeps, as the kernel's busy polling does.
 const (
@@ -28,43 +24,26 @@ type poller struct {
 	backoff int // what rest became after the last failure
 }
 
-// read reports whether it has read, or the caller must wait in the usual way.
-func (p *poller) read(socket syscall.RawConn, buf []byte) (n int, ok bool, err error) {
+// poll tries for a moment, if that is likely to pay, and reports whether a try succeeded.
+func (p *poller) poll(try func() bool) bool {
 	if p.rest > 0 {
 		p.rest--
-		return 0, false, nil
+		return false
 	}
 	if !polling.CompareAndSwap(false, true) {
-		return 0, false, nil
+		return false
 	}
 	defer polling.Store(false)
-	failed := socket.Read(func(fd uintptr) bool {
-		n, err = p.poll(int(fd), buf)
-		return true
-	})
-	switch {
-	case failed != nil, errors.Is(err, unix.EAGAIN):
-		return 0, false, nil
-	case err != nil:
-		return 0, true, &net.OpError{Op: "read", Net: "tcp", Err: err}
-	case n == 0:
-		return 0, true, io.EOF
-	}
-	return n, true, nil
-}
-
-func (p *poller) poll(fd int, buf []byte) (n int, err error) {
 	for start := time.Now(); ; {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0) // the peer may be on this core
-		n, err = unix.Read(fd, buf)
-		switch {
+		switch ok := try(); {
 		case time.Since(start) > pollFor: // also if another program took the core
 			p.backoff = min(2*p.backoff+1, longestRest)
 			p.rest = p.backoff
-			return n, err
-		case !errors.Is(err, unix.EAGAIN):
+			return ok
+		case ok:
 			p.backoff /= 2
-			return n, err
+			return true
 		}
 	}
 }
