@@ -44,25 +44,14 @@ const (
 
 // load finds the drift from the stored baseline, or stores the first one. A
 // router always has a loopback link, so a baseline is never empty.
-func (t *Tool) load(ctx context.Context, now Snapshot) error {
-	rows, err := t.db.Query(ctx, `SELECT key, object FROM linux_baseline`)
+func (t *Tool) load(ctx context.Context) error {
+	was, is, err := t.readBaseline(ctx)
 	if err != nil {
 		return err
 	}
-	baseline, err := store.Collect(rows, func(rows *sql.Rows) (Object, error) {
-		var key string
-		var data []byte
-		if err := rows.Scan(&key, &data); err != nil {
-			return nil, err
-		}
-		return decodeObject(key, data)
-	})
-	if err != nil {
-		return err
-	}
-	if len(baseline) == 0 {
+	if len(was) == 0 {
 		return t.db.Write(ctx, func(tx *store.Tx) error {
-			for _, o := range without(now.Objects(), func(o Object) bool { return !configured(o) }) {
+			for _, o := range slices.DeleteFunc(is, func(o Object) bool { return !configured(o) }) {
 				if err := storeBaseline(tx, o.Key(), o); err != nil {
 					return err
 				}
@@ -77,7 +66,7 @@ func (t *Tool) load(ctx context.Context, now Snapshot) error {
 	for _, c := range t.history {
 		last[c.Key()] = c
 	}
-	for _, c := range compare(baseline, now.Objects()) {
+	for _, c := range compare(was, is) {
 		// A change made while the node was away dates from now.
 		c.Time = time.Now().UTC()
 		if seen, ok := last[c.Key()]; ok && same(seen.After, c.After) {
@@ -86,6 +75,34 @@ func (t *Tool) load(ctx context.Context, now Snapshot) error {
 		t.drift[c.Key()] = c
 	}
 	return nil
+}
+
+// readBaseline returns the objects of the baseline and those of the mirror. It
+// leaves out of both the routes that plainly agree, which most of a large table do.
+func (t *Tool) readBaseline(ctx context.Context) (was, is []Object, _ error) {
+	rows, err := t.db.Query(ctx, `SELECT key, object FROM linux_baseline`)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer rows.Close()
+	rest := t.mirror.clone()
+	for rows.Next() {
+		var key string
+		var data sql.RawBytes
+		if err := rows.Scan(&key, &data); err != nil {
+			return nil, nil, err
+		}
+		o, err := decodeObject(key, data)
+		if err != nil {
+			return nil, nil, err
+		}
+		if r, ok := o.(Route); ok && slices.EqualFunc([]Route{r}, rest.routes[r.Destination], Route.identical) {
+			delete(rest.routes, r.Destination)
+		} else {
+			was = append(was, o)
+		}
+	}
+	return was, rest.whole().Objects(), rows.Err()
 }
 
 func (t *Tool) loadHistory(ctx context.Context) error {
@@ -132,23 +149,17 @@ func (t *Tool) note(changes []Change) {
 		}
 		// Settings that come and go with their link are no news.
 		if c.Kind() != KindSysctl || c.Before != nil && c.After != nil {
-			t.history, t.unsaved = append(t.history, c), append(t.unsaved, c)
+			t.missed += pick(len(t.unsaved) == maxHistory, 1, 0)
+			t.history, t.unsaved = latest(append(t.history, c)), latest(append(t.unsaved, c))
 		}
 	}
-	t.missed += max(len(t.unsaved)-maxHistory, 0)
-	t.history, t.unsaved = latest(t.history), latest(t.unsaved)
 	select {
 	case t.unsavedSignal <- struct{}{}:
 	default:
 	}
 }
 
-func latest(changes []Change) []Change {
-	if len(changes) > 2*maxHistory {
-		return slices.Clone(changes[len(changes)-maxHistory:]) // lets go of the rest
-	}
-	return changes[max(len(changes)-maxHistory, 0):]
-}
+func latest(changes []Change) []Change { return changes[max(len(changes)-maxHistory, 0):] }
 
 func (t *Tool) setDrift(key string, c Change) {
 	if t.drift[key] = c; same(c.Before, c.After) {

@@ -3,20 +3,13 @@ package linux
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/tendril/tendril/asa/icon"
 )
 
-const (
-	// maxChanges bounds one diff, all of which the gate must journal and show.
-	maxChanges = 10_000
-	// trafficSample is how long a link's traffic is measured for.
-	trafficSample = 100 * time.Millisecond
-)
+// maxChanges bounds one diff, all of which the gate must journal and show.
+const maxChanges = 10_000
 
 // Diff works out what an action would change, side effects included.
 func (t *Tool) Diff(ctx context.Context, a icon.Action) (d icon.Diff, err error) {
@@ -75,7 +68,7 @@ func describe(asked []Change, before, after Snapshot) (d icon.Diff, err error) {
 	var direct, side []Change
 	all := before.Compare(after)
 	for _, c := range all {
-		if slices.ContainsFunc(asked, func(a Change) bool { return a.Key() == c.Key() }) {
+		if slices.ContainsFunc(asked, func(a Change) bool { return a.Kind() == c.Kind() && a.Key() == c.Key() }) {
 			direct = append(direct, c)
 		} else if !byDaemon(c) {
 			side = append(side, c)
@@ -149,128 +142,4 @@ func decodeDiff(d icon.Diff) (changes []Change, err error) {
 		}
 	}
 	return changes, nil
-}
-
-// impact gathers the facts for risk and blast radius (ICON CTL-1, CTL-2).
-func impact(changes []Change, before, after Snapshot) (all icon.Impact) {
-	routesBefore, routesAfter := indexRoutes(before.Routes), indexRoutes(after.Routes)
-	for _, c := range changes {
-		disrupts := true
-		switch o := c.Object().(type) {
-		case Link:
-			disrupts = linkImpact(c.Before.(Link), o, &all)
-		case Sysctl:
-			disrupts = sysctlImpact(c, before, &all)
-		case Address:
-			all.Links = append(all.Links, o.Link)
-			disrupts = c.Before != nil || o.Scope == "link"
-		case Route:
-			all.Prefixes = append(all.Prefixes, o.Destination)
-			for _, side := range []Object{c.Before, c.After} {
-				r, _ := side.(Route)
-				for _, hop := range r.NextHops() {
-					all.Links = append(all.Links, hop.Link)
-				}
-			}
-			old, _ := c.Before.(Route)
-			all.Irreversible = all.Irreversible || before.lingers(old)
-			routed := routesBefore.leadsTo(o.Destination, o.Table)
-			disrupts = routed || o.Type != Unicast && c.After != nil
-			if routed && !routesAfter.leadsTo(o.Destination, o.Table) {
-				all.Stranded = append(all.Stranded, o.Destination)
-			}
-		case Rule:
-			all.Prefixes = append(all.Prefixes, o.To)
-		case Neighbour:
-			all.Links = append(all.Links, o.Link)
-		case Filter:
-			all.Irreversible = all.Irreversible || o.Partial
-		case Qdisc:
-			old, _ := c.Before.(Qdisc)
-			all.Links = append(all.Links, o.Link)
-			disrupts, all.Irreversible = c.After != nil, all.Irreversible || old.Nested
-		}
-		all.Disruptive = all.Disruptive || disrupts
-	}
-	all.Links, all.Downed = distinct(all.Links, strings.Compare), distinct(all.Downed, strings.Compare)
-	all.Prefixes, all.Stranded = distinct(all.Prefixes, netip.Prefix.Compare), distinct(all.Stranded, netip.Prefix.Compare)
-	return all
-}
-
-// lingers reports whether the kernel keeps a route that it would not take back:
-// one with a dead path, or with a source that is gone.
-func (s Snapshot) lingers(r Route) bool {
-	_, ours := s.Owner(r.Source)
-	return r.Source.IsValid() && !ours || slices.ContainsFunc(r.Multipath, func(h NextHop) bool { return h.Dead })
-}
-
-func linkImpact(old, now Link, all *icon.Impact) (disrupts bool) {
-	all.Links = append(all.Links, now.Name)
-	switch {
-	case old.Up && (!now.Up || now.MTU < minMTU6 && old.MTU >= minMTU6):
-		all.Downed = append(all.Downed, now.Name)
-	case now.Up && (!old.Up || old.MTU < minMTU6 && now.MTU >= minMTU6):
-		all.Raised = append(all.Raised, now.Name)
-	}
-	return old.Up && (!now.Up || now.MTU != old.MTU)
-}
-
-func sysctlImpact(c Change, before Snapshot, all *icon.Impact) (disrupts bool) {
-	if c.Before == nil || c.After == nil {
-		return false
-	}
-	set := c.After.(Sysctl)
-	setting, name := set.Setting()
-	if link, ok := before.Link(name); ok {
-		all.Links = append(all.Links, name)
-		// The control plane runs on IPv6 link-local addresses.
-		if setting == DisableIPv6 && set.Value != 0 && link.Up {
-			all.Downed = append(all.Downed, name)
-		} else if setting == DisableIPv6 && link.Up {
-			all.Raised = append(all.Raised, name)
-		}
-	}
-	forwarding := setting == LinkForwarding4 || setting == LinkForwarding6
-	return forwarding == (set.Value == 0)
-}
-
-// leadsTo reports whether a table has a route that forwards all of p.
-func (x routeIndex) leadsTo(p netip.Prefix, table Table) bool {
-	for _, d := range slices.Backward(x.covering(p.Addr())) {
-		if r, ok := find(x[d], func(r Route) bool { return r.Table == table }); ok && d.Bits() <= p.Bits() {
-			return r.Type == Unicast || r.Type == Local
-		}
-	}
-	return false
-}
-
-func distinct[T comparable](items []T, order func(a, b T) int) []T {
-	var zero T
-	items = without(items, func(item T) bool { return item == zero })
-	slices.SortFunc(items, order)
-	return slices.Compact(items)
-}
-
-// measure fills in the traffic on the links that would go down.
-func (t *Tool) measure(ctx context.Context, impact *icon.Impact) error {
-	if len(impact.Downed) == 0 {
-		return nil
-	}
-	start := time.Now()
-	before, err := t.kernel.Snapshot(ctx, KindLink)
-	if err != nil {
-		return err
-	}
-	pause(ctx, trafficSample)
-	after, err := t.kernel.Snapshot(ctx, KindLink)
-	if err != nil {
-		return err
-	}
-	for _, name := range impact.Downed {
-		a, _ := before.Link(name)
-		b, _ := after.Link(name)
-		first, second := a.Counters.RxBytes+a.Counters.TxBytes, b.Counters.RxBytes+b.Counters.TxBytes
-		impact.Traffic += uint64(8 * float64(second-min(first, second)) / max(time.Since(start), trafficSample).Seconds())
-	}
-	return ctx.Err()
 }

@@ -129,7 +129,7 @@ func (s *Snapshot) prunePaths6(link string) {
 func (s *Snapshot) flush(link string, family func(netip.Addr) bool) {
 	s.Neighbours = without(s.Neighbours, func(n Neighbour) bool { return n.Link == link && family(n.Address) })
 	s.markPaths(link, family, true)
-	s.Routes = slices.DeleteFunc(s.Routes, func(r Route) bool {
+	s.Routes = without(s.Routes, func(r Route) bool {
 		// IPv6 hangs the routes that have no link, such as blackholes, on the loopback.
 		uses := r.Uses(link) || link == Loopback && r.ipv6() && len(r.NextHops()) == 0
 		return family(r.Destination.Addr()) && uses && !slices.ContainsFunc(r.Multipath, func(h NextHop) bool { return !h.Dead })
@@ -141,6 +141,9 @@ func (s *Snapshot) revive(link string, family func(netip.Addr) bool) {
 }
 
 func (s *Snapshot) markPaths(link string, family func(netip.Addr) bool, dead bool) {
+	if !slices.ContainsFunc(s.Routes, func(r Route) bool { return len(r.Multipath) > 0 }) {
+		return
+	}
 	s.Routes = slices.Clone(s.Routes)
 	for i := range s.Routes {
 		if r := &s.Routes[i]; family(r.Destination.Addr()) && r.Uses(link) {
@@ -176,13 +179,7 @@ func (s *Snapshot) connect(a Address) {
 	}
 }
 
-func (s Snapshot) sameRoute(r Route) Object {
-	key := r.Key()
-	if found, ok := find(s.Routes, func(other Route) bool { return other.Destination == r.Destination && other.Key() == key }); ok {
-		return found
-	}
-	return nil
-}
+func (s Snapshot) sameRoute(r Route) Object { return s.findRoute(r.Destination, r.Key()) }
 
 func (a Address) sharesSubnet(b Address) bool { return a.Link == b.Link && a.Subnet() == b.Subnet() }
 

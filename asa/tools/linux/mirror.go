@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"net/netip"
-	"reflect"
 	"slices"
 	"strings"
 )
@@ -16,11 +15,9 @@ type routeIndex map[netip.Prefix][]Route
 // indexRoutes takes routes in a snapshot's order.
 func indexRoutes(routes []Route) routeIndex {
 	index := make(routeIndex, len(routes))
-	for start, end := 0, 0; start < len(routes); start = end {
-		for end < len(routes) && routes[end].Destination == routes[start].Destination {
-			end++
-		}
-		index[routes[start].Destination] = routes[start:end:end]
+	for len(routes) > 0 {
+		same := leading(routes, routes[0].Destination)
+		index[routes[0].Destination], routes = same, routes[len(same):]
 	}
 	return index
 }
@@ -33,8 +30,8 @@ func (x routeIndex) set(destination netip.Prefix, routes []Route) {
 
 // list returns the routes to some destinations, in a snapshot's order.
 func (x routeIndex) list(destinations []netip.Prefix) []Route {
-	slices.SortFunc(destinations, netip.Prefix.Compare)
-	routes := make([]Route, 0, len(destinations))
+	slices.SortFunc(destinations, compareDestinations)
+	routes := make([]Route, 0, min(len(destinations), len(x)))
 	for _, d := range slices.Compact(destinations) {
 		routes = append(routes, x[d]...)
 	}
@@ -79,7 +76,7 @@ func shortestFirst(a, b netip.Prefix) int {
 func (x routeIndex) compare(next routeIndex) []Change {
 	var differ []netip.Prefix
 	for d, routes := range x {
-		if !reflect.DeepEqual(routes, next[d]) {
+		if !slices.EqualFunc(routes, next[d], Route.identical) {
 			differ = append(differ, d)
 		}
 	}
@@ -89,10 +86,6 @@ func (x routeIndex) compare(next routeIndex) []Change {
 		}
 	}
 	return compareRouteLists(x.list(differ), next.list(differ))
-}
-
-func compareRouteLists(before, after []Route) []Change {
-	return compare(Snapshot{Routes: before}.Objects(KindRoute), Snapshot{Routes: after}.Objects(KindRoute))
 }
 
 func routeDestination(key string) (netip.Prefix, bool) {
@@ -139,13 +132,15 @@ func (m mirror) around(o Object) Snapshot {
 		}
 		return m.part(m.routes.covering(addrs...))
 	case Link: // a route through a router on another link is not touched
-		var destinations []netip.Prefix
+		var touched []netip.Addr
 		for d, routes := range m.routes {
 			if slices.ContainsFunc(routes, func(r Route) bool { return r.Link == o.Name || !r.Via.IsValid() || r.Source.IsValid() }) {
-				destinations = append(destinations, m.routes.covering(d.Addr())...)
+				touched = append(touched, d.Addr())
 			}
 		}
-		return m.part(destinations)
+		if len(touched) <= len(m.routes)/32 { // or finding what covers them costs more than taking all
+			return m.part(m.routes.covering(touched...))
+		}
 	case Rule, Neighbour, Chain, Filter, Qdisc:
 		return m.rest
 	}
@@ -216,6 +211,7 @@ func (m *mirror) follow(e RouteEvent) (changes []Change, ok bool) {
 	if !e.Deleted {
 		after = append(after, e.Route)
 	}
-	m.routes.set(e.Route.Destination, tidyRoutes(after))
+	after = tidyRoutes(after)
+	m.routes.set(e.Route.Destination, after)
 	return compareRouteLists(before, after), true
 }

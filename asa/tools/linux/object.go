@@ -141,7 +141,12 @@ func (c Change) Object() Object {
 func (c Change) Key() string { return c.Object().Key() }
 
 // Kind returns the kind of the object that changed.
-func (c Change) Kind() Kind { return kindOf(c.Key()) }
+func (c Change) Kind() Kind {
+	if _, ok := c.Object().(Route); ok { // their keys are costly, and they are many
+		return KindRoute
+	}
+	return kindOf(c.Key())
+}
 
 func (c Change) String() string {
 	switch {

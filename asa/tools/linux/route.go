@@ -1,9 +1,11 @@
 package linux
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strconv"
 )
@@ -145,12 +147,21 @@ func (r Route) usualScope() Scope {
 	return pick[Scope](r.Type == Unicast && r.Link != "" && !r.Via.IsValid(), "link", "")
 }
 
+// identical compares every field. It spares most of a large table the comparison of texts.
+func (r Route) identical(o Route) bool {
+	return r.Destination == o.Destination && r.From == o.From && r.Table == o.Table && r.Metric == o.Metric && r.TOS == o.TOS &&
+		r.Type == o.Type && r.Via == o.Via && r.Link == o.Link && r.OnLink == o.OnLink && r.NextHopID == o.NextHopID &&
+		r.Origin == o.Origin && r.Scope == o.Scope && r.Source == o.Source && r.MTU == o.MTU && r.Preference == o.Preference &&
+		r.Appended == o.Appended && r.Automatic == o.Automatic && bytes.Equal(r.Metrics, o.Metrics) && bytes.Equal(r.Extra, o.Extra) &&
+		(len(r.Multipath)+len(o.Multipath) == 0 || reflect.DeepEqual(r.Multipath, o.Multipath))
+}
+
 func (r Route) ipv6() bool { return r.Destination.Addr().Is6() }
 
 // Key implements [Object]. It leaves out the next hop, so that a new next hop
 // is a change of the same route, except where only the next hop tells two apart.
 func (r Route) Key() string {
-	w := words{"route", r.Destination.String()}
+	w := append(make(words, 0, 8), "route", r.Destination.String())
 	r.place(&w)
 	if r.Appended || r.Origin == OriginKernel {
 		r.paths(&w)
@@ -159,7 +170,7 @@ func (r Route) Key() string {
 }
 
 func (r Route) String() string {
-	var w words
+	w := make(words, 0, 16)
 	w.when(r.Type != Unicast, string(r.Type))
 	if r.Destination.Bits() == 0 && !r.ipv6() {
 		w = append(w, "default")
@@ -201,8 +212,15 @@ func (r Route) paths(w *words) {
 // compareRoutes orders routes as a snapshot holds them. It returns 0 for
 // routes that compete for one place in a table.
 func compareRoutes(a, b Route) int {
-	return cmp.Or(a.Destination.Compare(b.Destination), cmp.Compare(a.Table, b.Table),
-		a.From.Compare(b.From), cmp.Compare(a.TOS, b.TOS), cmp.Compare(a.Metric, b.Metric))
+	if a.Destination != b.Destination {
+		return compareDestinations(a.Destination, b.Destination)
+	}
+	return cmp.Or(cmp.Compare(a.Table, b.Table), a.From.Compare(b.From), cmp.Compare(a.TOS, b.TOS), cmp.Compare(a.Metric, b.Metric))
+}
+
+// compareDestinations is [netip.Prefix.Compare] for prefixes that are masked already.
+func compareDestinations(a, b netip.Prefix) int {
+	return cmp.Or(a.Addr().Compare(b.Addr()), a.Bits()-b.Bits())
 }
 
 // A Rule is a policy routing rule. Zero selectors match every packet.

@@ -67,10 +67,19 @@ func (s *Snapshot) take(other Snapshot, kinds ...Kind) {
 // Find returns the object with that key, or nil.
 func (s Snapshot) Find(key string) Object {
 	if destination, ok := routeDestination(key); ok {
-		s.Routes = without(s.Routes, func(r Route) bool { return r.Destination != destination })
+		return s.findRoute(destination, key)
 	}
 	found, _ := find(s.Objects(kindOf(key)), func(o Object) bool { return o.Key() == key })
 	return found
+}
+
+func (s Snapshot) findRoute(destination netip.Prefix, key string) Object {
+	for i := range s.Routes {
+		if r := &s.Routes[i]; r.Destination == destination && r.Key() == key {
+			return *r
+		}
+	}
+	return nil
 }
 
 // Compare returns the changes of configuration that lead from s to next, with
@@ -78,36 +87,78 @@ func (s Snapshot) Find(key string) Object {
 func (s Snapshot) Compare(next Snapshot) []Change {
 	var changes []Change
 	for _, kind := range Kinds() {
-		if kind == KindRoute {
-			changes = append(changes, indexRoutes(s.Routes).compare(indexRoutes(next.Routes))...)
-		} else {
+		switch {
+		case s.list(kind).shares(next.list(kind)):
+		case kind == KindRoute:
+			changes = append(changes, compareRouteLists(tidyRoutes(s.Routes), tidyRoutes(next.Routes))...)
+		default:
 			changes = append(changes, compare(s.Objects(kind), next.Objects(kind))...)
 		}
 	}
 	return changes
 }
 
+// compare takes over both slices. It spells no key where one of them is empty.
 func compare(before, after []Object) (changes []Change) {
-	unseen := make(map[string]Object, len(after))
-	for _, o := range after {
-		if configured(o) {
-			unseen[o.Key()] = o
+	automatic := func(o Object) bool { return !configured(o) }
+	before, after = slices.DeleteFunc(before, automatic), slices.DeleteFunc(after, automatic)
+	var places map[string]int
+	if len(before) > 0 && len(after) > 0 {
+		places = make(map[string]int, len(after))
+		for i, o := range after {
+			places[o.Key()] = i
 		}
 	}
 	for _, o := range before {
-		if key := o.Key(); configured(o) {
-			if !same(o, unseen[key]) {
-				changes = append(changes, Change{Before: o, After: unseen[key]})
+		var now Object
+		if places != nil {
+			if i, ok := places[o.Key()]; ok {
+				now, after[i] = after[i], nil
 			}
-			delete(unseen, key)
+		}
+		if !same(o, now) {
+			changes = append(changes, Change{Before: o, After: now})
 		}
 	}
 	for _, o := range after {
-		if len(unseen) > 0 && configured(o) && unseen[o.Key()] != nil {
+		if o != nil {
 			changes = append(changes, Change{After: o})
 		}
 	}
 	return changes
+}
+
+// compareRouteLists takes routes in a snapshot's order. It lists additions last.
+func compareRouteLists(before, after []Route) []Change {
+	var changes, added []Change
+	for len(before)+len(after) > 0 {
+		var was, now []Route
+		if len(after) == 0 || len(before) > 0 && compareDestinations(before[0].Destination, after[0].Destination) < 0 {
+			was = leading(before, before[0].Destination)
+		} else {
+			was, now = leading(before, after[0].Destination), leading(after, after[0].Destination)
+		}
+		if before, after = before[len(was):], after[len(now):]; slices.EqualFunc(was, now, Route.identical) {
+			continue
+		}
+		for _, c := range compare(listOf[Route]{&was}.appendTo(nil), listOf[Route]{&now}.appendTo(nil)) {
+			if c.Before == nil {
+				added = append(added, c)
+			} else {
+				changes = append(changes, c)
+			}
+		}
+	}
+	return append(changes, added...)
+}
+
+// leading returns the routes to a destination with which a list begins.
+func leading(routes []Route, destination netip.Prefix) []Route {
+	n := 0
+	for n < len(routes) && routes[n].Destination == destination {
+		n++
+	}
+	return routes[:n:n]
 }
 
 // swap carries out a change, with none of its side effects.
@@ -118,7 +169,7 @@ func (s *Snapshot) swap(c Change) {
 // tidy puts routes, rules and filters in order and sets the fields that follow
 // from their order.
 func (s *Snapshot) tidy() {
-	s.Routes = tidyRoutes(slices.Clone(s.Routes))
+	s.Routes = tidyRoutes(s.Routes)
 	s.Rules = slices.Clone(s.Rules)
 	slices.SortStableFunc(s.Rules, func(a, b Rule) int {
 		return cmp.Or(cmp.Compare(pick(a.IPv6, 1, 0), pick(b.IPv6, 1, 0)), cmp.Compare(a.Priority, b.Priority))
@@ -134,18 +185,25 @@ func (s *Snapshot) tidy() {
 	}
 }
 
+// tidyRoutes copies the routes only if it must alter them.
 func tidyRoutes(routes []Route) []Route {
-	if !slices.IsSortedFunc(routes, compareRoutes) {
+	own := !slices.IsSortedFunc(routes, compareRoutes)
+	if own {
+		routes = slices.Clone(routes)
 		slices.SortStableFunc(routes, compareRoutes)
 	}
-	var first *Route
+	first := -1
 	for i := range routes {
-		r := &routes[i]
-		r.Appended = false
-		if r.Origin != OriginKernel {
-			if r.Appended = first != nil && compareRoutes(*first, *r) == 0; !r.Appended {
-				first = r
+		byKernel := routes[i].Origin == OriginKernel
+		appended := !byKernel && first >= 0 && compareRoutes(routes[first], routes[i]) == 0
+		if !byKernel && !appended {
+			first = i
+		}
+		if routes[i].Appended != appended {
+			if !own {
+				routes, own = slices.Clone(routes), true
 			}
+			routes[i].Appended = appended
 		}
 	}
 	return routes
@@ -155,6 +213,7 @@ func tidyRoutes(routes []Route) []Route {
 type list interface {
 	appendTo([]Object) []Object
 	set(list)
+	shares(list) bool
 	swap(Change)
 }
 
@@ -193,6 +252,12 @@ func (l listOf[T]) appendTo(all []Object) []Object {
 
 func (l listOf[T]) set(other list) { *l.items = *other.(listOf[T]).items }
 
+// shares reports whether two snapshots hold the very same slice.
+func (l listOf[T]) shares(other list) bool {
+	a, b := *l.items, *other.(listOf[T]).items
+	return len(a) == len(b) && (len(a) == 0 || &a[0] == &b[0])
+}
+
 func (l listOf[T]) swap(c Change) {
 	items, key := *l.items, c.Key()
 	destination, _ := routeDestination(key)
@@ -225,7 +290,12 @@ func find[T any](items []T, wanted func(T) bool) (found T, ok bool) {
 	return found, false
 }
 
-// without returns a copy of items that lacks the unwanted ones.
-func without[T any](items []T, unwanted func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(items), unwanted)
+// without returns a copy of items that lacks the unwanted ones, and takes no room for those.
+func without[T any](items []T, unwanted func(T) bool) (kept []T) {
+	for start, i := 0, 0; i <= len(items); i++ {
+		if i == len(items) || unwanted(items[i]) {
+			kept, start = append(kept, items[start:i]...), i+1
+		}
+	}
+	return kept
 }

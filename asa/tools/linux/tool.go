@@ -57,7 +57,7 @@ func Open(ctx context.Context, kernel Kernel, db *store.DB, events *eventlog.Log
 	}
 	now.tidy()
 	t.mirror = mirrorOf(now)
-	if err := t.load(ctx, now); err != nil {
+	if err := t.load(ctx); err != nil {
 		return nil, fmt.Errorf("load the router's baseline: %w", err)
 	}
 	return t, nil

@@ -264,6 +264,26 @@ func (r *router) learnRoutes(count int) {
 	}
 }
 
+func TestALinkWithADaemonsTableIsShutAndBroughtBack(t *testing.T) {
+	const routes = 12_000
+	l, _ := realLine(t)
+	l.b.learnRoutes(routes)
+	r := l.b.open()
+	d := r.apply(linux.SetLinkUp("eth1", false))
+	for _, named := range [][]netip.Prefix{d.Impact.Prefixes, d.Impact.Stranded} {
+		for _, i := range []int{0, routes / 3, routes - 1} {
+			if len(named) > 10_000 || !slices.ContainsFunc(named, hostRoute(i).Destination.Overlaps) {
+				t.Fatalf("the impact has %d prefixes, and must cover %s with at most 10000", len(named), hostRoute(i))
+			}
+		}
+		if slices.ContainsFunc(named, hostRoute(routes+2).Destination.Overlaps) {
+			t.Error("the impact is wider than it need be")
+		}
+	}
+	r.undo(d)
+	equal(t, "what is not back", texts(slices.DeleteFunc(must(r.Drift(t.Context()))(t), linux.Change.Learnt)))
+}
+
 // BenchmarkShutLink does what the gate does: a review, a second look, the step and its undo.
 func BenchmarkShutLink(b *testing.B) {
 	l, _ := realLine(b)
