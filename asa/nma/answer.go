@@ -108,7 +108,7 @@ func (e *Engine) Abort(ctx context.Context, caller rpc.Caller, in a2u.AbortInput
 	switch {
 	case err != nil:
 		return out, err
-	case r.delegatedBy(caller):
+	case e.delegatedBy(caller, r):
 		err = e.recall(ctx, r, caller.Name)
 	case r.Task.State != a2u.Aborted:
 		err = rpc.Errorf(rpc.Conflict, "task %s is already %s", in.TaskID, r.Task.State)
@@ -163,7 +163,7 @@ func (e *Engine) findOwn(ctx context.Context, caller rpc.Caller, meta a2u.Metada
 		return nil, err
 	}
 	r, err := e.find(ctx, caller, id)
-	if err == nil && r.Requester.Name != caller.Name && !r.delegatedBy(caller) && caller.Require(overriding...) != nil {
+	if err == nil && r.Requester.Name != caller.Name && !e.delegatedBy(caller, r) && caller.Require(overriding...) != nil {
 		return nil, rpc.Errorf(rpc.Forbidden, "task %s is not %s's own; that needs a role of %s", id, caller.Name, pki.List(overriding))
 	}
 	if err == nil {

@@ -84,6 +84,7 @@ type Peers interface {
 	Poll(ctx context.Context, node, task string) (Reply, error)
 	// Cancel ends a delegate if need be, and has it take back all that it has done.
 	Cancel(ctx context.Context, node, task string) error
+	Supervisors() []string
 }
 
 // Accept opens a task for another task, and returns it once it is on disk. The
@@ -123,7 +124,15 @@ func speaksFor(caller rpc.Caller, node string) bool {
 	return ok && caller.Kind == pki.Agent && home == node
 }
 
-func (r *record) delegatedBy(caller rpc.Caller) bool { return speaksFor(caller, r.ParentNode) }
+// delegatedBy reports whether the caller is the agent above a task. Any supervisor
+// may have taken over the task of another.
+func (e *Engine) delegatedBy(caller rpc.Caller, r *record) bool {
+	above := []string{r.ParentNode}
+	if e.cfg.Peers != nil && slices.Contains(e.cfg.Peers.Supervisors(), r.ParentNode) {
+		above = e.cfg.Peers.Supervisors()
+	}
+	return slices.ContainsFunc(above, func(node string) bool { return speaksFor(caller, node) })
+}
 
 func (e *Engine) startChild(ctx context.Context, d Delegation, request *request) (*task, error) {
 	if err := (a2u.SubmitInput{Intent: d.Intent}).Validate(); err != nil {
