@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tendril/tendril/internal/accept"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -74,22 +75,7 @@ func (r *Relay) Close() error { return r.listener.Close() }
 
 // Run carries browsers' connections until ctx ends, and then closes the relay.
 func (r *Relay) Run(ctx context.Context) error {
-	var carrying sync.WaitGroup
-	defer carrying.Wait()
-	life, cancel := context.WithCancel(ctx)
-	defer cancel()
-	context.AfterFunc(life, func() { r.Close() })
-	for {
-		browser, err := r.listener.Accept()
-		switch {
-		case err == nil:
-			carrying.Go(func() { r.carry(life, browser) })
-		case ctx.Err() == nil:
-			return err
-		default:
-			return nil
-		}
-	}
+	return accept.Serve(ctx, r.listener, nil, r.carry)
 }
 
 // carry drops a connection that it cannot carry. The page then says that it is cut off.

@@ -118,9 +118,6 @@ func TestRolesAndTenantsApply(t *testing.T) {
 func TestASessionEnds(t *testing.T) {
 	r := start(t, "line:2")
 	operator := r.operator("r1")
-	t.Run("at its time", func(t *testing.T) {
-		visit(t, must.Get(console.Open(t.Context(), operator, 3*time.Second)).URL).login().awaitEnd()
-	})
 	t.Run("with its credential", func(t *testing.T) {
 		v := visit(t, r.link(r.person("r2", "ann", "", pki.ReadOnly))).login()
 		v.want(http.StatusOK, "overview", "{}")

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/tendril/tendril/a2u"
+	"github.com/tendril/tendril/acp/media/memnet"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/overview"
 	"github.com/tendril/tendril/internal/must"
@@ -151,4 +154,36 @@ func TestTheOverviewFitsItsModule(t *testing.T) {
 	if out, err := lint.CombinedOutput(); err != nil || slices.Contains([]int{len(o.Holds), len(o.Tasks)}, 0) {
 		t.Errorf("%v: %s\n%s", err, out, files["reply.json"])
 	}
+}
+
+func TestANodeReportsOnlySoManyTasksAndGathersOnlySoManyOverviews(t *testing.T) {
+	inLab(t, "line:2", func(r rig) {
+		agent, ctx := a2u.NewClient(r.operator), r.t.Context()
+		for _, c := range []struct {
+			further   int
+			truncated bool
+		}{{200, false}, {20, true}} {
+			for range c.further {
+				must.Get(agent.Submit(ctx, a2u.SubmitInput{Intent: a2u.Words("frobnicate"), WaitSeconds: 60}))
+			}
+			if o := r.get(overview.Input{Waiting: true}); len(o.Tasks) != 200 || o.Truncated != c.truncated {
+				r.t.Errorf("%d tasks, and truncated is %v", len(o.Tasks), o.Truncated)
+			}
+		}
+
+		r.Wire(0).Set(memnet.Conditions{Silent: true}) // which keeps each one open for a while
+		time.Sleep(time.Second)
+		var refused atomic.Int64
+		var asking sync.WaitGroup
+		for range 40 {
+			asking.Go(func() {
+				if _, err := overview.OpGet.Call(ctx, r.operator, overview.Input{}); rpc.Is(err, rpc.Conflict) {
+					refused.Add(1)
+				}
+			})
+		}
+		if asking.Wait(); refused.Load() != 8 {
+			r.t.Errorf("%d of 40 were refused", refused.Load())
+		}
+	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/fan"
 	"github.com/tendril/tendril/internal/hlc"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -77,7 +78,7 @@ func (s *Service) ask(ctx context.Context, node string) (status, error) {
 }
 
 func (s *Service) clocks(ctx context.Context, q question, _ struct{}) (Clocks, error) {
-	return Clocks{q.Scope, each(s.nodes(ctx, q), atOnce, func(node string) Source {
+	return Clocks{q.Scope, fan.Limited(s.nodes(ctx, q), atOnce, func(node string) Source {
 		st, err := s.ask(ctx, node)
 		if err == nil { // again, now that there is a connection
 			st, err = s.ask(ctx, node)

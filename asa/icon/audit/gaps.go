@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/fan"
 	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -76,7 +77,7 @@ func (s *Service) fillFrom(ctx context.Context, supervisor string) error {
 			lacking = append(lacking, node)
 		}
 	}
-	return errors.Join(err, errors.Join(each(lacking, scansAtOnce, func(node string) error {
+	return errors.Join(err, errors.Join(fan.Limited(lacking, scansAtOnce, func(node string) error {
 		// A node that answers sends its own, and may still have what the copy has lost to retention.
 		if _, err := s.ask(ctx, node); err == nil {
 			return nil

@@ -23,9 +23,8 @@ import (
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/tools/linux"
 	"github.com/tendril/tendril/internal/must"
+	"github.com/tendril/tendril/internal/scriptlab"
 	"github.com/tendril/tendril/internal/statedir"
-	"github.com/tendril/tendril/rendezvous/rpc"
-	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
 )
 
@@ -48,15 +47,12 @@ func ring() *topology.Topology {
 }
 
 type lab struct {
-	*testing.T
-	*testnet.Memory
-	plan               *topology.Topology
-	authority          *pki.Authority
-	ca                 *x509.Certificate
-	alice, bob, reader pki.Credential
+	*scriptlab.Lab
+	plan        *topology.Topology
+	ca          *x509.Certificate
+	bob, reader pki.Credential
 
 	mu        sync.Mutex
-	scripts   []script
 	offsets   map[string]time.Duration
 	megabytes uint32
 	logged    bytes.Buffer
@@ -66,23 +62,18 @@ func inLab(t *testing.T, test func(l *lab), prepare ...func(*lab)) {
 	t.Helper()
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		l := &lab{T: t, plan: ring(), offsets: map[string]time.Duration{}}
+		l := &lab{plan: ring(), offsets: map[string]time.Duration{}}
 		for _, p := range prepare {
 			p(l)
 		}
-		l.Memory = must.Get(testnet.UpInMemory(t.Context(), l.plan, testnet.MemoryOptions{Dir: t.TempDir(), Configure: l.configure}))
-		t.Cleanup(func() { l.check(l.Close()) })
-		l.authority = must.Get(must.Get(statedir.Open(l.StateDir("r1"))).Authority())
-		l.ca = l.authority.Certificate()
-		l.alice, l.bob, l.reader = l.issue("alice", "", operator...), l.issue("bob", "", operator...), l.issue("reader", "", pki.ReadOnly)
+		l.Lab = scriptlab.UpOn(t, l.plan, l.configure)
+		l.ca, l.bob, l.reader = l.authority().Certificate(), l.Empower("bob", pki.Person), l.issue("reader", "", pki.ReadOnly)
 		test(l)
 	})
 }
 
-var operator = []pki.Role{pki.Admin, pki.Approve, pki.Intervene, pki.Propose, pki.ReadOnly}
-
 func (l *lab) configure(node string, cfg *asa.Config) {
-	cfg.Agent.Agent, cfg.Audit.KeepMegabytes = l, l.megabytes
+	cfg.Audit.KeepMegabytes = l.megabytes
 	cfg.Logger = slog.New(slog.NewTextHandler(l, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	cfg.Audit.Now = func() time.Time {
 		l.mu.Lock()
@@ -103,59 +94,26 @@ func (l *lab) setClock(node string, offset time.Duration) {
 	l.offsets[node] = offset
 }
 
-func (l *lab) check(err error) {
-	l.Helper()
-	if err != nil {
-		l.Fatal(err)
-	}
+func (l *lab) authority() *pki.Authority {
+	return must.Get(must.Get(statedir.Open(l.StateDir("r1"))).Authority())
 }
 
 func (l *lab) issue(name, tenant string, roles ...pki.Role) pki.Credential {
-	return must.Get(l.authority.Issue(pki.Identity{Name: name, Kind: pki.Person, Roles: roles, Tenant: tenant}))
-}
-
-func (l *lab) client(who pki.Credential, node string) *rpc.Client {
-	client := l.Node(node).Client(who)
-	l.Cleanup(func() { client.Close() })
-	return client
-}
-
-// A script is what the agent does for one task.
-type script func(context.Context, nma.Job) (nma.Outcome, error)
-
-func (*lab) Skills() []a2u.Skill { return nil }
-
-func (l *lab) Think(ctx context.Context, job nma.Job) (nma.Outcome, error) {
-	var n int
-	if _, err := fmt.Sscanf(job.Intent.NaturalLanguage.Text, "script %d", &n); err != nil {
-		return nma.Outcome{}, err
-	}
-	l.mu.Lock()
-	run := l.scripts[n]
-	l.mu.Unlock()
-	return run(ctx, job)
-}
-
-func (l *lab) intent(words string, s script) a2u.Intent {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.scripts = append(l.scripts, s)
-	return a2u.Words(fmt.Sprintf("script %d %s", len(l.scripts)-1, words))
+	return l.Issue(pki.Identity{Name: name, Kind: pki.Person, Roles: roles, Tenant: tenant})
 }
 
 type task struct {
-	lab      *lab
-	node, id string
+	scriptlab.Task
+	lab *lab
 }
 
-func (l *lab) submit(who pki.Credential, node, words string, s script) task {
+func (l *lab) submit(who pki.Credential, node, words string, s scriptlab.Script) task {
 	time.Sleep(time.Millisecond) // a gate tells one requester's requests apart by when they were signed
-	out := must.Get(a2u.NewClient(l.client(who, node)).Submit(l.Context(), a2u.SubmitInput{Intent: l.intent(words, s)}))
-	return task{l, node, out.TaskID}
+	return task{must.Get(l.SubmitAs(who, node, l.Intent(s, words))), l}
 }
 
 // proposing thinks aloud, and then proposes the steps.
-func proposing(inference string, steps ...icon.Step) script {
+func proposing(inference string, steps ...icon.Step) scriptlab.Script {
 	steps = slices.Clone(steps)
 	for i := range steps {
 		steps[i].ID, steps[i].Why = fmt.Sprint("s", i+1), fmt.Sprint("reason ", i+1)
@@ -169,31 +127,22 @@ func proposing(inference string, steps ...icon.Step) script {
 // change has Alice ask a node for the steps, and Bob approve them.
 func (l *lab) change(node, words string, steps ...icon.Step) task {
 	l.Helper()
-	return l.submit(l.alice, node, words, proposing("inferred from "+words, steps...)).approve().ends(a2u.Completed)
+	return l.submit(l.Alice, node, words, proposing("inferred from "+words, steps...)).approve().ends(a2u.Completed)
 }
 
 func route(node, prefix string) icon.Step {
 	return icon.Step{Node: node, Action: linux.AddRoute(linux.Route{Destination: netip.MustParsePrefix(prefix), Link: linux.Loopback})}
 }
 
-func (t task) settled() a2u.Task {
-	ctx, cancel := context.WithTimeout(t.lab.Context(), 3*time.Minute)
-	defer cancel()
-	return must.Get(a2u.NewClient(t.lab.client(t.lab.alice, t.node)).Wait(ctx, t.id))
-}
-
 func (t task) ends(state a2u.TaskState) task {
 	t.lab.Helper()
-	if got := t.settled(); got.State != state {
-		t.lab.Fatalf("the task is %s (%s), want %s", got.State, got.Result.Summary, state)
-	}
+	t.Ends(state)
 	return t
 }
 
 func (t task) approve() task {
 	t.lab.Helper()
-	in := a2u.ResolveInput{ConfirmationID: t.ends(a2u.AwaitingConfirmation).settled().ConfirmationID, Action: a2u.Approve}
-	must.Get(a2u.NewClient(t.lab.client(t.lab.bob, t.node)).Resolve(t.lab.Context(), in))
+	t.lab.Check(t.Resolve(t.lab.bob, a2u.ResolveInput{Action: a2u.Approve}))
 	return t
 }
 
@@ -201,13 +150,13 @@ func (l *lab) order(who pki.Credential, c icon.Command, o icon.Order) {
 	l.Helper()
 	time.Sleep(time.Millisecond) // only the clocks order what people do at different nodes
 	defer time.Sleep(time.Millisecond)
-	if report := must.Get(c.Send(l.Context(), l.client(who, "r1"), o)); !report.Applied {
+	if report := must.Get(c.Send(l.Context(), l.As(who, "r1"), o)); !report.Applied {
 		l.Fatalf("%s: %+v", c, report)
 	}
 }
 
 func (t task) trajectory(who pki.Credential, at string) audit.Trajectory {
-	return must.Get(audit.ReadTrajectory(t.lab.Context(), t.lab.client(who, at), audit.TrajectoryInput{Task: t.id}))
+	return must.Get(audit.ReadTrajectory(t.lab.Context(), t.lab.As(who, at), audit.TrajectoryInput{Task: t.ID}))
 }
 
 func story(t audit.Trajectory) string {
@@ -235,7 +184,7 @@ func (l *lab) inOrder(text string, parts ...string) {
 }
 
 func (l *lab) verify(at string, nodes ...string) []audit.Report {
-	return must.Get(audit.OpVerify.Call(l.Context(), l.client(l.alice, at), audit.Selection{Nodes: nodes})).Logs
+	return must.Get(audit.OpVerify.Call(l.Context(), l.As(l.Alice, at), audit.Selection{Nodes: nodes})).Logs
 }
 
 func (l *lab) allIntact() {
@@ -249,7 +198,7 @@ func (l *lab) allIntact() {
 func (l *lab) export(who pki.Credential, in audit.ExportInput) string {
 	l.Helper()
 	var bundle strings.Builder
-	l.check(audit.Export(l.Context(), l.client(who, "r3"), in, &bundle))
+	l.Check(audit.Export(l.Context(), l.As(who, "r3"), in, &bundle))
 	return bundle.String()
 }
 
@@ -265,12 +214,12 @@ func (l *lab) events(at string, kind eventlog.Kind) (all []eventlog.Event) {
 
 func (l *lab) record(node string, n int, body string) {
 	for range n {
-		l.check(l.Node(node).Log().Post(eventlog.Event{Kind: "test.filler"}, body))
+		l.Check(l.Node(node).Log().Post(eventlog.Event{Kind: "test.filler"}, body))
 	}
-	l.check(l.Node(node).Log().Flush(l.Context()))
+	l.Check(l.Node(node).Log().Flush(l.Context()))
 }
 
 func (l *lab) restart(node string) {
-	l.check(l.Restart(l.Context(), node))
-	l.check(l.Converge(l.Context()))
+	l.Check(l.Restart(l.Context(), node))
+	l.Check(l.Converge(l.Context()))
 }

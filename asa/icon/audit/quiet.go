@@ -11,6 +11,7 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/fan"
 	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -131,6 +132,6 @@ func (s *Service) watchNodes(ctx context.Context) {
 		pause = lookEvery
 		_, unheard := s.survey()
 		rand.Shuffle(len(unheard), func(i, j int) { unheard[i], unheard[j] = unheard[j], unheard[i] }) // or those that never answer could be all that are asked
-		each(unheard[:min(len(unheard), asksPerLook)], asksPerLook, func(node string) Source { return s.hear(ctx, node) })
+		fan.Limited(unheard[:min(len(unheard), asksPerLook)], asksPerLook, func(node string) Source { return s.hear(ctx, node) })
 	}
 }

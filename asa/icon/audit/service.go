@@ -12,8 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/internal/store"
@@ -217,21 +215,6 @@ func (s *Service) nodes(ctx context.Context, q question) []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// each returns what visit makes of each node, with a few visits under way at once.
-func each[T any](nodes []string, limit int, visit func(node string) T) []T {
-	results := make([]T, len(nodes))
-	var visits errgroup.Group
-	visits.SetLimit(limit)
-	for i, node := range nodes {
-		visits.Go(func() error {
-			results[i] = visit(node)
-			return nil
-		})
-	}
-	_ = visits.Wait() // none fails
-	return results
 }
 
 // call is a call to a node that is given up if that does not answer in time.

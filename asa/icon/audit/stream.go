@@ -11,6 +11,7 @@ import (
 
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/fan"
 	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -252,7 +253,7 @@ func (s *Service) heldOf(node string) uint64 {
 // catchUp fetches what the nodes have not sent yet, so that an answer is as
 // fresh as they are. Of a node that is lost, the copy has to do.
 func (s *Service) catchUp(ctx context.Context, q question, nodes []string) []Source {
-	return each(nodes, atOnce, func(node string) Source {
+	return fan.Limited(nodes, atOnce, func(node string) Source {
 		if q.Alone != "" && node != s.self {
 			return Source{Node: node, Problem: "only a supervisor can read its events"}
 		}

@@ -21,10 +21,10 @@ func TestARC8ADeadNodesHistoryIsReadAndVerifiedElsewhere(t *testing.T) {
 	inLab(t, func(l *lab) {
 		run := l.change("r3", "its last task", route("r3", "192.0.2.1/32"))
 		time.Sleep(3 * time.Second)
-		l.check(l.Kill(l.Context(), "r3"))
+		l.Check(l.Kill(l.Context(), "r3"))
 		l.restart("r1")
 
-		got := run.trajectory(l.alice, "r2")
+		got := run.trajectory(l.Alice, "r2")
 		l.inOrder(story(got), "r3: alice asks", "r3: + route 192.0.2.1/32", "r3: the task is COMPLETED")
 		if r3 := source(got, "r3"); r3.Problem == "" || r3.Clock != nil {
 			t.Errorf("r3 is not shown as lost: %+v", r3)
@@ -37,7 +37,7 @@ func TestARC8ADeadNodesHistoryIsReadAndVerifiedElsewhere(t *testing.T) {
 			t.Errorf("%+v", r)
 		}
 
-		l.check(l.Kill(l.Context(), "r1"))
+		l.Check(l.Kill(l.Context(), "r1"))
 		l.edit(l.database("r1"), `UPDATE events SET actor = 'bob' WHERE kind = 'intent.received'`)
 		l.restart("r1")
 		l.inOrder(strings.Join(l.verify("r2", "r3")[0].Problems, ""), "in the copy on r1", "was altered")
@@ -47,15 +47,15 @@ func TestARC8ADeadNodesHistoryIsReadAndVerifiedElsewhere(t *testing.T) {
 func TestWithoutASupervisorANodeAnswersForItself(t *testing.T) {
 	inLab(t, func(l *lab) {
 		run := l.change("r2", "both", route("r2", "192.0.2.1/32"), route("r3", "192.0.2.1/32"))
-		l.check(l.Kill(l.Context(), "r1"))
-		got := run.trajectory(l.alice, "r2")
+		l.Check(l.Kill(l.Context(), "r1"))
+		got := run.trajectory(l.Alice, "r2")
 		if l.inOrder(story(got), "alice asks", "r2: + route"); got.Alone == "" || source(got, "r3").Problem == "" {
 			t.Errorf("it does not say what it lacks: %+v, %+v", got.Scope, got.Sources)
 		}
 		if x := l.why("192.0.2.1/32"); x.Alone == "" || len(x.Causes) != 1 {
 			t.Errorf("%+v", x)
 		}
-		own := l.export(l.alice, audit.ExportInput{Selection: audit.Selection{Nodes: []string{"r3"}}})
+		own := l.export(l.Alice, audit.ExportInput{Selection: audit.Selection{Nodes: []string{"r3"}}})
 		if b := must.Get(audit.VerifyBundle(strings.NewReader(own), l.ca)); b.By != "r3" {
 			t.Errorf("%+v", b)
 		}
@@ -83,7 +83,7 @@ func TestARC9AWatcherSeesATaskAsItRunsAndMissesNothing(t *testing.T) {
 			return false
 		}
 		time.Sleep(3 * time.Second)
-		run := l.submit(l.alice, "r5", "two steps", proposing("both", route("r5", "192.0.2.1/32"), route("r3", "192.0.2.2/32"))).ends(a2u.AwaitingConfirmation)
+		run := l.submit(l.Alice, "r5", "two steps", proposing("both", route("r5", "192.0.2.1/32"), route("r3", "192.0.2.2/32"))).ends(a2u.AwaitingConfirmation)
 		for wire := range 2 { // r3 is slow, which holds the task at its second step
 			l.Wire(1 + wire).Set(memnet.Conditions{Delay: 300 * time.Millisecond})
 		}
@@ -93,7 +93,7 @@ func TestARC9AWatcherSeesATaskAsItRunsAndMissesNothing(t *testing.T) {
 		}
 		run.ends(a2u.Completed)
 
-		l.check(l.Kill(l.Context(), "r1"))
+		l.Check(l.Kill(l.Context(), "r1"))
 		l.record("r5", 300, strings.Repeat("more than one batch ", 500))
 		l.restart("r5")
 		l.restart("r1")
@@ -116,12 +116,12 @@ func TestOBS9LogsStillVerifyAfterRetentionAndAGap(t *testing.T) {
 		l.record("r1", 3, "for its witnesses")
 		flood("r4")
 		flood("r1")
-		l.inOrder(story(quiet.trajectory(l.alice, "r3")), "alice asks", "COMPLETED")
+		l.inOrder(story(quiet.trajectory(l.Alice, "r3")), "alice asks", "COMPLETED")
 		if x := l.why("192.0.2.4"); len(x.Causes) > 0 || x.Since.IsZero() {
 			t.Errorf("%+v", x)
 		}
 
-		l.check(l.Kill(l.Context(), "r1"))
+		l.Check(l.Kill(l.Context(), "r1"))
 		flood("r4")
 		l.restart("r1")
 		time.Sleep(time.Minute)
@@ -129,7 +129,7 @@ func TestOBS9LogsStillVerifyAfterRetentionAndAGap(t *testing.T) {
 		if r := l.verify("r2", "r4")[0]; r.Expired == 0 || r.Checked > 110 || r.Holder != "r1" || r.Newer != 0 || len(l.events("r1", audit.KindGap)) != 1 {
 			t.Errorf("%+v, gaps %v", r, l.events("r1", audit.KindGap))
 		}
-		for _, r := range must.Get(audit.VerifyBundle(strings.NewReader(l.export(l.alice, audit.ExportInput{})), l.ca)).Logs {
+		for _, r := range must.Get(audit.VerifyBundle(strings.NewReader(l.export(l.Alice, audit.ExportInput{})), l.ca)).Logs {
 			if r.Problems != nil {
 				t.Errorf("%+v", r)
 			}
@@ -139,10 +139,10 @@ func TestOBS9LogsStillVerifyAfterRetentionAndAGap(t *testing.T) {
 
 // appoint makes a node a second supervisor. With no etcd it never leads, but it keeps the history.
 func (l *lab) appoint(node string) {
-	l.check(l.Kill(l.Context(), "r1"))
-	authority, dir := must.Get(must.Get(statedir.Open(l.StateDir("r1"))).Authority()), must.Get(statedir.Open(l.StateDir(node)))
+	l.Check(l.Kill(l.Context(), "r1"))
+	authority, dir := l.authority(), must.Get(statedir.Open(l.StateDir(node)))
 	must.Get(authority.Appoint(node))
-	l.check(dir.SaveCertificate(must.Get(authority.Renew(must.Get(dir.Keyring()).Node().Certificate))))
+	l.Check(dir.SaveCertificate(must.Get(authority.Renew(must.Get(dir.Keyring()).Node().Certificate))))
 	l.restart("r1")
 	l.restart(node)
 }
@@ -156,19 +156,19 @@ func TestCTL15ASupervisorThatWasAwayGetsADeadNodesHistory(t *testing.T) {
 		if l.Node("r5").Log().Heads()["r3"] == 0 {
 			t.Fatal("r5 keeps no history")
 		}
-		l.check(l.Kill(l.Context(), "r5"))
+		l.Check(l.Kill(l.Context(), "r5"))
 		run := l.change("r3", "while r5 was away", route("r3", "192.0.2.1/32"))
 		for _, events := range []int{40, 250, 30, 30, 30, 30, 1} { // several runs, in batches of many sizes
 			l.record("r3", events, strings.Repeat("0123456789", 1000))
 			time.Sleep(time.Second)
 		}
 		want := l.Node("r3").Log().Last()
-		l.check(l.Kill(l.Context(), "r3"))
+		l.Check(l.Kill(l.Context(), "r3"))
 		l.restart("r5")
 		time.Sleep(time.Minute)
-		l.check(l.Kill(l.Context(), "r1"))
+		l.Check(l.Kill(l.Context(), "r1"))
 
-		l.inOrder(story(run.trajectory(l.alice, "r5")), "r3: alice asks", "r3: + route 192.0.2.1/32", "r3: the task is COMPLETED")
+		l.inOrder(story(run.trajectory(l.Alice, "r5")), "r3: alice asks", "r3: + route 192.0.2.1/32", "r3: the task is COMPLETED")
 		if r := l.verify("r5", "r3")[0]; r.Problems != nil || r.Checked != want || r.Vouched != want {
 			t.Errorf("r3 had %d events: %+v", want, r)
 		}
@@ -179,8 +179,8 @@ func TestWhyDoesNotWaitForARevokedNode(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.change("r3", "before it left", route("r3", "192.0.2.1/32"))
 		time.Sleep(time.Second)
-		l.check(l.Kill(l.Context(), "r3"))
-		must.Get(membership.OpRevoke.Call(l.Context(), l.client(l.alice, "r1"), membership.RevokeInput{Name: "r3"}))
+		l.Check(l.Kill(l.Context(), "r3"))
+		must.Get(membership.OpRevoke.Call(l.Context(), l.As(l.Alice, "r1"), membership.RevokeInput{Name: "r3"}))
 		time.Sleep(time.Minute)
 		began := time.Now()
 		if x := l.why("192.0.2.1/32"); len(x.Causes) != 1 || x.Unheard != nil || time.Since(began) > time.Second {

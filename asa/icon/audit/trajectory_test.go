@@ -18,6 +18,7 @@ import (
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/tools/linux"
 	"github.com/tendril/tendril/internal/must"
+	"github.com/tendril/tendril/internal/scriptlab"
 	"github.com/tendril/tendril/internal/yang/yangtest"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -26,15 +27,15 @@ func TestModuleMatchesTheTypes(t *testing.T) { yangtest.Check(t, audit.Module())
 
 func TestOBS1OneQueryLinksThoughtStepDiffAndObservation(t *testing.T) {
 	inLab(t, func(l *lab) {
-		l.check(l.Configure(l.Context(), "r2", "ip route add 192.0.2.9/32 dev lo"))
+		l.Check(l.Configure(l.Context(), "r2", "ip route add 192.0.2.9/32 dev lo"))
 		run := l.change("r5", "move acme", route("r2", "198.51.100.0/24"), route("r2", "192.0.2.9/32"), route("r3", "198.51.100.0/24"))
 		l.restart("r5")
 		l.restart("r1")
-		l.check(l.Do(l.Context(), "r3", linux.Delete(linux.Route{Destination: netip.MustParsePrefix("198.51.100.0/24")})))
+		l.Check(l.Do(l.Context(), "r3", linux.Delete(linux.Route{Destination: netip.MustParsePrefix("198.51.100.0/24")})))
 		time.Sleep(time.Minute)
 
-		got := run.trajectory(l.alice, "r4")
-		l.inOrder(story(got), "r5: alice asks: script 0 move acme", "r5: think: perhaps inferred", "the gate reviews", "r5: bob decides: approve",
+		got := run.trajectory(l.Alice, "r4")
+		l.inOrder(story(got), "r5: alice asks: script 1 move acme", "r5: think: perhaps inferred", "the gate reviews", "r5: bob decides: approve",
 			"r2: step s1 applies linux", "r2: + route 198.51.100.0/24", "r2: step s2 applies", "r3: step s3 applies", "r3: + route 198.51.100.0/24",
 			"r5: the task is COMPLETED", "r3: route 198.51.100.0/24 is ")
 		if slices.ContainsFunc(got.Entries, func(e audit.Entry) bool { return e.Step == "s2" && e.Kind == icon.KindChanged }) {
@@ -44,8 +45,8 @@ func TestOBS1OneQueryLinksThoughtStepDiffAndObservation(t *testing.T) {
 			t.Errorf("undone %v, %d steps standing, sources %+v", got.Undone, got.Standing, got.Sources)
 		}
 
-		l.order(l.bob, icon.Undo, icon.Order{Target: icon.Target{Task: run.id}, Steps: []string{"s1"}})
-		if got = run.trajectory(l.alice, "r5"); got.Undone == nil || got.Undone.Actor != "bob" || got.Standing != 1 {
+		l.order(l.bob, icon.Undo, icon.Order{Target: icon.Target{Task: run.ID}, Steps: []string{"s1"}})
+		if got = run.trajectory(l.Alice, "r5"); got.Undone == nil || got.Undone.Actor != "bob" || got.Standing != 1 {
 			t.Errorf("after an undo of one step: undone %v, %d standing", got.Undone, got.Standing)
 		}
 		l.inOrder(story(got), "COMPLETED", "r2: bob undoes step s1", "r2: - route 198.51.100.0/24")
@@ -54,17 +55,17 @@ func TestOBS1OneQueryLinksThoughtStepDiffAndObservation(t *testing.T) {
 
 func TestOBS4EachHumanActIsShownInOrderWithItsAuthor(t *testing.T) {
 	inLab(t, func(l *lab) {
-		carol := l.issue("carol", "", operator...)
-		run := l.submit(l.alice, "r2", "connect", proposing("two routes", route("r4", "192.0.2.1/32"))).ends(a2u.AwaitingConfirmation)
+		carol := l.Empower("carol", pki.Person)
+		run := l.submit(l.Alice, "r2", "connect", proposing("two routes", route("r4", "192.0.2.1/32"))).ends(a2u.AwaitingConfirmation)
 		all := icon.Order{Target: icon.Target{All: true}}
-		l.order(l.alice, icon.Pause, all)
-		l.order(l.alice, icon.Resume, all)
+		l.order(l.Alice, icon.Pause, all)
+		l.order(l.Alice, icon.Resume, all)
 		run.approve().ends(a2u.Completed)
-		l.order(carol, icon.Undo, icon.Order{Target: icon.Target{Task: run.id}, Reason: "wrong router"})
+		l.order(carol, icon.Undo, icon.Order{Target: icon.Target{Task: run.ID}, Reason: "wrong router"})
 		time.Sleep(3 * time.Second) // for the supervisor to have the task
-		must.Get(trust.OpGive.Call(l.Context(), l.client(carol, "r1"), trust.Opinion{Task: run.id, Ratings: []trust.Rating{{Dimension: "plan", Mark: trust.Wrong}}, Comment: "ask first"}))
+		must.Get(trust.OpGive.Call(l.Context(), l.As(carol, "r1"), trust.Opinion{Task: run.ID, Ratings: []trust.Rating{{Dimension: "plan", Mark: trust.Wrong}}, Comment: "ask first"}))
 
-		got := run.trajectory(l.alice, "r1")
+		got := run.trajectory(l.Alice, "r1")
 		l.inOrder(story(got), "the pause of the whole domain by alice", "the resume of the whole domain by alice", "bob decides: approve",
 			"r4: + route", "carol orders undo", "wrong router", "r4: carol undoes step s1", "carol rates the task, plan wrong: ask first")
 		if got.Undone == nil || got.Standing != 0 {
@@ -75,17 +76,17 @@ func TestOBS4EachHumanActIsShownInOrderWithItsAuthor(t *testing.T) {
 
 func TestOBS4AQueryReturnsTheTreeOfDelegations(t *testing.T) {
 	inLab(t, func(l *lab) {
-		delegating := func(node, words string, next script) script {
-			intent := l.intent(words, next)
+		delegating := func(node, words string, next scriptlab.Script) scriptlab.Script {
+			intent := l.Intent(next, words)
 			return func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
 				reply, err := job.Desk.Delegate(ctx, nma.Request{Node: node, Intent: intent})
 				return nma.Outcome{Summary: node + " says " + reply.Summary}, err
 			}
 		}
 		last := func(context.Context, nma.Job) (nma.Outcome, error) { return nma.Outcome{Summary: "all is well"}, nil }
-		run := l.submit(l.alice, "r1", "look", delegating("r4", "look east", delegating("r5", "look closer", delegating("r1", "look back", last)))).ends(a2u.Completed)
+		run := l.submit(l.Alice, "r1", "look", delegating("r4", "look east", delegating("r5", "look closer", delegating("r1", "look back", last)))).ends(a2u.Completed)
 
-		got := run.trajectory(l.alice, "r1")
+		got := run.trajectory(l.Alice, "r1")
 		path, parent := "", ""
 		for _, b := range got.Tasks {
 			if b.Parent != parent {
@@ -119,8 +120,8 @@ func TestOBS8NoEffectPrecedesItsCauseWhateverTheClocksSay(t *testing.T) {
 		l.restart("r4")
 		back := l.change("r4", "and back", route("r1", "192.0.2.3/32"), route("r4", "192.0.2.3/32"))
 
-		l.inOrder(story(there.trajectory(l.alice, "r2")), "r1: bob decides", "r4: step s1 applies", "r1: step s2 applies", "r4: step s3 applies", "r1: the task is COMPLETED")
-		got := back.trajectory(l.alice, "r2")
+		l.inOrder(story(there.trajectory(l.Alice, "r2")), "r1: bob decides", "r4: step s1 applies", "r1: step s2 applies", "r4: step s3 applies", "r1: the task is COMPLETED")
+		got := back.trajectory(l.Alice, "r2")
 		l.inOrder(story(got), "r4: bob decides", "r1: step s1 applies", "r4: step s2 applies", "r4: the task is COMPLETED")
 		l.wantStampsToRise("r1")
 		l.wantStampsToRise("r4")
@@ -148,7 +149,7 @@ func TestOBS8APeerAYearAheadRaisesAnAlarmAndDragsNobody(t *testing.T) {
 		if len(alarms) != 1 || alarms[0].Object != "r3" {
 			t.Errorf("the supervisor's alarms: %v", alarms)
 		}
-		for _, source := range must.Get(audit.OpClocks.Call(l.Context(), l.client(l.alice, "r5"), struct{}{})).Sources {
+		for _, source := range must.Get(audit.OpClocks.Call(l.Context(), l.As(l.Alice, "r5"), struct{}{})).Sources {
 			if source.Clock.Far() != (source.Node == "r3") {
 				t.Errorf("%s: %+v", source.Node, source.Clock)
 			}
@@ -158,7 +159,7 @@ func TestOBS8APeerAYearAheadRaisesAnAlarmAndDragsNobody(t *testing.T) {
 		l.record("r3", 1, "its answer shows r3 that its stamps are wrong")
 		time.Sleep(time.Second)
 		mended := l.change("r3", "mended", route("r2", "192.0.2.2/32"))
-		l.inOrder(story(mended.trajectory(l.alice, "r1")), "r3: bob decides", "r2: step s1 applies", "r3: the task is COMPLETED")
+		l.inOrder(story(mended.trajectory(l.Alice, "r1")), "r3: bob decides", "r2: step s1 applies", "r3: the task is COMPLETED")
 		l.allIntact()
 	})
 }
@@ -166,15 +167,15 @@ func TestOBS8APeerAYearAheadRaisesAnAlarmAndDragsNobody(t *testing.T) {
 func TestALongTrajectoryComesWholeInSeveralAnswers(t *testing.T) {
 	inLab(t, func(l *lab) {
 		const thoughts = 26
-		run := l.submit(l.alice, "r1", "ponder", func(context.Context, nma.Job) (nma.Outcome, error) { return nma.Outcome{Summary: "done"}, nil }).ends(a2u.Completed)
+		run := l.submit(l.Alice, "r1", "ponder", func(context.Context, nma.Job) (nma.Outcome, error) { return nma.Outcome{Summary: "done"}, nil }).ends(a2u.Completed)
 		for i := range thoughts {
-			e := eventlog.Event{Kind: "test.thought", Task: run.id, Step: fmt.Sprint(i)}
-			l.check(l.Node(fmt.Sprint("r", 1+i%2)).Log().Record(l.Context(), e, strings.Repeat("x", 200_000)))
+			e := eventlog.Event{Kind: "test.thought", Task: run.ID, Step: fmt.Sprint(i)}
+			l.Check(l.Node(fmt.Sprint("r", 1+i%2)).Log().Record(l.Context(), e, strings.Repeat("x", 200_000)))
 			time.Sleep(time.Millisecond)
 		}
 		time.Sleep(3 * time.Second)
-		first := must.Get(audit.OpTrajectory.Call(l.Context(), l.client(l.alice, "r1"), audit.TrajectoryInput{Task: run.id}))
-		whole := slices.DeleteFunc(run.trajectory(l.alice, "r1").Entries, func(e audit.Entry) bool { return e.Kind != "test.thought" })
+		first := must.Get(audit.OpTrajectory.Call(l.Context(), l.As(l.Alice, "r1"), audit.TrajectoryInput{Task: run.ID}))
+		whole := slices.DeleteFunc(run.trajectory(l.Alice, "r1").Entries, func(e audit.Entry) bool { return e.Kind != "test.thought" })
 		if !first.More || len(whole) != thoughts {
 			t.Fatalf("the first answer has %d entries, and all have %d thoughts", len(first.Entries), len(whole))
 		}
@@ -192,16 +193,16 @@ func TestRolesAndTenantsBoundWhatIsTold(t *testing.T) {
 		run := l.submit(acme, "r2", "for acme", proposing("a route", route("r4", "198.51.100.0/24"))).approve().ends(a2u.Completed)
 		l.inOrder(story(run.trajectory(acme, "r3")), "ann asks", "r4: + route")
 		why := audit.WhyInput{Thing: "198.51.100.0/24"}
-		if x := must.Get(audit.OpWhy.Call(l.Context(), l.client(acme, "r3"), why)); len(x.Causes) != 1 {
+		if x := must.Get(audit.OpWhy.Call(l.Context(), l.As(acme, "r3"), why)); len(x.Causes) != 1 {
 			t.Errorf("the tenant is told %+v", x)
 		}
-		if x := must.Get(audit.OpWhy.Call(l.Context(), l.client(blue, "r3"), why)); len(x.Causes) != 0 {
+		if x := must.Get(audit.OpWhy.Call(l.Context(), l.As(blue, "r3"), why)); len(x.Causes) != 0 {
 			t.Errorf("another tenant is told %+v", x)
 		}
 
-		node := must.Get(l.authority.IssueNode("r9", false)).Node()
+		node := must.Get(l.authority().IssueNode("r9", false)).Node()
 		trajectory := func(c *rpc.Client) error {
-			_, err := audit.OpTrajectory.Call(l.Context(), c, audit.TrajectoryInput{Task: run.id})
+			_, err := audit.OpTrajectory.Call(l.Context(), c, audit.TrajectoryInput{Task: run.ID})
 			return err
 		}
 		explain := func(c *rpc.Client) error { _, err := audit.OpWhy.Call(l.Context(), c, why); return err }
@@ -225,7 +226,7 @@ func TestRolesAndTenantsBoundWhatIsTold(t *testing.T) {
 			"a node asking for why": {node, explain, rpc.Forbidden},
 		} {
 			for _, at := range []string{"r1", "r2"} {
-				if err := c.ask(l.client(c.who, at)); !rpc.Is(err, c.want) {
+				if err := c.ask(l.As(c.who, at)); !rpc.Is(err, c.want) {
 					t.Errorf("%s at %s: %v", name, at, err)
 				}
 			}

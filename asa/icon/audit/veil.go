@@ -53,7 +53,10 @@ func (s *Service) veilIf(ctx context.Context, q question, needed bool) (*veil, e
 	if err != nil {
 		return nil, fmt.Errorf("read the key for pseudonyms: %w", err)
 	}
-	names := slices.Concat(s.nodes(ctx, q), s.cfg.Peers.Known(), s.cfg.Neighbours())
+	return newVeil(key, slices.Concat(s.nodes(ctx, q), s.cfg.Peers.Known(), s.cfg.Neighbours()))
+}
+
+func newVeil(key []byte, names []string) (*veil, error) {
 	for i, name := range names {
 		names[i] = regexp.QuoteMeta(name)
 	}

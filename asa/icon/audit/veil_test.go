@@ -35,21 +35,21 @@ func TestOBS6NoSecretReachesAnySink(t *testing.T) {
 				Hide []string `json:"hide"`
 				Keep []string `json:"keep"`
 			}
-			l.check(json.Unmarshal([]byte(line), &sample))
+			l.Check(json.Unmarshal([]byte(line), &sample))
 			hidden = append(hidden, sample.Hide...)
-			run := l.submit(l.alice, "r2", "\n"+sample.Text, func(_ context.Context, job nma.Job) (nma.Outcome, error) {
+			run := l.submit(l.Alice, "r2", "\n"+sample.Text, func(_ context.Context, job nma.Job) (nma.Outcome, error) {
 				job.Desk.Note(nma.Finding{Action: "think", Observation: sample.Text})
 				call := map[string]any{"arguments": map[string]string{"config": sample.Text}, "output": sample.Text}
 				return nma.Outcome{}, errors.Join(errors.New(sample.Text), l.Node("r2").Log().Post(eventlog.Event{Kind: "agent.call", Task: job.Task.ID}, call))
 			}).ends(a2u.Failed)
 
-			told := run.trajectory(l.alice, "r1")
+			told := run.trajectory(l.Alice, "r1")
 			var kept struct {
 				Output string `json:"output"`
 			}
 			for _, e := range told.Entries {
 				if e.Kind == "agent.call" {
-					l.check(json.Unmarshal(e.Body, &kept))
+					l.Check(json.Unmarshal(e.Body, &kept))
 				}
 			}
 			for _, keep := range sample.Keep {
@@ -59,9 +59,9 @@ func TestOBS6NoSecretReachesAnySink(t *testing.T) {
 		const said = "madeUp42x"
 		hidden = append(hidden, said)
 		l.order(l.bob, icon.Pause, icon.Order{Target: icon.Target{All: true}, Reason: "the password " + said + " has leaked"})
-		must.Get(icon.OpLock.Call(l.Context(), l.client(l.bob, "r2"), icon.LockInput{Reason: "to set password " + said}))
+		must.Get(icon.OpLock.Call(l.Context(), l.As(l.bob, "r2"), icon.LockInput{Reason: "to set password " + said}))
 		time.Sleep(time.Second)
-		sinks := map[string]string{"the export": l.export(l.alice, audit.ExportInput{})}
+		sinks := map[string]string{"the export": l.export(l.Alice, audit.ExportInput{})}
 		for _, path := range []string{l.database("r1"), l.database("r1") + "-wal", l.database("r2"), l.database("r2") + "-wal"} {
 			sinks[path] = string(must.Get(os.ReadFile(path)))
 		}
@@ -81,18 +81,18 @@ func TestOBS6NoSecretReachesAnySink(t *testing.T) {
 func TestOBS6AReaderWithoutTheRightGetsPseudonymsAndNoPrompts(t *testing.T) {
 	inLab(t, func(l *lab) {
 		run := l.change("r2", "Zanzibar", route("r4", "198.51.100.0/24"), route("r3", "2001:db8:5::/48"))
-		l.check(l.Configure(l.Context(), "r5", "ip route add 198.51.100.0/24 via 10.45.0.4"))
-		l.order(l.bob, icon.Undo, icon.Order{Target: icon.Target{Task: run.id}, Reason: "Zanzibar"})
+		l.Check(l.Configure(l.Context(), "r5", "ip route add 198.51.100.0/24 via 10.45.0.4"))
+		l.order(l.bob, icon.Undo, icon.Order{Target: icon.Target{Task: run.ID}, Reason: "Zanzibar"})
 		time.Sleep(5 * time.Second)
-		l.inOrder(l.export(l.alice, audit.ExportInput{}), "Zanzibar", "198.51.100.0/24")
+		l.inOrder(l.export(l.Alice, audit.ExportInput{}), "Zanzibar", "198.51.100.0/24")
 
 		// Whoever may read the task sees no less in its history.
 		l.inOrder(story(run.trajectory(l.reader, "r5")), "Zanzibar", "r4: + route 198.51.100.0/24")
-		must.Get(audit.OpWhy.Call(l.Context(), l.client(l.reader, "r2"), audit.WhyInput{Thing: "198.51.100.0/24"}))
+		must.Get(audit.OpWhy.Call(l.Context(), l.As(l.reader, "r2"), audit.WhyInput{Thing: "198.51.100.0/24"}))
 
 		auditor := l.issue("auditor", "", pki.Audit)
-		client := l.client(auditor, "r2")
-		_, readTask := a2u.NewClient(client).Task(l.Context(), run.id)
+		client := l.As(auditor, "r2")
+		_, readTask := a2u.NewClient(client).Task(l.Context(), run.ID)
 		_, readDomain := overview.OpGet.Call(l.Context(), client, overview.Input{})
 		_, readNames := audit.OpVerify.Call(l.Context(), client, audit.Selection{})
 		_, askWhy := audit.OpWhy.Call(l.Context(), client, audit.WhyInput{Thing: "198.51.100.0/24"})
@@ -115,7 +115,7 @@ func TestOBS6AReaderWithoutTheRightGetsPseudonymsAndNoPrompts(t *testing.T) {
 		views := map[string]string{"trajectory": string(must.Get(json.Marshal(trajectory)))}
 		for name, bundle := range map[string]string{
 			"an auditor's export": l.export(auditor, audit.ExportInput{}),
-			"a reader's export":   l.export(l.reader, audit.ExportInput{}), "one made for a vendor": l.export(l.alice, audit.ExportInput{Pseudonyms: true}),
+			"a reader's export":   l.export(l.reader, audit.ExportInput{}), "one made for a vendor": l.export(l.Alice, audit.ExportInput{Pseudonyms: true}),
 		} {
 			if b, err := audit.VerifyBundle(strings.NewReader(bundle), l.ca); err != nil || !b.Pseudonymous {
 				t.Errorf("%s: %+v, %v", name, b, err)

@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/fan"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -45,7 +46,7 @@ func (s *Service) verify(ctx context.Context, q question, in Selection) (Verific
 	}
 	held, lost := s.gatherHeld(ctx, q, in)
 	nodes := slices.DeleteFunc(s.nodes(ctx, q), func(node string) bool { return !in.has(node) })
-	reports := each(nodes, scansAtOnce, func(node string) Report {
+	reports := fan.Limited(nodes, scansAtOnce, func(node string) Report {
 		return s.verifyNode(ctx, evidenceOn(node, held, s.ca()), lost[node])
 	})
 	return Verification{q.Scope, reports}, ctx.Err()

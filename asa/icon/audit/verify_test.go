@@ -23,14 +23,14 @@ func (l *lab) database(node string) string {
 
 // backUp stops a node, and returns the bytes of its database.
 func (l *lab) backUp(node string) []byte {
-	l.check(l.Kill(l.Context(), node))
+	l.Check(l.Kill(l.Context(), node))
 	return must.Get(os.ReadFile(l.database(node)))
 }
 
 func (l *lab) edit(path, statement string) {
 	db := must.Get(store.Open(path))
 	defer db.Close()
-	l.check(db.Write(l.Context(), func(tx *store.Tx) error { _, err := tx.Exec(statement); return err }))
+	l.Check(db.Write(l.Context(), func(tx *store.Tx) error { _, err := tx.Exec(statement); return err }))
 }
 
 // rewrite blames Alice's deeds on Bob, and has every hash worked out again.
@@ -40,7 +40,7 @@ func (l *lab) rewrite(path string) {
 	l.edit(path, `UPDATE events SET hashes = NULL`)
 	db := must.Get(store.Open(path))
 	defer db.Close()
-	l.check(must.Get(eventlog.Open(db, "any")).Close())
+	l.Check(must.Get(eventlog.Open(db, "any")).Close())
 }
 
 func TestOBS5EveryKindOfTamperingShows(t *testing.T) {
@@ -52,7 +52,7 @@ func TestOBS5EveryKindOfTamperingShows(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		l.record("r2", 3, "too late to be sent")
 		intact := l.backUp("r2")
-		held := must.Get(audit.OpCheckpoints.Call(l.Context(), l.client(l.alice, "r4"), audit.Selection{Nodes: []string{"r2"}})).Held
+		held := must.Get(audit.OpCheckpoints.Call(l.Context(), l.As(l.Alice, "r4"), audit.Selection{Nodes: []string{"r2"}})).Held
 
 		by := func(statement string) func(string) { return func(path string) { l.edit(path, statement) } }
 		for want, tamper := range map[string]func(path string){
@@ -64,11 +64,11 @@ func TestOBS5EveryKindOfTamperingShows(t *testing.T) {
 			"no record of their":   by(`INSERT INTO event_edges SELECT 1, 0, hashes FROM events WHERE seq = 1; DELETE FROM events WHERE seq = 1`),
 			"it ends at event 12,": by(`DELETE FROM events WHERE seq > 12`),
 			"before the first":     by(`CREATE TEMP TABLE planted AS SELECT * FROM events WHERE seq = 1; UPDATE planted SET seq = 0; INSERT INTO events SELECT * FROM planted`),
-			"older copy put back":  func(path string) { l.check(os.WriteFile(path, older, 0o600)) },
+			"older copy put back":  func(path string) { l.Check(os.WriteFile(path, older, 0o600)) },
 			"it was rewritten":     l.rewrite,
 		} {
 			path := filepath.Join(l.TempDir(), "copy.db")
-			l.check(os.WriteFile(path, intact, 0o600))
+			l.Check(os.WriteFile(path, intact, 0o600))
 			tamper(path)
 			r := must.Get(audit.VerifyStore(l.Context(), path, "r2", held, l.ca))
 			if want == "" && (r.Problems != nil || r.Newer != 3 || r.Holder != "r1") || !strings.Contains(strings.Join(r.Problems, ""), want) {
@@ -82,11 +82,11 @@ func TestVerifyingLeavesTheEvidenceAsItWas(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.change("r2", "first", route("r2", "192.0.2.1/32"))
 		time.Sleep(5 * time.Second)
-		held := must.Get(audit.OpCheckpoints.Call(l.Context(), l.client(l.alice, "r4"), audit.Selection{Nodes: []string{"r2"}})).Held
+		held := must.Get(audit.OpCheckpoints.Call(l.Context(), l.As(l.Alice, "r4"), audit.Selection{Nodes: []string{"r2"}})).Held
 		path, files := filepath.Join(l.TempDir(), "seized.db"), map[string][]byte{}
 		for _, suffix := range []string{"", "-wal"} { // as a crash leaves them
 			files[path+suffix] = must.Get(os.ReadFile(l.database("r2") + suffix))
-			l.check(os.WriteFile(path+suffix, files[path+suffix], 0o400))
+			l.Check(os.WriteFile(path+suffix, files[path+suffix], 0o400))
 		}
 		if r := must.Get(audit.VerifyStore(l.Context(), path, "r2", held, l.ca)); r.Problems != nil || r.Vouched == 0 {
 			l.Errorf("got %+v", r)
@@ -105,7 +105,7 @@ func TestARowPlantedInACopyIsNotTold(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		l.edit(l.database("r1"), `CREATE TEMP TABLE planted AS SELECT * FROM events WHERE kind = 'intent.received';
 			UPDATE planted SET seq = seq + 1000, actor = 'mallory'; INSERT INTO events SELECT * FROM planted`)
-		if told := story(run.trajectory(l.alice, "r1")); strings.Contains(told, "mallory") {
+		if told := story(run.trajectory(l.Alice, "r1")); strings.Contains(told, "mallory") {
 			l.Error(told)
 		}
 	})
@@ -134,18 +134,18 @@ func testRewrite(t *testing.T, node, holder string) {
 			l.Errorf("%s has raised no alarm", holder)
 		}
 		if node == "r3" {
-			l.inOrder(story(run.trajectory(l.alice, "r1")), "alice asks")
-		} else if b := must.Get(audit.VerifyBundle(strings.NewReader(l.export(l.alice, audit.ExportInput{})), l.ca)); b.Logs[0].Problems == nil {
+			l.inOrder(story(run.trajectory(l.Alice, "r1")), "alice asks")
+		} else if b := must.Get(audit.VerifyBundle(strings.NewReader(l.export(l.Alice, audit.ExportInput{})), l.ca)); b.Logs[0].Problems == nil {
 			l.Errorf("the supervisor's own export passes: %+v", b.Logs[0])
 		}
 
-		accepted := must.Get(audit.OpAccept.Call(l.Context(), l.client(l.alice, "r4"), audit.AcceptInput{Node: node, Reason: "restored"}))
+		accepted := must.Get(audit.OpAccept.Call(l.Context(), l.As(l.Alice, "r4"), audit.AcceptInput{Node: node, Reason: "restored"}))
 		time.Sleep(time.Minute)
 		if r := l.verify("r4", node)[0]; r.Problems != nil || r.Holder == "" {
 			l.Errorf("once accepted: %+v", r)
 		}
 		if node == "r3" {
-			earlier := l.export(l.alice, audit.ExportInput{Selection: audit.Selection{Nodes: []string{accepted.KeptAs}}})
+			earlier := l.export(l.Alice, audit.ExportInput{Selection: audit.Selection{Nodes: []string{accepted.KeptAs}}})
 			l.inOrder(earlier, `"actor":"alice"`)
 			if b := must.Get(audit.VerifyBundle(strings.NewReader(earlier), l.ca)); len(b.Logs) != 1 || b.Logs[0].Problems != nil {
 				l.Errorf("the earlier log: %+v", b)
@@ -160,7 +160,7 @@ func TestABundleVerifiesOfflineUnlessItIsChanged(t *testing.T) {
 		time.Sleep(time.Minute)
 		since := time.Now()
 		l.change("r2", "second", route("r4", "192.0.2.2/32"))
-		whole, recent := l.export(l.alice, audit.ExportInput{}), l.export(l.alice, audit.ExportInput{Since: since})
+		whole, recent := l.export(l.Alice, audit.ExportInput{}), l.export(l.Alice, audit.ExportInput{Since: since})
 		if strings.Contains(recent, "first") || !strings.Contains(recent, "second") {
 			l.Errorf("since a minute: %s", recent)
 		}

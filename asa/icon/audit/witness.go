@@ -13,6 +13,7 @@ import (
 
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/icon/eventlog"
+	"github.com/tendril/tendril/internal/fan"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous/rpc"
@@ -134,7 +135,7 @@ func (s *Service) gatherHeld(ctx context.Context, q question, in Selection) (all
 	}
 	holders := s.holders(ctx, q, in)
 	lost = map[string]error{}
-	for i, a := range each(holders, atOnce, func(node string) (a answer) {
+	for i, a := range fan.Limited(holders, atOnce, func(node string) (a answer) {
 		if node == s.self {
 			a.held, a.err = s.held(ctx, in)
 		} else {
@@ -247,7 +248,7 @@ func (s *Service) accept(ctx context.Context, q question, in AcceptInput) (out A
 		return out, err
 	}
 	others := slices.DeleteFunc(s.holders(ctx, q, selected), func(node string) bool { return node == s.self || node == in.Node })
-	for i, err := range each(others, atOnce, func(node string) error {
+	for i, err := range fan.Limited(others, atOnce, func(node string) error {
 		_, err := call(ctx, s, opRelease, node, patience, r)
 		return err
 	}) {
