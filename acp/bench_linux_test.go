@@ -7,6 +7,7 @@ import (
 
 	"github.com/tendril/tendril/acp/media"
 	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/internal/must"
 )
 
 // These are for profiling: all nine nodes share one process.
@@ -24,8 +25,8 @@ func eightHops(b *testing.B, class grasp.Class) grasp.Stream {
 func BenchmarkRoundTrip(b *testing.B) {
 	s, buf := eightHops(b, grasp.Normal), make([]byte, 64)
 	for b.Loop() {
-		must(s.Write(buf))
-		must(io.ReadFull(s, buf))
+		must.Get(s.Write(buf))
+		must.Get(io.ReadFull(s, buf))
 	}
 }
 
@@ -34,6 +35,6 @@ func BenchmarkBulkEcho(b *testing.B) {
 	go io.Copy(io.Discard, s) //nolint:errcheck // it ends with the stream
 	b.SetBytes(2 * int64(len(buf)))
 	for b.Loop() {
-		must(s.Write(buf))
+		must.Get(s.Write(buf))
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/tendril/tendril/acp"
 	"github.com/tendril/tendril/acp/media"
 	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/namespace/nstest"
 )
 
@@ -257,9 +258,9 @@ func TestDataPlaneIsUntouched(t *testing.T) {
 	_ = there.SetDeadline(time.Now().Add(30 * time.Second))
 	s := l.dial(a.node, b.node, grasp.Bulk)
 	for i := range byte(20) {
-		must(here.Write([]byte{i}))
+		must.Get(here.Write([]byte{i}))
 		l.echo(s, 100_000)
-		if got := make([]byte, 2); must(there.Read(got)) != 1 || got[0] != i {
+		if got := make([]byte, 2); must.Get(there.Read(got)) != 1 || got[0] != i {
 			t.Fatalf("datagram %d arrived as %v", i, got)
 		}
 	}
@@ -273,7 +274,16 @@ func udp(addr string) *net.UDPAddr { return net.UDPAddrFromAddrPort(netip.MustPa
 func TestBusyCPUDoesNotMakeLinksFlap(t *testing.T) {
 	l := newLab(t)
 	line := l.routers(hardened, hardened, hardened)
-	time.Sleep(100 * time.Millisecond)
+	for _, r := range line {
+		l.eventually("routing has settled", func() bool {
+			select {
+			case <-r.Changed():
+				return false
+			case <-time.After(200 * time.Millisecond):
+				return true
+			}
+		})
+	}
 	busy, stop := context.WithCancel(t.Context())
 	var hogs sync.WaitGroup
 	defer hogs.Wait()

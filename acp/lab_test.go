@@ -18,6 +18,7 @@ import (
 	"github.com/tendril/tendril/acp/media/memnet"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/internal/must"
 )
 
 // A lab is a domain of nodes, each of which echoes the streams dialled to it.
@@ -37,15 +38,8 @@ type node struct {
 	stop    func()
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func newLab(t testing.TB) *lab {
-	return &lab{t: t, authority: must(pki.NewAuthority("example.net")), net: memnet.New(1)}
+	return &lab{t: t, authority: must.Get(pki.NewAuthority("example.net")), net: memnet.New(1)}
 }
 
 // inMemory runs a test on fake time.
@@ -57,7 +51,7 @@ func inMemory(t *testing.T, test func(*testing.T, *lab)) {
 // enrol returns a node that is not yet running. The first is the supervisor.
 func (l *lab) enrol() *node {
 	name := fmt.Sprint("r", len(l.nodes)+1)
-	n := &node{name: name, keyring: must(l.authority.IssueNode(name, len(l.nodes) == 0)), host: l.net.NewHost()}
+	n := &node{name: name, keyring: must.Get(l.authority.IssueNode(name, len(l.nodes) == 0)), host: l.net.NewHost()}
 	l.nodes = append(l.nodes, n)
 	return n
 }
@@ -67,7 +61,7 @@ func (l *lab) add() *node { return l.start(l.enrol()) }
 func (l *lab) start(n *node) *node { return l.startOn(n, n.host, "eth*") }
 
 func (l *lab) startOn(n *node, m media.Media, interfaces ...string) *node {
-	running := must(acp.New(acp.Config{Keyring: n.keyring, Media: m, Interfaces: interfaces}))
+	running := must.Get(acp.New(acp.Config{Keyring: n.keyring, Media: m, Interfaces: interfaces}))
 	ctx, cancel := context.WithCancel(context.Background())
 	var tasks sync.WaitGroup
 	n.Node, n.stop = running, func() {

@@ -16,11 +16,12 @@ import (
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/grasp/wire"
+	"github.com/tendril/tendril/internal/must"
 )
 
 func (l *lab) renew(n *node) {
 	old := n.keyring.Node()
-	n.keyring.Renew(must(pki.NewCredential(must(l.authority.Renew(old.Certificate)), old.Key)), n.keyring.Agent())
+	n.keyring.Renew(must.Get(pki.NewCredential(must.Get(l.authority.Renew(old.Certificate)), old.Key)), n.keyring.Agent())
 }
 
 func TestRevocationClosesChannelsAndStreams(t *testing.T) {
@@ -34,7 +35,7 @@ func TestRevocationClosesChannelsAndStreams(t *testing.T) {
 		}
 
 		// The far end acts for itself, even while the neighbour still forwards.
-		must(r1.keyring.Trust().SetRevocations(list))
+		must.Get(r1.keyring.Trust().SetRevocations(list))
 		if _, err := s.Read(make([]byte, 1)); err == nil || !strings.Contains(err.Error(), "revoked") {
 			t.Errorf("the open stream gave %v", err)
 		}
@@ -45,7 +46,7 @@ func TestRevocationClosesChannelsAndStreams(t *testing.T) {
 			t.Error("the revoked node could dial")
 		}
 
-		must(r2.keyring.Trust().SetRevocations(list))
+		must.Get(r2.keyring.Trust().SetRevocations(list))
 		for _, wait := range []time.Duration{time.Millisecond, time.Minute} {
 			if time.Sleep(wait); len(r2.Links()) != 1 || len(r3.Links()) != 0 {
 				t.Fatalf("after %v the revoked node still has a channel", wait)
@@ -162,7 +163,7 @@ func TestClonedIdentity(t *testing.T) {
 // announce sends a DULL flood from a port that is no node's.
 func announce(port media.Port, change func(*wire.Message)) {
 	m := wire.Message{Type: wire.Flood, Initiator: port.Addr().Addr(), TTL: time.Minute, Flooded: []wire.Tagged{{
-		Objective: wire.Objective{Name: "AN_ACP", Flags: wire.FlagSynchronization, LoopCount: 1, Value: must(wire.ValueOf("QUIC"))},
+		Objective: wire.Objective{Name: "AN_ACP", Flags: wire.FlagSynchronization, LoopCount: 1, Value: must.Get(wire.ValueOf("QUIC"))},
 		Locator:   wire.IPLocator(wire.UDP, port.Addr()),
 	}}}
 	change(&m)
@@ -173,7 +174,7 @@ func announce(port media.Port, change func(*wire.Message)) {
 func (l *lab) tap(w *memnet.Wire, heard func(netip.AddrPort, []byte)) media.Port {
 	host := l.net.NewHost()
 	host.Plug("tap", w)
-	port := must(host.Open(must(host.Interfaces(func(string) bool { return true }))[0], heard))
+	port := must.Get(host.Open(must.Get(host.Interfaces(func(string) bool { return true }))[0], heard))
 	l.t.Cleanup(func() { port.Close() })
 	return port
 }
@@ -184,7 +185,7 @@ func TestAnnouncementFollowsTheRFC(t *testing.T) {
 		var port media.Port
 		port = l.tap(l.connect(n), func(from netip.AddrPort, msg []byte) {
 			defer port.Close()
-			m := must(wire.Parse(msg))
+			m := must.Get(wire.Parse(msg))
 			if o := m.Flooded[0].Objective; m.Type != wire.Flood || m.Initiator != from.Addr() || m.TTL != 210*time.Second ||
 				o.Name != "AN_ACP" || o.Flags != 4 || o.LoopCount != 1 || m.Flooded[0].Locator != wire.IPLocator(wire.UDP, from) {
 				t.Errorf("%s announced %s", from, m)
@@ -210,7 +211,7 @@ func TestBadAnnouncementsAreIgnored(t *testing.T) {
 				t.Fatalf("%s: it was believed", name)
 			}
 		}
-		announce(port, func(m *wire.Message) { m.Flooded[0].Objective.Value = must(wire.ValueOf("IKEv2")) })
+		announce(port, func(m *wire.Message) { m.Flooded[0].Objective.Value = must.Get(wire.ValueOf("IKEv2")) })
 		n.wantFirstTrouble(t, "IKEv2", "IPsec")
 		time.Sleep(211 * time.Second)
 		n.wantFirstTrouble(t, "no neighbour is heard")

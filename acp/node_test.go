@@ -16,6 +16,7 @@ import (
 	"github.com/tendril/tendril/acp/media/memnet"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/grasp"
+	"github.com/tendril/tendril/internal/must"
 )
 
 func TestRingFormsAtOnceAndCarriesEachClass(t *testing.T) {
@@ -127,7 +128,7 @@ func TestMulticastReachesTheNeighbourInOrderAndIsBounded(t *testing.T) {
 		}
 		l.echo(l.dial(a, b, grasp.Normal), 1000)
 		for i := range sent {
-			d := must(b.Receive(t.Context()))
+			d := must.Get(b.Receive(t.Context()))
 			if d.From != a.Addr() || d.Link != b.Links()[0] || len(d.Data) != 60_000 || d.Data[0] != byte(i) {
 				t.Fatalf("message %d came from %s with %d bytes, starting %d", i, d.From, len(d.Data), d.Data[0])
 			}
@@ -135,7 +136,7 @@ func TestMulticastReachesTheNeighbourInOrderAndIsBounded(t *testing.T) {
 		if err := b.Respond(b.Links()[0], a.Addr(), []byte("answer")); err != nil {
 			t.Fatal(err)
 		}
-		if d := must(a.Receive(t.Context())); string(d.Data) != "answer" {
+		if d := must.Get(a.Receive(t.Context())); string(d.Data) != "answer" {
 			t.Errorf("received %q", d.Data)
 		}
 		if a.Multicast(link, make([]byte, 1<<16)) == nil || a.Multicast(link+1, nil) == nil {
@@ -154,7 +155,7 @@ func TestStreamIsANetConn(t *testing.T) {
 			t.Errorf("a read past its deadline gave %v", err)
 		}
 		_ = s.SetReadDeadline(time.Time{})
-		must(s.Write([]byte("last words")))
+		must.Get(s.Write([]byte("last words")))
 		_ = s.CloseWrite()
 		if got, err := io.ReadAll(s); string(got) != "last words" || err != nil {
 			t.Errorf("read %q, %v", got, err)
@@ -236,7 +237,7 @@ func TestPledgeReachesAProxy(t *testing.T) {
 
 		listener := member.ListenJoin()
 		go func() {
-			conn := must(listener.Accept())
+			conn := must.Get(listener.Accept())
 			defer conn.Close()
 			_, _ = io.Copy(conn, conn)
 		}()
@@ -244,7 +245,7 @@ func TestPledgeReachesAProxy(t *testing.T) {
 		if !ok {
 			t.Fatal("found no proxy")
 		}
-		conn := must(proxy.Dial(t.Context()))
+		conn := must.Get(proxy.Dial(t.Context()))
 		time.Sleep(20 * time.Second)
 		l.echo(conn, 10_000)
 		conn.Close()
@@ -264,7 +265,7 @@ func TestNodeOfAnotherDomainGetsNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inMemory(t, func(t *testing.T, l *lab) {
 				member, stranger := l.add(), l.enrol()
-				stranger.keyring = must(must(pki.NewAuthority(domain)).IssueNode("stranger", true))
+				stranger.keyring = must.Get(must.Get(pki.NewAuthority(domain)).IssueNode("stranger", true))
 				l.connect(member, l.start(stranger))
 				time.Sleep(time.Minute)
 				if _, err := stranger.Dial(t.Context(), member.Addr(), grasp.Normal); err == nil || len(member.Links())+len(stranger.Links()) > 0 {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tendril/tendril/acp/internal/rpl"
+	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/grasp"
 )
 
@@ -120,6 +121,18 @@ func (n *Node) NextHop(to netip.Addr) (neighbour, iface string) {
 	}
 	c := n.channels[grasp.Link(link)]
 	return c.peer.Name, c.attachment.Name
+}
+
+// Neighbour returns the member of that name if this node has a channel to it.
+func (n *Node) Neighbour(name string) (m pki.Member, ok bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, c := range n.channels {
+		if c.peer.Name == name {
+			return c.peer.Member(pki.Serial(c.cert.Load())), true
+		}
+	}
+	return m, false
 }
 
 // onlyOnStandby reports whether nb is unknown to the hardened attachment of the
