@@ -53,6 +53,7 @@ func (s *orders) add(o *order) (known *order, forgot string, err error) {
 		}
 	}
 	s.byKey[o.key()], s.history, o.added = o, append(s.history, o), time.Now()
+	o.holds = slices.Index(Running.Values(), o.mode())
 	lifted := slices.ContainsFunc(s.live[o.target()], func(other *order) bool { return other.lifts(o) })
 	if !lifted && (o.mode() != Running || o.Signed.Command == Resume) {
 		s.unlist(o.target(), o.lifts)
@@ -132,8 +133,8 @@ func (s *orders) strictest(targets []Target, applies func(*order) bool) (hold *o
 	defer s.mu.RUnlock()
 	for _, target := range targets {
 		for _, o := range s.live[target] {
-			if o.mode() != Running && applies(o) {
-				hold = stricter(hold, o)
+			if o.holds > 0 && (hold == nil || o.holds > hold.holds) && applies(o) {
+				hold = o
 			}
 		}
 	}

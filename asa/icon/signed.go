@@ -35,6 +35,7 @@ type order struct {
 	late bool
 	// The lock of [orders] guards these, and Stopped.
 	live  bool
+	holds int       // how strictly, from 0 for not at all
 	added time.Time // or unshelved
 }
 
@@ -151,15 +152,6 @@ func (o *order) refusal() error {
 		return refuse(CodeIsolated, "%s", o)
 	}
 	return refuse(CodeKilled, "%s", o)
-}
-
-// stricter returns whichever order holds work more, of two that may be nil.
-func stricter(a, b *order) *order {
-	modes := Running.Values()
-	if a == nil || b != nil && slices.Index(modes, b.mode()) > slices.Index(modes, a.mode()) {
-		return b
-	}
-	return a
 }
 
 func modeOf(hold *order) Mode {

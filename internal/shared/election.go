@@ -160,7 +160,7 @@ func (e *Election) serve(t *Term) {
 				e.log.Error("cannot read the domain's shared state", "error", err)
 			}
 		} else {
-			t.depose(err)
+			t.Resign(err)
 			break
 		}
 	}
@@ -283,14 +283,31 @@ func (e *Election) poll(life context.Context, b *ballot) (*Term, error) {
 // Follow calls take with each entry under a prefix, as [Store.Watch] yields
 // them, until ctx ends. After any failure it begins again.
 func (e *Election) Follow(ctx context.Context, prefix string, take func(Entry) error) {
+	retry := time.Second
 	for pause := time.Duration(0); wait.For(ctx, pause) == nil; pause = pollPeriod {
-		for entry, err := range e.store.Watch(ctx, prefix) {
-			if err != nil { // the election reports a store that is away
-				break
-			}
-			if err := take(entry); err != nil && ctx.Err() == nil {
-				e.log.Error("cannot keep a copy of the shared state", "key", entry.Key, "error", err)
-			}
+		if e.follow(ctx, prefix, take, retry) {
+			retry = time.Second
+		} else {
+			retry = min(2*retry, time.Minute)
 		}
 	}
+}
+
+// follow reports whether it took every entry. If it cannot take one, it goes on
+// with the others until it is time to retry.
+func (e *Election) follow(ctx context.Context, prefix string, take func(Entry) error, retry time.Duration) (whole bool) {
+	watching, cancel := context.WithCancel(ctx)
+	defer cancel()
+	whole = true
+	for entry, err := range e.store.Watch(watching, prefix) {
+		if err != nil { // the election reports a store that is away
+			break
+		}
+		if err := take(entry); err != nil && whole && ctx.Err() == nil {
+			e.log.Error("cannot keep a copy of the shared state", "key", entry.Key, "error", err)
+			whole = false
+			defer time.AfterFunc(retry, cancel).Stop()
+		}
+	}
+	return whole
 }

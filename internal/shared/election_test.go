@@ -161,3 +161,23 @@ func TestACloneIsReportedAndARestartIsNot(t *testing.T) {
 		<-restarted.terms
 	})
 }
+
+func TestAnEntryThatCannotBeTakenIsOfferedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := openSQLite(t)
+		put(t, s, "k/a", "1")
+		put(t, s, "k/b", "1")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		var offered string
+		shared.Alone(s, slog.New(slog.DiscardHandler)).Follow(ctx, "k/", func(e shared.Entry) error {
+			if offered += e.Key[2:]; offered == "a" {
+				return errCut
+			}
+			return nil
+		})
+		if offered != "abab" {
+			t.Errorf("it was offered %q", offered)
+		}
+	})
+}

@@ -52,7 +52,7 @@ func (t *Term) Write(writes ...Write) error {
 	if err == nil || errors.Is(err, ErrTooLarge) {
 		return err
 	}
-	t.depose(err)
+	t.Resign(err)
 	return context.Cause(t.ctx)
 }
 
@@ -71,7 +71,7 @@ func Load[T any](t *Term, key string) (value T, found bool, err error) {
 	defer cancel()
 	value, revision, err := Read[T](ctx, t.Store, key)
 	if err != nil && t.fence != nil {
-		t.depose(err)
+		t.Resign(err)
 		err = context.Cause(t.ctx)
 	}
 	return value, revision != 0, err
@@ -95,7 +95,8 @@ func (t *Term) commit(timeout time.Duration, writes ...Write) error {
 	return t.Store.Commit(ctx, t.fence, writes...)
 }
 
-func (t *Term) depose(why error) { t.end(fmt.Errorf("%w: %v", ErrDeposed, why)) } //nolint:errorlint // why may be a context's error, which callers must not take for their own
+// Resign ends the term. The next starts from what the store holds.
+func (t *Term) Resign(why error) { t.end(fmt.Errorf("%w: %v", ErrDeposed, why)) } //nolint:errorlint // why may be a context's error, which callers must not take for their own
 
 // keepAlive shows the other supervisors that this one works, until the term ends.
 func (t *Term) keepAlive(fit func() error) {
@@ -108,7 +109,7 @@ func (t *Term) keepAlive(fit func() error) {
 		case err == nil:
 			heard = time.Now()
 		case errors.Is(err, ErrChanged), time.Since(heard) > 2*patience:
-			t.depose(err)
+			t.Resign(err)
 		}
 	}
 }
