@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/netip"
 	"reflect"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -172,6 +173,20 @@ func TestWatch(t *testing.T) {
 		}
 		if synctest.Wait(); len(lapsed) > 0 {
 			t.Errorf("also told %v", <-lapsed)
+		}
+	})
+}
+
+// FuzzIdentityOf holds that a name read from any certificate is safe to show.
+func FuzzIdentityOf(f *testing.F) {
+	f.Add(must.Get(newAuthority().IssueNode("r1", true)).Node().Certificate.Raw)
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		cert, err := x509.ParseCertificate(raw)
+		if err != nil {
+			return
+		}
+		if id, err := pki.IdentityOf(cert); err == nil && strconv.QuoteToASCII(id.Name) != `"`+id.Name+`"` {
+			t.Errorf("the name is %q", id.Name)
 		}
 	})
 }

@@ -1,9 +1,11 @@
 package textfile_test
 
 import (
+	"bytes"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/tendril/tendril/internal/textfile"
 )
@@ -24,6 +26,16 @@ func FuzzYAML(f *testing.F) {
 			if err != nil && !strings.Contains(err.Error(), "the.yaml") {
 				t.Errorf("%q does not name the file", err)
 			}
+		}
+	})
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add([]byte("\xef\xbb\xbfa: 1\r\n"))
+	f.Add([]byte("\xff\xfea\x00\r\x00\n\x00"))
+	f.Fuzz(func(t *testing.T, saved []byte) {
+		if text, err := textfile.Read(bytes.NewReader(saved), 1<<10); err == nil && !utf8.Valid(text) {
+			t.Errorf("%q is not UTF-8", text)
 		}
 	})
 }

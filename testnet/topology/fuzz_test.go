@@ -19,3 +19,14 @@ func FuzzParseCommand(f *testing.F) {
 		}
 	})
 }
+
+func FuzzGenerate(f *testing.F) {
+	for _, shape := range []string{"ring:3", "line:1+ospf", "grid:2x3+bgp", "CLOS:2x4"} {
+		f.Add(shape)
+	}
+	f.Fuzz(func(t *testing.T, shape string) {
+		if plan, err := topology.Generate(shape); err == nil && (plan.Check() != nil || len(plan.Islands()) != 1) {
+			t.Errorf("%q is in %d parts: %v", shape, len(plan.Islands()), plan.Check())
+		}
+	})
+}
