@@ -125,13 +125,26 @@ func (c *Client) Follow(ctx context.Context, id string) iter.Seq2[Task, error] {
 			yield(Task{}, err)
 			return
 		}
-		if !look() {
-			return
-		}
-		for _, err = range events {
-			if err != nil {
-				break
+		// A long plan reports its steps in bursts, and each look fetches all of it.
+		changed := make(chan struct{}, 1)
+		go func() {
+			defer close(changed)
+			for _, err = range events {
+				if err != nil {
+					return
+				}
+				select {
+				case changed <- struct{}{}:
+				default:
+				}
 			}
+		}()
+		defer func() {
+			cancel()
+			for range changed { // until the reader has ended
+			}
+		}()
+		for open := true; open; _, open = <-changed {
 			if !look() {
 				return
 			}
