@@ -4,7 +4,8 @@ WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o /tendril ./cmd/tendril
+# Without gRPC's debug pages the linker can drop unused methods, a seventh of the binary.
+RUN CGO_ENABLED=0 go build -tags grpcnotrace -trimpath -ldflags='-s -w' -o /tendril ./cmd/tendril
 
 # The node speaks netlink itself, so the image needs no shell and no `ip`.
 FROM scratch
