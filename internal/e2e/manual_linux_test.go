@@ -43,7 +43,7 @@ func TestTheManualsWalkThroughsRun(t *testing.T) {
 	for page, script := range scripts {
 		t.Run(page, func(t *testing.T) {
 			t.Parallel()
-			for _, program := range []string{"ip", "ping", "curl", "jq"} {
+			for _, program := range []string{"ip", "ping", "curl", "jq", "vtysh"} {
 				if regexp.MustCompile(`\b` + program + ` `).MatchString(script) {
 					need.Program(t, program)
 				}
