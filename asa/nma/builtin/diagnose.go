@@ -61,7 +61,7 @@ func diagnose(s *survey.Survey, desk nma.Desk, request intent.Request, scope dia
 		lines = append(lines, fmt.Sprintf("The plan leaves %s broken.", words.Count(r.Unmended, "flow")))
 	}
 	if request.Kind != intent.Diagnose && slices.ContainsFunc(r.Steps, func(s diagnosis.Step) bool { return s.Action.Tool == frr.Name }) {
-		lines = append(lines, "This changes FRR's running configuration only. To keep it across a restart of FRR, run `vtysh -c write` afterwards.")
+		lines = append(lines, "This changes FRR's running configuration only. If frr.conf has the fault too, run `vtysh -c write` afterwards.")
 	}
 	o, err := report(lines, Finding{
 		Healthy: len(r.Broken)+len(r.Faults) == 0, Faults: r.Faults, RuledOut: r.RuledOut, Notes: r.Notes,

@@ -228,3 +228,15 @@ func TestAChangeIsToldInFull(t *testing.T) {
 		l.want(l.wait(task), a2u.Completed, "The plan: "+plan)
 	})
 }
+
+func TestALooseObjectiveHolds(t *testing.T) {
+	inLab(t, ring(), nil, func(t *testing.T, l *lab) {
+		out, err := l.client.Submit(t.Context(), a2u.SubmitInput{Intent: a2u.Words("keep latency from r2 to 10.0.0.4 under 8 seconds")})
+		l.check(err)
+		time.Sleep(5 * time.Second)
+		task, err := l.client.Task(t.Context(), out.TaskID)
+		if l.check(err); task.State != a2u.Executing || len(task.Plan) != 1 {
+			t.Errorf("it is %s, with %+v", task.State, task.Plan)
+		}
+	})
+}

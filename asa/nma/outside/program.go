@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/redact"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/asa/nma/toolbox"
+	"github.com/tendril/tendril/internal/accept"
 	"github.com/tendril/tendril/internal/sandbox"
 )
 
@@ -48,17 +50,10 @@ func (t *Team) run(ctx context.Context, p *Program, skill Skill, job nma.Job) (n
 	work.Go(func() { t.mirrorPauses(ctx, job.Task, process) })
 	work.Go(func() {
 		const instructions = "Call task first. End with ask, answer or propose."
-		listener := netutil.LimitListener(process.Listener, maxConnections)
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			work.Go(func() {
-				// A broken connection is the program's to notice.
-				_ = serveMCP(ctx, metered{conn, &sent, cancel}, conn, instructions, session.Tools(), session.Call)
-			})
-		}
+		// A broken connection or listener is the program's to notice.
+		_ = accept.Serve(ctx, netutil.LimitListener(process.Listener, maxConnections), nil, func(ctx context.Context, conn net.Conn) {
+			_ = serveMCP(ctx, metered{conn, &sent, cancel}, conn, instructions, session.Tools(), session.Call)
+		})
 	})
 	select {
 	case <-ctx.Done():

@@ -48,13 +48,25 @@ func (t *Tool) Diff(ctx context.Context, a icon.Action) (icon.Diff, error) {
 
 // allows refuses a change that would bring or take more than its own statement.
 func (c Config) allows(change Change) error {
-	s := change.Statement()
-	block, _, _ := strings.Cut(s.Under, nested)
-	if _, ok := c.Find("", block); !ok && strings.HasPrefix(block, "router ") {
-		return fmt.Errorf("FRR has no %q here, or its daemon is not running", block)
+	if err := c.routes(change); err != nil {
+		return err
 	}
 	if renumbers(change) && (change.Before.Line == "" || change.After.Line == "") {
 		return errors.New("the tool can change BGP's AS, but neither starts nor ends BGP")
+	}
+	return nil
+}
+
+// routes returns an error unless the protocol that a change is for is configured.
+// A daemon that has just started has nothing, until vtysh gives it frr.conf.
+func (c Config) routes(change Change) error {
+	for _, p := range []Protocol{BGP, OSPF, OSPF6} {
+		if !slices.Equal(daemonsOf(change.Statement()), []Daemon{p.Daemon()}) {
+			continue
+		}
+		if _, ok := c.Find("", p.Router()); !ok {
+			return fmt.Errorf("FRR has no %q here, or its daemon is not running", p.Router())
+		}
 	}
 	return nil
 }
@@ -97,6 +109,9 @@ func (t *Tool) Verify(ctx context.Context, d icon.Diff) ([]icon.Standing, error)
 	index, standings := config.index(), make([]icon.Standing, len(changes))
 	for i, c := range d.Changes {
 		if _, err := holders(changes[i], up); err != nil {
+			return nil, err
+		}
+		if err := config.routes(changes[i]); err != nil {
 			return nil, err
 		}
 		standings[i] = c.Standing(stateOf(index[c.Object]))

@@ -5,7 +5,7 @@
 // program. A configuration is a list of [Statement]. The tool reads them all,
 // with their secrets taken out, but changes only those of the forms that it
 // knows, so no caller's text becomes a command. It changes the running
-// configuration, and never writes frr.conf.
+// configuration, and never writes frr.conf: that would save the unsaved work of others too.
 package frr
 
 import (

@@ -96,6 +96,7 @@ func TestRealDaemons(t *testing.T) {
 	t.Run("each change is undone exactly", r.changesAreUndoneExactly)
 	t.Run("what cannot be undone is not done", r.irreversibleChangesAreRefused)
 	t.Run("undoing a repair brings the drift back", r.undoBringsDriftBack)
+	t.Run("a daemon that awaits its configuration is not judged", r.emptyDaemonIsNotJudged)
 }
 
 func (r router) riskFollowsWhatIsUp(t *testing.T) {
@@ -183,5 +184,15 @@ func (r router) undoBringsDriftBack(t *testing.T) {
 	}
 	if listed := must(r.lab.Output(ctx, "r1", "tendril", "drift"))(t); strings.Contains(listed, key) {
 		t.Error(listed)
+	}
+}
+
+// Or the gate would take it for someone's change, and propose a repair that must fail.
+func (r router) emptyDaemonIsNotJudged(t *testing.T) {
+	ctx := t.Context()
+	d := must(r.Diff(ctx, frr.Set(bgp("neighbor 10.1.1.2 remote-as 7"))))(t)
+	must(r.lab.Output(ctx, "r1", "vtysh", "-c", "configure", "-c", "no router bgp"))(t)
+	if standings, err := r.Verify(ctx, d); err == nil || !strings.Contains(err.Error(), `no "router bgp"`) {
+		t.Errorf("it stands as %v, %v", standings, err)
 	}
 }

@@ -3,7 +3,6 @@ package diagnosis_test
 import (
 	"context"
 	"fmt"
-	"log"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -12,22 +11,16 @@ import (
 	"github.com/tendril/tendril/asa/nma/builtin/internal/diagnosis"
 	"github.com/tendril/tendril/asa/nma/builtin/internal/intent"
 	"github.com/tendril/tendril/asa/nma/builtin/internal/survey"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		log.Panic(err)
-	}
-	return v
-}
-
 func ExampleDiagnose() {
 	ctx := context.Background()
-	lab := must(testnet.UpInMemory(ctx, must(topology.Generate("line:3")), testnet.MemoryOptions{}))
+	lab := must.Get(testnet.UpInMemory(ctx, must.Get(topology.Generate("line:3")), testnet.MemoryOptions{}))
 	defer lab.Close()
-	must(0, lab.Configure(ctx, "r2", "ip route replace blackhole 10.0.0.3/32"))
+	must.Do(lab.Configure(ctx, "r2", "ip route replace blackhole 10.0.0.3/32"))
 
 	s := survey.New(ctx, "r1", func(ctx context.Context, node string, a icon.Action) (jsontext.Value, []nma.Adjacency, error) {
 		var adjacent []nma.Adjacency
@@ -38,7 +31,7 @@ func ExampleDiagnose() {
 		return output, adjacent, err
 	})
 	defer s.Close()
-	report := diagnosis.Diagnose(s, must(diagnosis.ScopeOf(s, intent.Traffic{To: intent.End{Node: "r3"}})))
+	report := diagnosis.Diagnose(s, must.Get(diagnosis.ScopeOf(s, intent.Traffic{To: intent.End{Node: "r3"}})))
 	fmt.Println(report.Faults[0].Cause)
 	fmt.Println(report.Steps[0].Why(), "on", report.Steps[0].Node)
 	// Output:

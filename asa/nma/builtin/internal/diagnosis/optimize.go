@@ -7,6 +7,7 @@ import (
 
 	"github.com/tendril/tendril/asa/nma/builtin/internal/survey"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/fan"
 )
 
 const (
@@ -90,18 +91,18 @@ func (sc Scope) along(way []edge, present Trip) Scope {
 
 func measureEdges(v survey.View, f Flow) map[[2]survey.Port]Measurement {
 	var edges []edge
-	var probes []func() Measurement
+	var trials []trial
 	for _, r := range v.All() {
 		for _, e := range edgesOf(v, r.Name, f.To) {
 			if e.near.Compare(e.far) < 0 && v.Carries(e.near, e.far) == nil {
 				delay := delayOf(v, Flow{From: r.Name, Packet: linux.Packet{To: e.next}}.Trip(v).hops()...)
 				edges = append(edges, e)
-				probes = append(probes, func() Measurement { return Measure(v.Survey, r.Name, linux.Probe{To: e.next}, delay) })
+				trials = append(trials, trial{node: r.Name, probe: linux.Probe{To: e.next}, delay: delay})
 			}
 		}
 	}
 	measured := map[[2]survey.Port]Measurement{}
-	for i, m := range each(probes) {
+	for i, m := range fan.Out(trials, func(t trial) Measurement { return Measure(v.Survey, t.node, t.probe, t.delay) }) {
 		e := edges[i]
 		measured[[2]survey.Port{e.near, e.far}], measured[[2]survey.Port{e.far, e.near}] = m, m
 	}

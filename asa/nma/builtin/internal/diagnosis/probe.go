@@ -3,11 +3,11 @@ package diagnosis
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/tendril/tendril/asa/nma/builtin/internal/survey"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/fan"
 )
 
 const (
@@ -85,38 +85,37 @@ func delayOf(v survey.View, hops ...survey.Hop) (d time.Duration) {
 	return d
 }
 
-// each runs the functions at the same time and returns what they measured.
-func each(probes []func() Measurement) []Measurement {
-	results := make([]Measurement, len(probes))
-	var wg sync.WaitGroup
-	for i, probe := range probes {
-		wg.Go(func() { results[i] = probe() })
-	}
-	wg.Wait()
-	return results
+// A trial is a probe with what the model expects of it. A view is not for
+// concurrent use, so that is worked out before the probes are sent.
+type trial struct {
+	node  string
+	probe linux.Probe
+	delay time.Duration
+	lost  bool
 }
 
 // measureTrips probes every flow, and waits only for those that should work.
 func measureTrips(v survey.View, flows []Flow, trips []Trip) []Measurement {
-	probes := make([]func() Measurement, len(flows))
+	trials := make([]trial, len(flows))
 	for i, f := range flows {
-		p, delay := f.Probe(), delayOf(v, trips[i].hops()...)
-		if len(flows) > 2*maxAddresses {
-			p.Count = 2 // a whole network is checked for reach, not for loss
-		}
-		probes[i] = func() Measurement { return Measure(v.Survey, f.From, p, delay) }
-		if trips[i].stop() != nil {
-			probes[i] = func() Measurement { return send(v.Survey, f.From, f.Probe(), glance) }
-		}
+		trials[i] = trial{f.From, f.Probe(), delayOf(v, trips[i].hops()...), trips[i].stop() != nil}
 	}
-	return each(probes)
+	return fan.Out(trials, func(t trial) Measurement {
+		if t.lost {
+			return send(v.Survey, t.node, t.probe, glance)
+		}
+		if len(flows) > 2*maxAddresses {
+			t.probe.Count = 2 // a whole network is checked for reach, not for loss
+		}
+		return Measure(v.Survey, t.node, t.probe, t.delay)
+	})
 }
 
 // locate pings across each wire of a trip, and returns the view with those
 // that lose packets condemned.
 func locate(v survey.View, trip Trip, size int) (_ survey.View, found bool) {
 	var hops []survey.Hop
-	var probes []func() Measurement
+	var trials []trial
 	for _, leg := range []survey.Path{trip.There, trip.Back} {
 		for _, h := range leg.Hops {
 			ping := Flow{From: h.Node, Packet: linux.Packet{To: leg.Next(h), Size: size}}
@@ -125,16 +124,15 @@ func locate(v survey.View, trip Trip, size int) (_ survey.View, found bool) {
 			if h.Local || crossed || ping.To.IsLinkLocalUnicast() || !ping.works(v) {
 				continue
 			}
-			delay := delayOf(v, ping.Trip(v).hops()...)
 			hops = append(hops, h)
-			probes = append(probes, func() Measurement {
-				p := ping.Probe()
-				p.Count = 2 * burst
-				return send(v.Survey, h.Node, p, patience+2*delay)
-			})
+			trials = append(trials, trial{node: h.Node, probe: ping.Probe(), delay: delayOf(v, ping.Trip(v).hops()...)})
 		}
 	}
-	for i, m := range each(probes) {
+	measured := fan.Out(trials, func(t trial) Measurement {
+		t.probe.Count = 2 * burst
+		return send(v.Survey, t.node, t.probe, patience+2*t.delay)
+	})
+	for i, m := range measured {
 		h := hops[i]
 		switch {
 		case m.clean() || m.Err != nil:
