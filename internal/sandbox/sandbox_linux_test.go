@@ -87,3 +87,17 @@ func TestAMissingProgramIsNamed(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestWhatAProgramMayUse(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Chmod(dir, 0o777); err != nil {
+		t.Fatal(err)
+	}
+	run(t, sandbox.Spec{Dir: dir, Command: []string{"sh", "-c", `
+		seq 1001 9000
+		grep -E 'processes|data size' /proc/self/limits | tr -s ' '
+		head -c 63M /dev/zero >/tmp/a && echo fits
+		head -c 2M /dev/zero >/tmp/b`}},
+		"exit status 1\n82", // the last 4 KiB of what it printed
+		"Max processes 512 512", "Max data size 2147483648 2147483648", "fits", "No space left")
+}

@@ -42,6 +42,9 @@ func change(s *survey.Survey, edits []intent.Edit) (nma.Outcome, error) {
 		if err := s.Router(e.Node).Err; err != nil {
 			return o, fmt.Errorf("%s cannot be read: %w", e.Node, err)
 		}
+		if e.Object == intent.Route && s.Router(e.Node).Truncated {
+			return o, fmt.Errorf("%s has more routes around those destinations than can be read at once; ask for fewer changes", e.Node)
+		}
 		if drafts[e.Node] == nil {
 			drafts[e.Node] = v.Of(e.Node).Draft()
 		}

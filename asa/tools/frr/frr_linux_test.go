@@ -14,6 +14,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/frr"
 	"github.com/tendril/tendril/internal/e2e"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/testnet"
@@ -30,19 +31,9 @@ type router struct {
 	lab *testnet.Namespaces
 }
 
-func must[T any](v T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return v
-	}
-}
-
 func newRouter(t *testing.T) router {
 	need.Program(t, "vtysh")
-	plan := must(topology.Generate("line:2+bgp"))(t)
+	plan := must.Get(topology.Generate("line:2+bgp"))
 	for i := range plan.Nodes {
 		plan.Nodes[i].FRR += fmt.Sprintf(` neighbor 10.1.1.%d password %s
  neighbor 10.1.1.9 remote-as 9
@@ -62,20 +53,20 @@ router ospf6
 	if errors.Is(err, testnet.ErrUnsupported) {
 		need.Missing(t, "namespaces")
 	}
-	must(lab, err)(t)
+	must.Do(err)
 	t.Cleanup(func() { lab.Close() })
-	db := must(store.Open(filepath.Join(t.TempDir(), "db")))(t)
+	db := must.Get(store.Open(filepath.Join(t.TempDir(), "db")))
 	t.Cleanup(func() { db.Close() })
-	return router{must(frr.Open(t.Context(), filepath.Join(lab.StateDir("r1"), asa.FRRDir), db))(t), lab}
+	return router{must.Get(frr.Open(t.Context(), filepath.Join(lab.StateDir("r1"), asa.FRRDir), db)), lab}
 }
 
 // config is what FRR's own vtysh shows.
 func (r router) config(t *testing.T) string {
-	return must(r.lab.Output(t.Context(), "r1", "vtysh", "-c", "show running-config"))(t)
+	return must.Get(r.lab.Output(t.Context(), "r1", "vtysh", "-c", "show running-config"))
 }
 
 func (r router) state(t *testing.T) (s frr.State) {
-	data := must(r.Read(t.Context(), frr.ReadState()))(t)
+	data := must.Get(r.Read(t.Context(), frr.ReadState()))
 	if err := json.Unmarshal(data, &s); err != nil || strings.Contains(string(data), password) {
 		t.Fatalf("%s: %v", data, err)
 	}
@@ -101,7 +92,7 @@ func TestRealDaemons(t *testing.T) {
 
 func (r router) riskFollowsWhatIsUp(t *testing.T) {
 	ctx := t.Context()
-	must(0, r.Check(ctx, frr.CheckUp(frr.Session{Protocol: frr.BGP, Peer: "10.1.1.2"})))(t)
+	must.Do(r.Check(ctx, frr.CheckUp(frr.Session{Protocol: frr.BGP, Peer: "10.1.1.2"})))
 	for _, c := range []struct {
 		action icon.Action
 		least  icon.Risk
@@ -113,7 +104,7 @@ func (r router) riskFollowsWhatIsUp(t *testing.T) {
 		{frr.Delete(family("network 10.0.0.1/32")), icon.High, icon.High},
 		{frr.Set(frr.Statement{Line: "ip route 10.0.0.2/32 blackhole"}), icon.High, icon.High},
 	} {
-		risk := icon.ReviewedStep{Impact: must(r.Diff(ctx, c.action))(t).Impact}.InherentRisk()
+		risk := icon.ReviewedStep{Impact: must.Get(r.Diff(ctx, c.action)).Impact}.InherentRisk()
 		if risk.Level() < c.least.Level() || risk.Level() > c.most.Level() {
 			t.Errorf("%s %s is rated %s", c.action.Op, c.action.Params, risk)
 		}
@@ -135,13 +126,13 @@ func (r router) changesAreUndoneExactly(t *testing.T) {
 		frr.Set(link("ip ospf passive")), frr.Set(link("ip ospf cost 65535")), frr.Set(link("ip ospf hello-interval 2")), frr.Set(link("ip ospf network point-to-point")),
 		frr.Set(link("ipv6 ospf6 area 3")), frr.Set(link("ipv6 ospf6 cost 65535")), frr.Set(link("ipv6 ospf6 dead-interval 9")), frr.Set(link("ipv6 ospf6 passive")),
 	} {
-		d := must(r.Diff(ctx, a))(t)
-		stands := func(want icon.Standing) bool { return slices.Equal(must(r.Verify(ctx, d))(t), []icon.Standing{want}) }
+		d := must.Get(r.Diff(ctx, a))
+		stands := func(want icon.Standing) bool { return slices.Equal(must.Get(r.Verify(ctx, d)), []icon.Standing{want}) }
 		if err := r.Apply(ctx, d); err != nil || !stands(icon.AsAfter) || strings.Count(r.config(t), password) != 2 {
 			t.Errorf("%s %s: %v\n%s", a.Op, a.Params, err, r.config(t))
 			continue
 		}
-		if again := must(r.Diff(ctx, a))(t); len(again.Changes) > 0 || strings.Contains(string(must(json.Marshal(d))(t)), password) {
+		if again := must.Get(r.Diff(ctx, a)); len(again.Changes) > 0 || strings.Contains(string(must.Get(json.Marshal(d))), password) {
 			t.Errorf("%s: the diff is %v, and then %v", a.Params, d, again)
 		}
 		if err := r.Undo(ctx, d); err != nil || !stands(icon.AsBefore) || r.config(t) != original {
@@ -158,7 +149,7 @@ func (r router) irreversibleChangesAreRefused(t *testing.T) {
 		"ospfd refuses":     frr.Set(link("ip ospf area 1")),
 		"bgpd refuses":      frr.Set(frr.Statement{Line: "router bgp 9999999999"}),
 	} {
-		if err := r.Apply(ctx, must(r.Diff(ctx, a))(t)); err == nil || !strings.Contains(err.Error(), says) || r.config(t) != original {
+		if err := r.Apply(ctx, must.Get(r.Diff(ctx, a))); err == nil || !strings.Contains(err.Error(), says) || r.config(t) != original {
 			t.Errorf("%s: %v\n%s", a.Params, err, r.config(t))
 		}
 	}
@@ -166,12 +157,12 @@ func (r router) irreversibleChangesAreRefused(t *testing.T) {
 
 func (r router) undoBringsDriftBack(t *testing.T) {
 	ctx := t.Context()
-	must(r.lab.Output(ctx, "r1", "vtysh", "-c", "configure", "-c", "router bgp", "-c", "neighbor 10.1.1.9 remote-as 8"))(t)
+	must.Get(r.lab.Output(ctx, "r1", "vtysh", "-c", "configure", "-c", "router bgp", "-c", "neighbor 10.1.1.9 remote-as 8"))
 	drift := r.state(t).Drift
 	if len(drift) != 1 {
 		t.Fatal(drift)
 	}
-	d := must(r.Diff(ctx, drift[0].Inverse().Action()))(t)
+	d := must.Get(r.Diff(ctx, drift[0].Inverse().Action()))
 	if err := errors.Join(r.Apply(ctx, d), r.Commit(ctx, d), r.Commit(ctx, d)); err != nil || len(r.state(t).Drift) > 0 {
 		t.Fatal(err, r.state(t).Drift)
 	}
@@ -179,10 +170,10 @@ func (r router) undoBringsDriftBack(t *testing.T) {
 		t.Fatal(err, r.state(t).Drift)
 	}
 	key := drift[0].After.Key()
-	if listed := must(r.lab.Output(ctx, "r1", "tendril", "drift", "accept", key))(t); !strings.Contains(listed, "remote-as") {
+	if listed := must.Get(r.lab.Output(ctx, "r1", "tendril", "drift", "accept", key)); !strings.Contains(listed, "remote-as") {
 		t.Error(listed)
 	}
-	if listed := must(r.lab.Output(ctx, "r1", "tendril", "drift"))(t); strings.Contains(listed, key) {
+	if listed := must.Get(r.lab.Output(ctx, "r1", "tendril", "drift")); strings.Contains(listed, key) {
 		t.Error(listed)
 	}
 }
@@ -190,8 +181,8 @@ func (r router) undoBringsDriftBack(t *testing.T) {
 // Or the gate would take it for someone's change, and propose a repair that must fail.
 func (r router) emptyDaemonIsNotJudged(t *testing.T) {
 	ctx := t.Context()
-	d := must(r.Diff(ctx, frr.Set(bgp("neighbor 10.1.1.2 remote-as 7"))))(t)
-	must(r.lab.Output(ctx, "r1", "vtysh", "-c", "configure", "-c", "no router bgp"))(t)
+	d := must.Get(r.Diff(ctx, frr.Set(bgp("neighbor 10.1.1.2 remote-as 7"))))
+	must.Get(r.lab.Output(ctx, "r1", "vtysh", "-c", "configure", "-c", "no router bgp"))
 	if standings, err := r.Verify(ctx, d); err == nil || !strings.Contains(err.Error(), `no "router bgp"`) {
 		t.Errorf("it stands as %v, %v", standings, err)
 	}

@@ -51,10 +51,13 @@ func (t *Tool) talk(ctx context.Context, d Daemon, commands ...string) (output [
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	replies := bufio.NewReader(io.LimitReader(conn, maxOutput))
+	limited := &io.LimitedReader{R: conn, N: maxOutput}
+	replies := bufio.NewReader(limited)
 	for _, command := range append([]string{"enable"}, commands...) {
 		var status byte
-		if output, status, err = exchange(conn, replies, command); err != nil {
+		if output, status, err = exchange(conn, replies, command); err != nil && limited.N == 0 {
+			return nil, fmt.Errorf("%s prints more than the limit of %d MiB", d, maxOutput>>20)
+		} else if err != nil {
 			return nil, fmt.Errorf("%s does not answer: %w", d, err)
 		}
 		if status != 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 )
 
 var seeds = flag.Int("seeds", 12, "how many random histories to try")
@@ -96,7 +97,7 @@ func TestRandomActionsAgreeWithLinuxAndAreUndone(t *testing.T) {
 				if _, err := now.After(a); err != nil {
 					continue
 				}
-				d := must(actual.Diff(t.Context(), a))(t)
+				d := must.Get(actual.Diff(t.Context(), a))
 				if d.Impact.Irreversible {
 					continue
 				}
@@ -131,7 +132,7 @@ func compareLookups(t *testing.T, r *router) {
 		{From: ip("10.2.3.3"), To: ip("10.0.0.1"), In: "eth1"},
 		{From: ip("fd00::1"), To: ip("fd00::3"), In: "eth2"},
 	} {
-		model, kernel := now.Lookup(p), must(r.kernel.Lookup(t.Context(), p))(t)
+		model, kernel := now.Lookup(p), must.Get(r.kernel.Lookup(t.Context(), p))
 		in, _ := now.Link(p.In)
 		if p.In != "" && !in.Up || slices.Contains([]linux.Reason{linux.Filtered, linux.Ignored, linux.BadSource}, model.Drop) ||
 			model.Drop == linux.NotForwarding && p.To.Is6() {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 )
 
 // Each fault must do the same to a probe on Linux and in the simulation, and
@@ -132,7 +133,7 @@ func TestARepairedPathTakesLargePacketsAtOnce(t *testing.T) {
 	l, _ := realLine(t)
 	l.a.open()
 	for _, to := range []netip.Addr{ip("10.0.0.3"), ip("fd00::3")} {
-		learnt := func() int { return must(l.a.kernel.Lookup(t.Context(), linux.Packet{To: to}))(t).MTU }
+		learnt := func() int { return must.Get(l.a.kernel.Lookup(t.Context(), linux.Packet{To: to})).MTU }
 		large := linux.ReadProbe(linux.Probe{To: to, Size: 1500, Timeout: linux.Duration(10 * time.Second)})
 		l.b.do(linux.SetMTU("eth1", 1400))
 		if result := ask(l.a, large); result.MTU != 1400 || learnt() != 1400 {

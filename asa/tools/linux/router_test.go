@@ -11,6 +11,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/testnet/memkernel"
 )
@@ -22,15 +23,6 @@ var (
 
 func via(destination, next string) linux.Route {
 	return linux.Route{Destination: prefix(destination), Via: ip(next)}
-}
-
-// must fails the test on an error: must(f())(t).
-func must[T any](v T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		check(t, err)
-		return v
-	}
 }
 
 func check(t testing.TB, err error) {
@@ -99,28 +91,28 @@ func (r *router) do(actions ...icon.Action) {
 func (r *router) open() *router {
 	r.t.Helper()
 	if r.db == nil {
-		r.db = must(store.Open(filepath.Join(r.t.TempDir(), "tendril.db")))(r.t)
+		r.db = must.Get(store.Open(filepath.Join(r.t.TempDir(), "tendril.db")))
 		r.t.Cleanup(func() { check(r.t, r.db.Close()) })
-		r.events = must(eventlog.Open(r.db, "test"))(r.t)
+		r.events = must.Get(eventlog.Open(r.db, "test"))
 	}
-	r.Tool = must(linux.Open(r.t.Context(), r.kernel, r.db, r.events))(r.t)
+	r.Tool = must.Get(linux.Open(r.t.Context(), r.kernel, r.db, r.events))
 	return r
 }
 
 func (r *router) snapshot() linux.Snapshot {
 	r.t.Helper()
-	return must(r.kernel.Snapshot(r.t.Context(), linux.Kinds()...))(r.t)
+	return must.Get(r.kernel.Snapshot(r.t.Context(), linux.Kinds()...))
 }
 
 func ask[T any](r *router, q linux.Query[T]) T {
 	r.t.Helper()
-	return must(q.Decode(r.Read(r.t.Context(), q.Action)))(r.t)
+	return must.Get(q.Decode(r.Read(r.t.Context(), q.Action)))
 }
 
 // apply takes an action through the tool as the gate does, journal included.
 func (r *router) apply(a icon.Action) (d icon.Diff) {
 	r.t.Helper()
-	journalled := must(json.Marshal(must(r.Diff(r.t.Context(), a))(r.t)))(r.t)
+	journalled := must.Get(json.Marshal(must.Get(r.Diff(r.t.Context(), a))))
 	check(r.t, json.Unmarshal(journalled, &d))
 	check(r.t, r.Apply(r.t.Context(), d))
 	r.expect(d, icon.AsAfter)
@@ -135,7 +127,7 @@ func (r *router) undo(d icon.Diff) {
 
 func (r *router) expect(d icon.Diff, want icon.Standing) {
 	r.t.Helper()
-	for i, got := range must(r.Verify(r.t.Context(), d))(r.t) {
+	for i, got := range must.Get(r.Verify(r.t.Context(), d)) {
 		if got != want {
 			r.t.Fatalf("%s stands as %d, want %d; it is %v", d.Changes[i].Object, got, want, r.snapshot().Find(d.Changes[i].Object))
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/icon/eventlog"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -32,17 +33,17 @@ func (r *router) drift() []string { return texts(ask(r, linux.ReadState()).Drift
 
 func TestDiffListsSideEffectsAndImpact(t *testing.T) {
 	r := simulatedLine(t).b.open()
-	d := must(r.Diff(t.Context(), linux.SetLinkUp("eth1", false)))(t)
+	d := must.Get(r.Diff(t.Context(), linux.SetLinkUp("eth1", false)))
 	equal(t, "objects", objects(d), "link eth1", "address fd23::2/64 dev eth1",
 		"route 10.0.0.3/32", "route 10.2.3.0/24 dev eth1", "route fd00::3/128", "route fd23::/64 metric 256 dev eth1")
 	lost := []netip.Prefix{prefix("10.0.0.3/32"), prefix("10.2.3.0/24"), prefix("fd00::3/128"), prefix("fd23::/64")}
 	if want := (icon.Impact{Disruptive: true, Links: []string{"eth1"}, Downed: []string{"eth1"}, Prefixes: lost, Stranded: lost}); !reflect.DeepEqual(d.Impact, want) {
 		t.Errorf("the impact is %+v, want %+v", d.Impact, want)
 	}
-	if d := must(r.Diff(t.Context(), linux.AddRoute(via("10.9.0.0/16", "10.2.3.3"))))(t); d.Impact.Disruptive {
+	if d := must.Get(r.Diff(t.Context(), linux.AddRoute(via("10.9.0.0/16", "10.2.3.3")))); d.Impact.Disruptive {
 		t.Error("a route to where there was none counts as disruptive")
 	}
-	equal(t, "an action in effect", objects(must(r.Diff(t.Context(), linux.AddRoute(via("10.0.0.3/32", "10.2.3.3"))))(t)))
+	equal(t, "an action in effect", objects(must.Get(r.Diff(t.Context(), linux.AddRoute(via("10.0.0.3/32", "10.2.3.3"))))))
 	equal(t, "drift", r.drift())
 }
 
@@ -54,7 +55,7 @@ func TestPreviewIsWhatEachStepWillFind(t *testing.T) {
 	if _, err := r.Preview(t.Context(), plan[2:]); err == nil || !strings.Contains(err.Error(), "10.2.3.4 is not on a subnet") {
 		t.Errorf("a route over a link that stays down: %v", err)
 	}
-	for i, previewed := range must(r.Preview(t.Context(), plan))(t) {
+	for i, previewed := range must.Get(r.Preview(t.Context(), plan)) {
 		if applied := r.apply(plan[i]); !reflect.DeepEqual(previewed.Changes, applied.Changes) {
 			t.Errorf("step %d was shown as %+v and applied as %+v", i, previewed, applied)
 		}
@@ -234,6 +235,8 @@ func TestBadInputIsRefusedWithItsCause(t *testing.T) {
 		"address of one host": linux.ReadProbe(linux.Probe{To: ip("224.0.0.1")}).Action,
 		"not of one family":   linux.ReadProbe(linux.Probe{From: ip("fd12::2"), To: ip("10.0.0.3")}).Action,
 		"between 1 and 100":   linux.ReadProbe(linux.Probe{To: ip("10.0.0.3"), Count: 101}).Action,
+		"between 0 and 10s":   linux.ReadProbe(linux.Probe{To: ip("10.0.0.3"), Timeout: linux.Duration(11 * time.Second)}).Action,
+		"to 65535":            linux.ReadProbe(linux.Probe{To: ip("10.0.0.3"), Size: 65536}).Action,
 		"need a port":         linux.ReadProbe(linux.Probe{To: ip("10.0.0.3"), Protocol: linux.TCP}).Action,
 		"needs a source":      linux.ReadLookup(linux.Packet{To: ip("10.0.0.3"), In: "eth1"}).Action,
 	} {
@@ -249,7 +252,7 @@ func FuzzAction(f *testing.F) {
 	for _, c := range badActions {
 		f.Add(c.op, []byte(c.params))
 	}
-	now := must(simulatedLine(f).b.kernel.Snapshot(f.Context(), linux.Kinds()...))(f)
+	now := must.Get(simulatedLine(f).b.kernel.Snapshot(f.Context(), linux.Kinds()...))(f)
 	for _, o := range now.Objects(linux.KindLink, linux.KindAddress, linux.KindRoute, linux.KindRule) {
 		f.Add(linux.Put(o).Op, []byte(linux.Put(o).Params))
 	}
@@ -271,3 +274,37 @@ type alone struct{}
 
 func (alone) Differences(context.Context) ([]linux.Difference, error) { return nil, nil }
 func (alone) Accept(context.Context, ...string) error                 { return nil }
+
+func TestARouteHasSoManyPaths(t *testing.T) {
+	r := simulatedLine(t).b.open()
+	for paths, fits := range map[int]bool{256: true, 257: false} {
+		route := linux.Route{Destination: prefix("fd09::/64")}
+		for i := range paths {
+			route.Multipath = append(route.Multipath, linux.NextHop{Via: ip(fmt.Sprintf("fd23::1:%x", i))})
+		}
+		if _, err := r.Diff(t.Context(), linux.AddRoute(route)); (err == nil) != fits {
+			t.Errorf("%d paths: %v", paths, err)
+		}
+	}
+}
+
+func TestABurstOfChangesIsCounted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := simulatedLine(t).b.open()
+		for i := range 300 {
+			r.do(linux.AddRoute(via(fmt.Sprintf("fd09:%x::/64", i), "fd23::3")))
+		}
+		if s := ask(r, linux.ReadState()); len(s.History) != 256 || len(s.Drift) != 300 {
+			t.Errorf("the history has %d changes, and the drift %d", len(s.History), len(s.Drift))
+		}
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		r.Run(ended, slog.Default()) // which stores what it has seen
+		var logged []string
+		for e, err := range r.events.Read(t.Context(), eventlog.Filter{Kind: "linux."}) {
+			check(t, err)
+			logged = append(logged, string(e.Body))
+		}
+		equal(t, "what follows 32 events", logged[32:], `{"more":268}`)
+	})
+}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tendril/tendril/asa/icon"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/namespace/nstest"
 )
 
@@ -134,7 +135,7 @@ func TestWhatCannotComeBackIsMarkedIrreversible(t *testing.T) {
 	r := l.b.open()
 	now := r.snapshot()
 	for _, o := range []linux.Object{now.Filters[0], now.Qdiscs[0], now.Find("route 10.9.0.0/16")} {
-		if !must(r.Diff(t.Context(), linux.Delete(o)))(t).Impact.Irreversible {
+		if !must.Get(r.Diff(t.Context(), linux.Delete(o))).Impact.Irreversible {
 			t.Errorf("deleting %s passes as reversible", o)
 		}
 	}
@@ -186,7 +187,7 @@ func TestOpaqueBytesCannotOverrideTheTextOfADiff(t *testing.T) {
 	elsewhere := via("10.50.0.0/16", "10.2.3.3")
 	elsewhere.Extra = []byte{8, 0, unix.RTA_DST, 0, 10, 60, 0, 0}
 	for _, o := range []linux.Object{harmless, elsewhere} {
-		err := r.Apply(t.Context(), must(r.Diff(t.Context(), linux.Put(o)))(t))
+		err := r.Apply(t.Context(), must.Get(r.Diff(t.Context(), linux.Put(o))))
 		if err == nil || !strings.Contains(err.Error(), "not what was asked") {
 			t.Errorf("%s: %v", o, err)
 		}
@@ -200,14 +201,14 @@ func TestWithoutPrivilegeItReadsAndSaysWhatAChangeNeeds(t *testing.T) {
 	runtime.LockOSThread()
 	check(t, unix.Setns(n.FD(), unix.CLONE_NEWNET))
 	check(t, unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &new([2]unix.CapUserData)[0]))
-	kernel := must(linux.OpenNetlink())(t)
+	kernel := must.Get(linux.OpenNetlink())
 	defer kernel.Close()
 	r := (&router{t: t, kernel: kernel}).open()
 	equal(t, "lookup", []string{ask(r, linux.ReadLookup(linux.Packet{To: ip("10.0.0.3")})).String()}, "sent via 10.2.3.3 dev eth1")
 	if _, ok := ask(r, linux.ReadState()).Now.Owner(ip("10.1.2.2")); !ok {
 		t.Error("the state lacks an address")
 	}
-	err := r.Apply(t.Context(), must(r.Diff(t.Context(), linux.SetMTU("eth1", 1400)))(t))
+	err := r.Apply(t.Context(), must.Get(r.Diff(t.Context(), linux.SetMTU("eth1", 1400))))
 	if err == nil || !strings.Contains(err.Error(), "CAP_NET_ADMIN") {
 		t.Errorf("a change: %v", err)
 	}
@@ -232,7 +233,7 @@ func TestNoChangeIsMissedWhenEventsAreLost(t *testing.T) {
 	l, _ := realLine(t)
 	r := l.b.open()
 	r.addRoutes(routes)
-	if drift := must(r.Drift(t.Context()))(t); len(drift) != routes {
+	if drift := must.Get(r.Drift(t.Context())); len(drift) != routes {
 		t.Fatalf("%d changes, want %d", len(drift), routes)
 	}
 	if all := ask(r, linux.ReadState()); !all.Truncated || len(all.Now.Routes) > 2*linux.MaxListed {
@@ -247,7 +248,7 @@ func TestNoChangeIsMissedWhenEventsAreLost(t *testing.T) {
 		t.Errorf("a change too large to undo: %v", err)
 	}
 	r.do(linux.SetLinkUp("eth1", false))
-	equal(t, "drift", slices.Sorted(slices.Values(texts(must(r.Drift(t.Context()))(t)))),
+	equal(t, "drift", slices.Sorted(slices.Values(texts(must.Get(r.Drift(t.Context()))))),
 		"address removed: fd23::2/64 dev eth1",
 		"link changed: eth1 down mtu 1500 (was eth1 up mtu 1500)",
 		"route removed: 10.0.0.3/32 via 10.2.3.3 dev eth1",
@@ -281,7 +282,7 @@ func TestALinkWithADaemonsTableIsShutAndBroughtBack(t *testing.T) {
 		}
 	}
 	r.undo(d)
-	equal(t, "what is not back", texts(slices.DeleteFunc(must(r.Drift(t.Context()))(t), linux.Change.Learnt)))
+	equal(t, "what is not back", texts(slices.DeleteFunc(must.Get(r.Drift(t.Context())), linux.Change.Learnt)))
 }
 
 // BenchmarkShutLink does what the gate does: a review, a second look, the step and its undo.
@@ -294,7 +295,7 @@ func BenchmarkShutLink(b *testing.B) {
 		ask(r, linux.ReadInterfaces())
 		b.StartTimer()
 		for range 2 {
-			must(r.Preview(b.Context(), []icon.Action{shut}))(b)
+			must.Get(r.Preview(b.Context(), []icon.Action{shut}))
 		}
 		r.undo(r.apply(shut))
 	}
@@ -315,7 +316,7 @@ func BenchmarkLargeTable(b *testing.B) {
 		"apply and undo route": func() { r.undo(r.apply(linux.AddRoute(via("30.0.0.0/8", "10.2.3.3")))) },
 		"apply and undo link":  func() { r.undo(r.apply(linux.SetMTU("eth2", 1400))) },
 		"read toward":          func() { ask(r, linux.ReadState(ip("20.0.0.9"))) },
-		"read interfaces":      func() { must(r.Read(b.Context(), linux.ReadInterfaces().Action))(b) },
+		"read interfaces":      func() { must.Get(r.Read(b.Context(), linux.ReadInterfaces().Action)) },
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

@@ -2,6 +2,7 @@ package netconf
 
 import (
 	"reflect"
+	"strings"
 	"testing"
 )
 
@@ -25,4 +26,12 @@ func FuzzXML(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestXMLIsBoundedInDepth(t *testing.T) {
+	for depth, fits := range map[int]bool{64: true, 65: false, 1_000_000: false} {
+		if _, err := parseXML([]byte(strings.Repeat("<a>", depth)+strings.Repeat("</a>", depth)), ""); (err == nil) != fits {
+			t.Errorf("%d levels: %v", depth, err)
+		}
+	}
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -205,6 +206,8 @@ func TestBadModelsLeaveTheFirstAnswer(t *testing.T) {
 		{"answered 429", []http.HandlerFunc{status(http.StatusTooManyRequests, "86400", ""), says("too soon")}},
 		{"answered 401 who is [REDACTED]", []http.HandlerFunc{status(http.StatusUnauthorized, "", "who is "+apiKey)}},
 		{"answered 307", []http.HandlerFunc{status(http.StatusTemporaryRedirect, "", "")}},
+		{"more than 32 calls", []http.HandlerFunc{stream(slices.Repeat([]string{
+			`{"choices":[{"delta":{"tool_calls":[{"id":"a"},{"id":"b"}]}}]}`}, 17)...)}},
 		{"broke off", []http.HandlerFunc{stream(words("All is"))}},
 		{"no chunk", []http.HandlerFunc{stream("<html>")}},
 		{"overloaded", []http.HandlerFunc{stream(`{"error":{"message":"overloaded"}}`)}},

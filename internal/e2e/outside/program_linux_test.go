@@ -251,3 +251,15 @@ func TestBadSettingsKeepTheNodeFromStarting(t *testing.T) {
 		contains(t, err.Error(), want)
 	}
 }
+
+func TestLimitsOfOneCall(t *testing.T) {
+	l := withAgent(t, `
+call("note", observation="a" * 1_000_000)
+call("note", observation="b", cites=[f"book{i}" for i in range(100)])
+refusal = request("tools/call", name="note", arguments={"observation": "a" * 1_100_000})
+call("answer", summary=refusal["content"][0]["text"])
+`)
+	notes := l.ask("mtu-audit", a2u.Completed, "over the limit of 1024 KiB").Plan[1:]
+	same(t, "the bytes of a long note", strings.Count(notes[0].Observation, "a"), 4096)
+	same(t, "the citations", strings.Count(notes[1].Observation, "Cites"), 16)
+}

@@ -107,7 +107,7 @@ func (s *Survey) Request(names ...string) {
 				r.State, r.Adjacent, r.Err = ask(s, name, linux.ReadState())
 			}
 			if (large || r.Truncated) && len(toward) > 0 {
-				r.State, r.Adjacent, r.Err = ask(s, name, linux.ReadState(toward...))
+				s.readToward(r, toward)
 			}
 			r.Baseline, r.readAt = baselineOf(r.State), time.Now()
 			select {
@@ -116,6 +116,34 @@ func (s *Survey) Request(names ...string) {
 			}
 		})
 	}
+}
+
+// readToward reads a router with only its routes to some addresses, in as many
+// parts as it takes for each to list them all.
+func (s *Survey) readToward(r *Router, addrs []netip.Addr) {
+	const addressesInARead = 512
+	r.State = linux.State{}
+	var routes []linux.Route
+	var drift []linux.Change
+	for some := range slices.Chunk(addrs, addressesInARead) {
+		truncated := r.Truncated
+		if r.State, r.Adjacent, r.Err = ask(s, r.Name, linux.ReadState(some...)); r.Err != nil {
+			return
+		}
+		routes, drift, r.Truncated = append(routes, r.Now.Routes...), append(drift, r.Drift...), r.Truncated || truncated
+	}
+	r.Now.Routes, r.Drift = once(routes), once(drift)
+}
+
+// once drops each item whose key has come before.
+func once[T interface{ Key() string }](items []T) []T {
+	seen := map[string]bool{}
+	return slices.DeleteFunc(items, func(item T) bool {
+		key := item.Key()
+		repeated := seen[key]
+		seen[key] = true
+		return repeated
+	})
 }
 
 // Router returns a router, and reads it first if need be.
