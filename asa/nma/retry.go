@@ -52,7 +52,9 @@ func recognise[Op ~string, In any](ctx context.Context, e *Engine, op Op, caller
 	case err == nil && !bytes.Equal(before, digest[:]):
 		err = rpc.Errorf(rpc.Conflict, "request-id %q was already used for a different request", id).WithTarget("request-id")
 	case err == nil:
-		c.earlier, err = e.loadTask(ctx, task)
+		if c.earlier, err = e.loadTask(ctx, task); c.earlier == nil && err == nil {
+			c.earlier, err = e.loadShared(ctx, task)
+		}
 	}
 	if err != nil {
 		c.release()

@@ -56,7 +56,7 @@ func (e *Engine) write(c *change, stored func()) error {
 			return err
 		}
 		if c.request != nil {
-			if _, err := tx.Exec(`INSERT INTO task_requests VALUES (?, ?, ?)`, c.Task.ID, c.request.key, c.request.digest); err != nil {
+			if _, err := tx.Exec(`REPLACE INTO task_requests VALUES (?, ?, ?)`, c.Task.ID, c.request.key, c.request.digest); err != nil {
 				return err
 			}
 		}

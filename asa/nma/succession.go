@@ -61,6 +61,9 @@ func (t *task) share(c *change) error {
 		c.Requests = append(slices.Clip(c.Requests), sharedRequest{c.request.key, c.request.digest})
 	}
 	encoded, err := json.Marshal(&c.record, checkedBefore)
+	if err == nil {
+		err = t.noteRequest(c)
+	}
 	if err != nil {
 		return err
 	}
@@ -77,6 +80,41 @@ func (t *task) share(c *change) error {
 		return t.engine.handedOver(t.id)
 	}
 	return err
+}
+
+// noteRequest stores which task a request is about to become. If that then reaches
+// only the supervisors' store, a repeat of the request is still known for one.
+func (t *task) noteRequest(c *change) error {
+	if c.request == nil || t.stored.Load().record != nil {
+		return nil
+	}
+	return t.engine.cfg.DB.Write(context.Background(), func(tx *store.Tx) error {
+		_, err := tx.Exec(`REPLACE INTO task_requests VALUES (?, ?, ?)`, t.id, c.request.key, c.request.digest)
+		return err
+	})
+}
+
+// loadShared copies a task that this node has noted and not stored. It returns nil if that never began.
+func (e *Engine) loadShared(ctx context.Context, id string) (*record, error) {
+	if !e.cfg.Election.Contested() {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, shared.Timeout)
+	defer cancel()
+	for _, prefix := range []string{openPrefix, endedPrefix} { // in the order in which it moves
+		entry, err := e.cfg.Election.Store().Get(ctx, prefix+id)
+		if err != nil {
+			return nil, busy("this request may have become task %s, and the supervisors cannot tell yet: %w", id, err)
+		}
+		if entry.Revision != 0 {
+			r, err := decodeRecord(entry.Value)
+			if err != nil {
+				return nil, err
+			}
+			return r, e.keepCopies(ctx, r)
+		}
+	}
+	return nil, nil
 }
 
 func deletions(prefix string, keys []string) (writes []shared.Write) {

@@ -166,6 +166,9 @@ func (t *task) save(c *change) error {
 			t.latest.Store(&c.record)
 			t.publish(&c.record, nil)
 		})
+		if err != nil && t.term != nil { // the change stands among the supervisors
+			t.term.Resign(err)
+		}
 	}
 	if err != nil {
 		if was.record == nil { // never acknowledged, so it never was
