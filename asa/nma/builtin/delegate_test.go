@@ -12,7 +12,7 @@ import (
 // waiting returns the task on a node that waits for a person.
 func (l *lab) waiting(node string) a2u.Task {
 	l.t.Helper()
-	time.Sleep(5 * time.Second)
+	time.Sleep(2 * time.Second)
 	page, err := l.client.On(node).Tasks(l.t.Context(), a2u.Page{States: []a2u.TaskState{a2u.AwaitingConfirmation}})
 	if err != nil || len(page.Entries) != 1 {
 		l.t.Fatalf("on %s wait %+v, %v", node, page.Entries, err)
@@ -71,7 +71,7 @@ func TestDelegatedChangesFallWithTheirTask(t *testing.T) {
 				l.waiting("r5")
 				c.then(l, out.TaskID, first.ID)
 				l.want(l.wait(out.Task), c.state, c.says)
-				time.Sleep(time.Minute) // nothing puts them back
+				time.Sleep(6 * time.Second) // reconciling does not put them back
 				configuration := l.configuration()
 				for _, route := range c.left {
 					configuration = strings.Replace(configuration, route, "kept", 1)

@@ -252,7 +252,7 @@ func FuzzAction(f *testing.F) {
 	for _, c := range badActions {
 		f.Add(c.op, []byte(c.params))
 	}
-	now := must.Get(simulatedLine(f).b.kernel.Snapshot(f.Context(), linux.Kinds()...))(f)
+	now := must.Get(simulatedLine(f).b.kernel.Snapshot(f.Context(), linux.Kinds()...))
 	for _, o := range now.Objects(linux.KindLink, linux.KindAddress, linux.KindRoute, linux.KindRule) {
 		f.Add(linux.Put(o).Op, []byte(linux.Put(o).Params))
 	}
