@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -20,8 +19,10 @@ import (
 const (
 	maxFileSize = 1 << 20
 	maxProblems = 100
-	// maxWork bounds the settings that aliases and inheritance multiply to.
-	maxWork = 500_000
+	maxName     = 63
+	// The settings and the text that variables, aliases and inheritance multiply to.
+	maxSettings = 500_000
+	maxText     = 16 << 20
 )
 
 // ReadFile reads a containerlab file; see [Parse].
@@ -49,7 +50,7 @@ func Parse(file string, text []byte) (*Topology, error) {
 	text = bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" "))
 	if before, _, found := strings.Cut(string(text), "{{"); found {
 		r.errorf(strings.Count(before, "\n")+1, "{{ starts a template; render the file first and give the result")
-	} else if root := r.document(substitute(string(text), os.LookupEnv)); root != nil {
+	} else if root := r.document(r.substitute(string(text))); root != nil {
 		r.lab(root)
 	}
 	if err := r.err(); err != nil {
@@ -62,15 +63,16 @@ func Parse(file string, text []byte) (*Topology, error) {
 // reader fills in a Topology, and carries on past problems to find the others.
 type reader struct {
 	Topology
-	file     string
-	anchors  map[*yaml.Node]*value
-	work     int
-	problems map[problem]bool
-	ignored  map[string]bool // keys
-	skipped  map[int]bool    // exec lines
-	renamed  []string        // interfaces
-	declared map[string]*declaration
-	bridged  groups
+	file               string
+	anchors            map[*yaml.Node]*value
+	settings, textSize int
+	spent              bool // one of those is over its limit, and all later problems follow from that
+	problems           map[problem]bool
+	ignored            map[string]bool // keys
+	skipped            map[int]bool    // exec lines
+	renamed            []string        // interfaces
+	declared           map[string]*declaration
+	bridged            groups
 }
 
 type problem struct {
@@ -79,15 +81,24 @@ type problem struct {
 }
 
 func (r *reader) errorf(line int, format string, args ...any) {
-	r.problems[problem{line, fmt.Sprintf(format, args...)}] = true
+	if !r.spent {
+		r.problems[problem{line, fmt.Sprintf(format, args...)}] = true
+	}
 }
 
 // spend counts one setting, and reports whether the file may have more.
 func (r *reader) spend(line int) bool {
-	if r.work++; r.work == maxWork+1 {
-		r.errorf(line, "the file expands to more than %d settings", maxWork)
+	r.settings++
+	return r.spendText(line, "")
+}
+
+// spendText is spend for text.
+func (r *reader) spendText(line int, text string) bool {
+	if r.textSize += len(text); r.settings > maxSettings || r.textSize > maxText {
+		r.errorf(line, "the file expands to more than %d settings or %d MiB", maxSettings, maxText>>20)
+		r.spent = true
 	}
-	return r.work <= maxWork
+	return !r.spent
 }
 
 func (r *reader) err() error {
@@ -112,8 +123,8 @@ var labName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
 
 // CheckName says what is wrong with the name of a lab or a node, if anything.
 func CheckName(name string) error {
-	if len(name) > 63 || !labName.MatchString(name) {
-		return fmt.Errorf("the name %q must be up to 63 letters, digits, '-', '.' and '_', and start with a letter or digit", name)
+	if len(name) > maxName || !labName.MatchString(name) {
+		return fmt.Errorf("the name %q must be up to %d letters, digits, '-', '.' and '_', and start with a letter or digit", name, maxName)
 	}
 	return nil
 }

@@ -90,7 +90,8 @@ func (r *reader) configure(d *declaration) {
 		return
 	}
 	d.Setup = append(r.sysctls(d), d.Setup...)
-	placeholders := strings.NewReplacer("__clabNodeName__", d.Name, "__clabLabName__", r.Name)
+	short := func(name string) string { return name[:min(len(name), maxName)] } // a longer one is refused, but reading goes on
+	placeholders := strings.NewReplacer("__clabNodeName__", short(d.Name), "__clabLabName__", short(r.Name))
 	r.binds(d, placeholders)
 	seen := map[string]bool{}
 	for _, layer := range d.layers {
@@ -142,7 +143,7 @@ func (r *reader) sysctls(d *declaration) []Command {
 	index := map[string]int{}
 	for _, layer := range d.layers {
 		for _, f := range r.fields(layer.get("sysctls"), "sysctls") {
-			if !r.spend(f.line) {
+			if !r.spend(f.line) || !r.spendText(f.line, f.key) {
 				return nil
 			}
 			args := sysctlArgs([]string{f.key + "=" + r.text(f.value, "a sysctl's value")})

@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,7 +20,8 @@ const frrConfig = "/etc/frr/frr.conf"
 func (r *reader) binds(d *declaration, placeholders *strings.Replacer) {
 	for _, layer := range d.layers {
 		for _, item := range r.items(layer.get("binds"), "binds") {
-			if !r.spend(item.line) {
+			item = cmp.Or(item, &value{line: layer.line}) // a dash with nothing after it
+			if !r.spend(item.line) || !r.spendText(item.line, item.text) {
 				return
 			}
 			source, target, _ := strings.Cut(placeholders.Replace(item.text), ":")
@@ -38,6 +40,7 @@ func (r *reader) binds(d *declaration, placeholders *strings.Replacer) {
 				r.errorf(item.line, "FRR's configuration: %v", err)
 			}
 			d.FRR = string(text) + "\n"
+			r.spendText(item.line, d.FRR)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package topology_test
 
 import (
 	"fmt"
+	"go.yaml.in/yaml/v3"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -170,6 +171,54 @@ func TestUnreadableFiles(t *testing.T) {
 		if _, err := topology.Parse("lab", []byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)
 		}
+	}
+}
+
+func TestTextCannotMultiplyWithoutBound(t *testing.T) {
+	long := strings.Repeat("a", 100_000)
+	t.Setenv("LONG", long)
+	t.Chdir(t.TempDir())
+	must.Do(os.WriteFile("frr.conf", []byte(long), 0o600))
+	nodes := []byte("  nodes:\n")
+	for i := range 200 {
+		nodes = fmt.Appendf(nodes, "    n%d:\n", i)
+	}
+	for how, text := range map[string]string{
+		"a variable":  "  # " + strings.Repeat("$LONG ", 200) + "\n",
+		"inheritance": "  defaults: {sysctls: {net.a: " + long + "}}\n",
+		"an alias":    "  links: [&a {endpoints: [n1:e1, " + long + "]}" + strings.Repeat(", *a", 200) + "]\n",
+		"a bind":      "  defaults: {binds: [frr.conf:/etc/frr/frr.conf]}\n",
+	} {
+		if _, err := topology.Parse("lab", []byte("name: x\ntopology:\n"+text+string(nodes))); err == nil || !strings.Contains(err.Error(), "16 MiB") {
+			t.Errorf("%s gave %.200v", how, err)
+		}
+	}
+}
+
+// Each value of a file in turn is left blank, as when someone comments one out.
+func TestABlankValueIsNoCrash(t *testing.T) {
+	const full = `name: x
+topology:
+  defaults: {group: g}
+  kinds: {linux: {sysctls: {net.ipv4.ip_forward: 1}}}
+  groups: {g: {kind: linux}}
+  nodes:
+    a: {binds: [f], exec: [ip a], network-mode: none, stages: {create: {exec: [{target: container}]}}}
+    b: {<<: [{kind: bridge}]}
+  links:
+  - {endpoints: [a:e1, b:e1], ipv4: [10.0.0.1/24], mtu: 1500, type: veth}
+  - {type: dummy, endpoint: {node: a, interface: e2, mac: 02:00:00:00:00:01, ipv4: 10.0.1.1/24}}
+`
+	must.Get(topology.Parse("lab", []byte(full)))
+	var root yaml.Node
+	must.Do(yaml.Unmarshal([]byte(full), &root))
+	for todo := root.Content; len(todo) > 0; todo = todo[1:] {
+		n, was := todo[0], *todo[0]
+		*n = yaml.Node{Kind: yaml.ScalarNode, Value: "~"}
+		if _, err := topology.Parse("lab", must.Get(yaml.Marshal(&root))); err != nil && !strings.HasPrefix(err.Error(), "lab:") {
+			t.Errorf("%q names no line", err)
+		}
+		*n, todo = was, append(slices.Clip(todo), was.Content...)
 	}
 }
 

@@ -3,12 +3,12 @@ package topology
 import (
 	"errors"
 	"io"
+	"os"
 	"regexp"
 	"slices"
 	"sort"
 	"strings"
 
-	// containerlab's own parser: others split a:eth1 inside braces.
 	"go.yaml.in/yaml/v3"
 )
 
@@ -56,7 +56,7 @@ func (r *reader) is(v *value, want shape, what string) bool {
 }
 
 func (r *reader) text(v *value, what string) string {
-	if !r.is(v, scalar, what) {
+	if !r.is(v, scalar, what) || !r.spendText(v.line, v.text) {
 		return ""
 	}
 	return strings.TrimSpace(v.text)
@@ -178,14 +178,14 @@ var variable = regexp.MustCompile(`\$\$|\$([A-Za-z_]\w*)|\$\{([A-Za-z_]\w*)(?:(:
 
 // substitute expands environment variables as containerlab does, before the
 // text is read as YAML.
-func substitute(text string, lookup func(string) (string, bool)) string {
+func (r *reader) substitute(text string) string {
 	return variable.ReplaceAllStringFunc(text, func(match string) string {
 		if match == "$$" {
 			return "$"
 		}
 		parts := variable.FindStringSubmatch(match)
 		name, operator, word := parts[1]+parts[2], parts[3], parts[4]
-		val, set := lookup(name)
+		val, set := os.LookupEnv(name)
 		operator, emptyIsUnset := strings.CutPrefix(operator, ":")
 		set = set && (val != "" || !emptyIsUnset)
 		switch {
@@ -195,6 +195,8 @@ func substitute(text string, lookup func(string) (string, bool)) string {
 			return word
 		case operator == "" && val == "":
 			return "$" + name
+		case !r.spendText(1, val):
+			return ""
 		}
 		return val
 	})
