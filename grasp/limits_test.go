@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/tendril/tendril/grasp"
 	"github.com/tendril/tendril/grasp/wire"
@@ -43,6 +44,21 @@ func TestSessionsOfAllPeersAreBounded(t *testing.T) {
 		}
 		if got := n.Stats().Sessions; got != 8192 {
 			l.Errorf("%d sessions are open", got)
+		}
+	})
+}
+
+func TestALateResponseIsNotPassedBack(t *testing.T) {
+	inLab(t, func(l *lab) {
+		relay := l.node(grasp.Options{})
+		asker, far := l.puppet(relay), l.puppet(relay)
+		asker.say(asker.discovery(1, 2))
+		for i, want := range []int{1, 0} {
+			time.Sleep([]time.Duration{30*time.Second - 1, time.Minute}[i])
+			far.say(wire.Message{Type: wire.Response, Session: 1, Initiator: asker.addr(), Locators: []grasp.Locator{far.net.Locator()}})
+			if got := len(asker.heard()); got != want {
+				l.Errorf("%d responses came back, want %d", got, want)
+			}
 		}
 	})
 }

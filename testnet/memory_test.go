@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log"
 	"net/netip"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -51,11 +52,27 @@ func TestMemoryLabOnFakeTime(t *testing.T) {
 			Configure: func(node string, _ *asa.Config) { configured = append(configured, node) },
 		})
 		must.Do(lab.Impair(t.Context(), "r1", "r2", testnet.Condition{Loss: 1}))
+		for _, rate := range []testnet.Rate{7999, 10e9 + 1} {
+			if err := lab.Impair(t.Context(), "r1", "r2", testnet.Condition{Rate: rate}); !strings.Contains(fmt.Sprint(err), "between 8kbit and 10gbit") {
+				t.Errorf("a rate of %s gave %v", rate, err)
+			}
+		}
 		must.Do(lab.Restart(t.Context(), "r5"))
 		must.Do(lab.Converge(t.Context()))
 		must.Do(ask(t, lab.Lab, "r2", "r9"))
 		if len(configured) != 10 || configured[9] != "r5" || lab.Node("r5").Name() != "r5" {
 			t.Errorf("configured %v", configured)
+		}
+	})
+}
+
+func TestALabThatNeverJoinsIsGivenUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, err := testnet.UpInMemory(t.Context(), must.Get(topology.Generate("line:2")), testnet.MemoryOptions{
+			Configure: func(_ string, cfg *asa.Config) { cfg.ACP.Interfaces = nil },
+		})
+		if !strings.Contains(fmt.Sprint(err), "gave up after 45s: the ACP does not join r2 to r1") {
+			t.Errorf("got %v", err)
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/internal/must"
@@ -42,4 +43,18 @@ func TestMessagesAreBounded(t *testing.T) {
 			t.Errorf("with %d bytes to spare: %v", spare, err)
 		}
 	}
+}
+
+func TestANodeThatNeverAnswersIsUnreachable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := rpctest.Line(t, "r1")
+		mute := must.Get(d.Authority.IssueNode("r2", false)).Node()
+		d.Link(d.Nodes[0].Network, d.AddAt(mute.Address, mute.Certificate))
+		d.Nodes[0].Remember(mute.Member(pki.Serial(mute.Certificate)))
+		start := time.Now()
+		_, err := approve.Call(t.Context(), d.Nodes[0].Client("r2"), "")
+		if err == nil || rpc.AsError(err).Code != rpc.CodeUnreachable || time.Since(start) != 8*time.Second {
+			t.Errorf("got %v after %v", err, time.Since(start))
+		}
+	})
 }

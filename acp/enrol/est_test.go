@@ -2,6 +2,8 @@ package enrol
 
 import (
 	"bytes"
+	"crypto/rand"
+	"strings"
 	"testing"
 
 	"github.com/smallstep/pkcs7"
@@ -18,4 +20,11 @@ func FuzzReadCertificates(f *testing.F) {
 			t.Error("neither a certificate nor an error")
 		}
 	})
+}
+
+func TestABodyIsBounded(t *testing.T) {
+	must.Get(readBody(strings.NewReader(strings.Repeat("A", 64<<10))))
+	if _, err := readBody(rand.Reader); err == nil || !strings.Contains(err.Error(), "over 65536 bytes") {
+		t.Errorf("an endless body gave %v", err)
+	}
 }
