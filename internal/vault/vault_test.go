@@ -85,3 +85,18 @@ func TestASecretLastsWhileItIsUsed(t *testing.T) {
 		wantError(t, err, "keeps no secret")
 	})
 }
+
+func TestANodeKeepsOnlySoManySecrets(t *testing.T) {
+	state := dir(t.TempDir())
+	db := must.Get(store.Open(state.File("db")))
+	defer db.Close()
+	v := must.Get(vault.Open(db, state))
+	must.Do(db.Write(t.Context(), func(tx *store.Tx) error {
+		_, err := tx.Exec(`WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?) INSERT INTO secrets SELECT i, x'00', unixepoch() FROM n`, vault.MaxSecrets-1)
+		return err
+	}))
+	must.Get(v.Put(t.Context(), "madeUp-last"))
+	_, err := v.Put(t.Context(), "madeUp-too-many")
+	wantError(t, err, "100000 secrets")
+	must.Get(v.Put(t.Context(), "madeUp-last"))
+}

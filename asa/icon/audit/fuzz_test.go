@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -32,8 +33,12 @@ func FuzzParseThing(f *testing.F) {
 func FuzzOpenCheckpoint(f *testing.F) {
 	authority := must.Get(pki.NewAuthority("example.net"))
 	want := Checkpoint{"r1", 7, eventlog.Tree{}.Root()}
-	f.Add(must.Get(Sign(must.Get(authority.IssueNode("r1", false)).Node(), want.Size, want.Root)))
-	f.Fuzz(func(t *testing.T, signed []byte) {
+	genuine := must.Get(Sign(must.Get(authority.IssueNode("r1", false)).Node(), want.Size, want.Root))
+	// The input is an edit, since each fuzzing process has a domain of its own.
+	f.Add(uint(15), uint(1), []byte("8"))
+	f.Fuzz(func(t *testing.T, at, drop uint, insert []byte) {
+		at %= uint(len(genuine))
+		signed := slices.Concat(genuine[:at], insert, genuine[at+min(drop, uint(len(genuine))-at):])
 		if got, err := OpenCheckpoint(signed, authority.Certificate()); err == nil && got != want {
 			t.Errorf("nobody signed %+v", got)
 		}

@@ -141,19 +141,24 @@ func testCorpus(t *testing.T, path string) {
 			results = append(results, string(redact.JSON(value)))
 		}
 		for _, got := range results {
-			for _, secret := range c.Hide {
-				for i := 0; i == 0 || i+8 <= len(secret); i++ {
-					if piece := secret[i:min(i+8, len(secret))]; strings.Contains(got, piece) && !strings.Contains(strings.Join(c.Keep, " "), piece) {
-						t.Errorf("%q is left in %q", piece, got)
-						break
-					}
-				}
+			checkCase(t, got, c.Hide, c.Keep)
+		}
+	}
+}
+
+func checkCase(t *testing.T, got string, hide, keep []string) {
+	t.Helper()
+	for _, secret := range hide {
+		for i := 0; i == 0 || i+8 <= len(secret); i++ {
+			if piece := secret[i:min(i+8, len(secret))]; strings.Contains(got, piece) && !strings.Contains(strings.Join(keep, " "), piece) {
+				t.Errorf("%q is left in %q", piece, got)
+				break
 			}
-			for _, kept := range c.Keep {
-				if !strings.Contains(got, kept) {
-					t.Errorf("%q is gone from %q", kept, got)
-				}
-			}
+		}
+	}
+	for _, kept := range keep {
+		if !strings.Contains(got, kept) {
+			t.Errorf("%q is gone from %q", kept, got)
 		}
 	}
 }

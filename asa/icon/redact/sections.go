@@ -55,9 +55,10 @@ func section(text string, name, at int) span {
 	}
 	depth := 0
 	for i := range len(rest) {
-		if rest[i] == '{' {
+		switch rest[i] {
+		case '{':
 			depth++
-		} else if rest[i] == '}' {
+		case '}':
 			if depth--; depth == 0 {
 				return span{at, at + i}
 			}
