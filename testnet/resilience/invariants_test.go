@@ -185,7 +185,12 @@ func (w *world) judgeJob(j *job, tasks []a2u.Task) {
 func (w *world) undoAll(ctx context.Context, tasks []a2u.Task) {
 	tasks = slices.DeleteFunc(slices.Clone(tasks), func(t a2u.Task) bool { return len(w.jobs[t.CorrelationID].writes) == 0 })
 	slices.SortFunc(tasks, func(a, b a2u.Task) int { return b.CreatedAt.Compare(a.CreatedAt) })
-	for rounds := len(tasks); rounds > 0 && len(tasks) > 0; rounds-- {
+	undone := func() (writes int) {
+		w.locked(func() { writes = w.counts["writes undone"] })
+		return writes
+	}
+	for before := -1; len(tasks) > 0 && undone() > before; {
+		before = undone()
 		tasks = slices.DeleteFunc(tasks, func(task a2u.Task) bool {
 			report, err := icon.Undo.Send(ctx, w.client("bob", "r1"), icon.Order{Target: icon.Target{Task: task.ID}, TimeoutSeconds: 30})
 			w.locked(func() { w.note("undo %s: %+v, %v", task.CorrelationID, report.Nodes, err) })

@@ -48,13 +48,19 @@ var lockModel = (&porcupine.NondeterministicModel{
 
 // lockAndUnlock is a person who keeps taking nodes for themselves.
 func (w *world) lockAndUnlock(ctx context.Context, dice *rand.Rand, person string) {
+	unlock := func(node string) {
+		for ctx.Err() == nil && w.callLock(ctx, node, lockCall{"unlock", person}) == unknown {
+			_ = wait.For(ctx, 2*time.Second)
+		}
+	}
+	for _, node := range w.plan.Routers() { // what was held when the power failed
+		unlock(node)
+	}
 	for wait.For(ctx, upTo(dice, 6*time.Second)) == nil {
 		node := pick(dice, w.plan.Routers()...)
 		w.callLock(ctx, node, lockCall{"lock", person})
 		_ = wait.For(ctx, upTo(dice, 2*time.Second))
-		for w.callLock(ctx, node, lockCall{"unlock", person}) == unknown && ctx.Err() == nil {
-			_ = wait.For(ctx, 2*time.Second)
-		}
+		unlock(node)
 	}
 }
 
