@@ -24,7 +24,6 @@ import (
 	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/internal/shared/etcd/etcdtest"
-	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/rendezvous/rpc"
 	"github.com/tendril/tendril/testnet"
 	"github.com/tendril/tendril/testnet/topology"
@@ -184,7 +183,8 @@ func (routeAdder) Skills() []a2u.Skill { return nil }
 
 func (a routeAdder) Think(ctx context.Context, job nma.Job) (nma.Outcome, error) {
 	if routes, ok := strings.CutPrefix(job.Intent.NaturalLanguage.Text, "have "); ok {
-		for a.isStalled() && wait.For(ctx, 10*time.Millisecond) == nil {
+		for a.isStalled() && ctx.Err() == nil {
+			time.Sleep(10 * time.Millisecond)
 		}
 		reply, err := job.Desk.Delegate(ctx, nma.Request{Node: router, Intent: a2u.Words(routes)})
 		return nma.Outcome{Summary: reply.Summary}, err

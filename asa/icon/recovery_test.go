@@ -171,7 +171,8 @@ func TestAStopOnAFullDiskOutlivesACrash(t *testing.T) {
 			return outcome(must.Get(c.Send(l.Context(), client, icon.Order{Target: target, TimeoutSeconds: 1})), "r2").Reason
 		}
 		kept := 0
-		for ; kept < 1000 && note(icon.Pause, icon.Target{Agent: "r2"}) == ""; kept++ {
+		for kept < 1000 && note(icon.Pause, icon.Target{Agent: "r2"}) == "" {
+			kept++
 		}
 		l.wantWords(note(icon.Pause, icon.Target{Agent: "r2"}), "a restart would lose it")
 		if got := note(icon.Kill, onAll.Target); got != "" || kept < 50 {

@@ -41,9 +41,6 @@ type Lab struct {
 	seen   int // by Wrote
 }
 
-// Must is [must.Get].
-func Must[T any](v T, err error) T { return must.Get(v, err) }
-
 // Up starts a line of nodes, in which the link from rA to rB is "to-rB". Configure may be nil.
 func Up(t *testing.T, nodes int, configure func(node string, cfg *asa.Config)) *Lab {
 	t.Helper()

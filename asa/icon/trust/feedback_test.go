@@ -14,6 +14,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/icon/trust"
 	"github.com/tendril/tendril/asa/tools/linux"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/scriptlab"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -46,7 +47,7 @@ func (l *lab) decide(op rpc.Op[trust.Choice, policy.Publication], id string, onl
 }
 
 func (l *lab) feedback(in trust.ListInput) []trust.Feedback {
-	return scriptlab.Must(trust.OpList.Call(l.Context(), l.As(l.Alice, "r1"), in)).Feedback
+	return must.Get(trust.OpList.Call(l.Context(), l.As(l.Alice, "r1"), in)).Feedback
 }
 
 // ICON ARC-5. The model's server is on loopback, so this runs in real time.
@@ -101,7 +102,7 @@ func TestFeedbackBecomesARuleAndAPrompt(t *testing.T) {
 	if !slices.Equal(versions, want) || accepted >= second || second >= third {
 		t.Errorf("the versions are %q, want %q", versions, want)
 	}
-	l.Says(scriptlab.Must(policy.OpShow.Call(t.Context(), l.As(l.Alice, "r1"), struct{}{})).Document, "# ours")
+	l.Says(must.Get(policy.OpShow.Call(t.Context(), l.As(l.Alice, "r1"), struct{}{})).Document, "# ours")
 }
 
 func TestAWrongPlanBansOnlyThatChange(t *testing.T) {

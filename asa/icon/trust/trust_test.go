@@ -16,6 +16,7 @@ import (
 	"github.com/tendril/tendril/asa/icon/trust"
 	"github.com/tendril/tendril/asa/nma"
 	"github.com/tendril/tendril/internal/hlc"
+	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/scriptlab"
 	"github.com/tendril/tendril/internal/yang/yangtest"
 )
@@ -120,7 +121,7 @@ func TestTrustFollowsVerifiedOutcomes(t *testing.T) {
 		l.plan("r3", true).Waits().Approved().Ends(a2u.Completed)
 		l.want("r3", 49, policy.Supervised)
 		limit := func(to policy.Authority) {
-			scriptlab.Must(policy.OpCapAuthority.Call(l.Context(), l.As(l.Alice, "r1"), policy.AuthorityInput{Agent: "r3", Authority: to}))
+			must.Get(policy.OpCapAuthority.Call(l.Context(), l.As(l.Alice, "r1"), policy.AuthorityInput{Agent: "r3", Authority: to}))
 		}
 		limit(policy.Supervised)
 		l.plan("r3", true).Waits().Approved().Ends(a2u.Completed)
@@ -246,7 +247,7 @@ func TestTheSupervisorSeesATaskAsItRuns(t *testing.T) {
 		)
 		// watch goes on from where it stopped, as a watcher that reconnects would.
 		watch := func() {
-			for _, e := range scriptlab.Must(audit.OpTrajectory.Call(l.Context(), l.As(l.Alice, "r1"), audit.TrajectoryInput{Task: task.ID, After: after})).Entries {
+			for _, e := range must.Get(audit.OpTrajectory.Call(l.Context(), l.As(l.Alice, "r1"), audit.TrajectoryInput{Task: task.ID, After: after})).Entries {
 				if after = e.Stamp; e.Kind == icon.KindChanged || e.Kind == icon.KindRead || e.Kind == icon.KindRunCompleted || e.Kind == trust.KindEvaluated {
 					seen = append(seen, strings.TrimSpace(fmt.Sprint(e.Kind, " ", e.Object)))
 				}
