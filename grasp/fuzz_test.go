@@ -29,7 +29,8 @@ func FuzzEngine(f *testing.F) {
 		inLab(t, func(l *lab) {
 			nodes, rapid := l.chain(2), grasp.Objective{Name: ex1.Name, Rapid: true}
 			l.serve(nodes[0], grasp.Service{Objective: rapid, Synchronize: grasp.Constant(1), Negotiate: func(ctx context.Context, n *grasp.Negotiation) {
-				for n.Propose(ctx, 1) == nil && !n.Ended() {
+				for err := error(nil); err == nil; {
+					err = n.Propose(ctx, 1)
 				}
 			}})
 			p := l.puppet(nodes[0])

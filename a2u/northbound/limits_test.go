@@ -50,7 +50,7 @@ func TestSubscriptionsAreBoundedAndLapseUnopened(t *testing.T) {
 		if _, err := establish(t, s, "ann", terms); err == nil || s.Explain(err).Status != http.StatusConflict {
 			t.Errorf("one more gave %v", err)
 		}
-		time.Sleep(2)
+		time.Sleep(time.Second)
 		must.Get(establish(t, s, "ann", terms))
 	})
 }

@@ -68,10 +68,9 @@ func self(t *testing.T) *nstest.Net {
 	return here
 }
 
-func serve(t *testing.T, e *grasp.Engine, s grasp.Service) {
+func serve(e *grasp.Engine, s grasp.Service) {
 	s.Objective, s.Synchronize = ex1, grasp.Constant("hello")
-	_, err := e.Register(s)
-	must.Do(err)
+	must.Get(e.Register(s))
 }
 
 func TestTwoInstancesOnOneInterface(t *testing.T) {
@@ -82,7 +81,7 @@ func TestTwoInstancesOnOneInterface(t *testing.T) {
 	if first.Addr().Port() != wire.Port || second.Addr().Port() == wire.Port {
 		t.Fatalf("they listen at %v and %v", first.Addr(), second.Addr())
 	}
-	serve(t, first, grasp.Service{})
+	serve(first, grasp.Service{})
 	for _, e := range []*grasp.Engine{first, second} {
 		_, err := e.Synchronize(t.Context(), ex1, grasp.Locator{})
 		must.Do(err)
@@ -203,7 +202,7 @@ func TestInterfaceThatIsMadeAgain(t *testing.T) {
 	nstest.Veth(here, "left", here, "right")
 	left, _ := start(t, "left")
 	right, network := start(t, "right")
-	serve(t, right, grasp.Service{LinkLocal: true})
+	serve(right, grasp.Service{LinkLocal: true})
 
 	link, err := here.Netlink.LinkByName("left")
 	must.Do(err)

@@ -1,6 +1,6 @@
 // Package topology describes a lab: its nodes, its links and the commands that
-// configure each node. It reads containerlab files, generates common shapes and
-// draws them. It builds nothing; package testnet does.
+// configure each node. It reads containerlab files and generates common
+// shapes. It builds nothing; package testnet does.
 //
 // Of a containerlab file it keeps what a bare network namespace can honour,
 // refuses whatever would reach outside the lab, and names the rest in

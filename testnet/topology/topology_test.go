@@ -2,7 +2,6 @@ package topology_test
 
 import (
 	"fmt"
-	"go.yaml.in/yaml/v3"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -11,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"go.yaml.in/yaml/v3"
 
 	"github.com/tendril/tendril/internal/must"
 	"github.com/tendril/tendril/internal/need"
