@@ -7,6 +7,9 @@ import (
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/asa/icon"
+	"github.com/tendril/tendril/internal/must"
+	"github.com/tendril/tendril/internal/statedir"
+	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
 // waiting returns the task on a node that waits for a person.
@@ -86,4 +89,32 @@ func TestDelegatedChangesFallWithTheirTask(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestOnlyItsOwnNodeTakesBackADelegateAndNoOtherTask(t *testing.T) {
+	type request struct {
+		Task   string
+		Stamps []int64
+	}
+	const list, recall = rpc.Op[request, []int64]("tendril-gate:recallable"), rpc.Op[request, struct{}]("tendril-gate:recall")
+	inLab(t, ring(), nil, func(t *testing.T, l *lab) {
+		toR3 := func(from string) *rpc.Client {
+			keyring := must.Get(must.Get(statedir.Open(l.StateDir(from))).Keyring())
+			client := l.Node(from).Client(keyring.Node())
+			t.Cleanup(func() { client.Close() })
+			return client.On("r3")
+		}
+		own := l.ask("add a route to 192.0.2.1/32 via r4 on r3")
+		l.approve(own)
+		parent := must.Get(l.client.Submit(t.Context(), a2u.SubmitInput{Intent: a2u.Words("ask r2 to add a route to 192.0.2.2/32 via r4 on r3")}))
+		delegate := l.answer("r2", a2u.Approve)
+		l.want(l.wait(parent.Task), a2u.Completed)
+
+		stamps := must.Get(list.Call(t.Context(), toR3("r2"), request{Task: delegate.ID}))
+		must.Get(recall.Call(t.Context(), toR3("r4"), request{delegate.ID, stamps}))
+		ofOwn := must.Get(list.Call(t.Context(), toR3("r1"), request{Task: own.ID}))
+		if len(stamps) != 1 || len(ofOwn) != 0 || strings.Count(l.configuration(), "192.0.2.") != 2 {
+			t.Errorf("r2 may take back %v and r1 %v, and there is:\n%s", stamps, ofOwn, l.configuration())
+		}
+	})
 }

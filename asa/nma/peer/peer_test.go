@@ -211,6 +211,11 @@ func TestBeingInTheACPGrantsNothing(t *testing.T) {
 		if _, err := read(keyring.Agent(), "r2", "interfaces"); !errors.Is(err, a2a.ErrUnauthorized) {
 			t.Errorf("a read for another node's task: %v", err)
 		}
+		for size, fits := range map[int]bool{1<<20 - 1000: true, 8 << 20: false} {
+			if _, err := read(keyring.Agent(), "r3", strings.Repeat("a", size)); (err == nil) != fits {
+				t.Errorf("a request of %d bytes: %v", size, err)
+			}
+		}
 		if _, err := dial(t, lab, keyring.Node()).SendMessage(t.Context(), say("show routes")); err == nil {
 			t.Error("a node's certificate opened a task")
 		}

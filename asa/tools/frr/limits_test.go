@@ -49,7 +49,9 @@ func TestLimits(t *testing.T) {
 	}
 	announce(2000)
 	listener := must.Get(unixsocket.Listen(filepath.Join(dir, "bgpd.vty"), 0o600))
-	go accept.Each(t.Context(), listener, nil, func(conn net.Conn) { bgpd(conn, *config.Load()) })
+	go func() {
+		must.Do(accept.Each(t.Context(), listener, nil, func(conn net.Conn) { bgpd(conn, *config.Load()) }))
+	}()
 	db := must.Get(store.Open(filepath.Join(dir, "db")))
 	defer db.Close()
 	tool := must.Get(frr.Open(t.Context(), dir, db))
