@@ -18,13 +18,7 @@ func (d *domain) routersTasks() []a2u.Task {
 
 // delegate returns a task of the leader's, and its delegate on the router once that waits for approval.
 func (d *domain) delegate(routes string) (parent, child a2u.Task) {
-	in := submission("have " + routes)
-	in.WaitSeconds = 0
-	d.atLeader("submit", func(ctx context.Context, c *rpc.Client) error {
-		out, err := a2u.NewClient(c).Submit(ctx, in)
-		parent = out.Task
-		return err
-	})
+	parent = d.submit("have "+routes, 0)
 	d.await("the delegate waits", func() bool {
 		return slices.ContainsFunc(d.routersTasks(), func(t a2u.Task) bool {
 			child = t
@@ -73,8 +67,10 @@ func TestDelegatedWorkRunsOnceAcrossAFailover(t *testing.T) {
 		return err
 	})
 	d.wantState(router, abortedChild, a2u.Aborted)
-	if tasks := d.routersTasks(); len(tasks) != 4 {
-		t.Errorf("four requests made %d tasks on the router", len(tasks))
+	for _, parent := range []a2u.Task{running, waiting, killed, aborted} {
+		if tasks := slices.DeleteFunc(d.routersTasks(), func(t a2u.Task) bool { return t.ParentID != parent.ID }); len(tasks) != 1 {
+			t.Errorf("%s has %d tasks on the router", parent.ID, len(tasks))
+		}
 	}
 	d.wantWrites("+1 +2 +3")
 

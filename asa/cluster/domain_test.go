@@ -57,6 +57,7 @@ type domain struct {
 	etcd    *etcdtest.Cluster
 	links   map[string]*etcdtest.Link // of the nodes whose config names etcd
 	clients map[string]*rpc.Client
+	strays  map[string]int // by words: the tasks that a node took as its own
 
 	mu         sync.Mutex
 	writes     []string // to the router's kernel
@@ -68,7 +69,7 @@ type domain struct {
 func newDomain(t *testing.T) *domain { return newDomainOf(t, mesh) }
 
 func newDomainOf(t *testing.T, lab string) *domain {
-	d := &domain{T: t, plan: must.Get(topology.Parse("mesh.clab.yml", []byte(lab))), links: map[string]*etcdtest.Link{}, clients: map[string]*rpc.Client{}}
+	d := &domain{T: t, plan: must.Get(topology.Parse("mesh.clab.yml", []byte(lab))), links: map[string]*etcdtest.Link{}, clients: map[string]*rpc.Client{}, strays: map[string]int{}}
 	d.etcd = must.Get(etcdtest.Start(t.Context(), need.Program(t, "etcd"), t.TempDir()))
 	t.Cleanup(d.etcd.Close)
 	d.Memory = must.Get(testnet.UpInMemory(t.Context(), d.plan, testnet.MemoryOptions{Configure: d.configure}))
@@ -212,18 +213,26 @@ func (d *domain) isStalled() bool {
 	return d.stalled
 }
 
-func submission(routes string) a2u.SubmitInput {
-	return a2u.SubmitInput{Metadata: a2u.Metadata{RequestID: fmt.Sprintf("%x", sha256.Sum256([]byte(routes)))}, Intent: a2u.Words(routes), WaitSeconds: 5}
+// submit returns a task of the leader's, and the same one for the same words. A
+// supervisor whose term has just ended takes a task as its own, so that is tried again.
+func (d *domain) submit(words string, waitSeconds uint8) (task a2u.Task) {
+	d.atLeader("submit", func(ctx context.Context, c *rpc.Client) error {
+		id := fmt.Sprintf("%x %d", sha256.Sum256([]byte(words)), d.strays[words])
+		out, err := a2u.NewClient(c).Submit(ctx, a2u.SubmitInput{Metadata: a2u.Metadata{RequestID: id}, Intent: a2u.Words(words), WaitSeconds: waitSeconds})
+		if task = out.Task; err == nil && len(d.stored("/tasks/open/"+task.ID)) == 0 {
+			d.strays[words]++
+			err = fmt.Errorf("%s is not shared", task.ID)
+		}
+		return err
+	})
+	return task
 }
 
 // propose returns a task of the leader's that waits for approval.
 func (d *domain) propose(routes string) (task a2u.Task) {
-	d.atLeader("submit", func(ctx context.Context, c *rpc.Client) error {
-		out, err := a2u.NewClient(c).Submit(ctx, submission(routes))
-		if task = out.Task; err == nil && task.State != a2u.AwaitingConfirmation {
-			err = fmt.Errorf("the task is %s: %s", task.State, task.Result.Summary)
-		}
-		return err
+	d.await("the task waits for approval", func() bool {
+		task = d.submit(routes, 5)
+		return task.State == a2u.AwaitingConfirmation
 	})
 	return task
 }

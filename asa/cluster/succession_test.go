@@ -2,10 +2,7 @@ package cluster_test
 
 import (
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -26,18 +23,18 @@ import (
 )
 
 // store returns the keys of the domain in etcd, with their prefix.
-func (d *domain) store() shared.Store {
-	config := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{must.Get(tls.LoadX509KeyPair(d.etcd.Cert, d.etcd.Key))}}
-	config.RootCAs.AppendCertsFromPEM(must.Get(os.ReadFile(d.etcd.CA)))
-	link := must.Get(d.etcd.NewLink(0))
-	d.Cleanup(link.Close)
-	s := must.Get(etcd.Open(link.Endpoints, config, "/tendril/"))
-	d.Cleanup(func() { s.Close() })
-	return s
+func (d *domain) store() *etcd.Store {
+	return must.Get(etcd.Open(d.etcd.Endpoints, d.etcd.TLS, "/tendril/"))
 }
 
-func (d *domain) stored(part string) []shared.Entry {
-	return slices.DeleteFunc(must.Get(d.store().List(d.Context(), "")), func(e shared.Entry) bool { return !strings.Contains(e.Key, part) })
+func (d *domain) stored(part string) (entries []shared.Entry) {
+	s := d.store()
+	defer s.Close()
+	d.retry("read etcd", func(ctx context.Context) (err error) {
+		entries, err = s.List(ctx, "")
+		return err
+	})
+	return slices.DeleteFunc(entries, func(e shared.Entry) bool { return !strings.Contains(e.Key, part) })
 }
 
 func (d *domain) issue(name string, role pki.Role) pki.Credential {
@@ -233,7 +230,9 @@ func TestAnOldCopyOfEtcdTakesBackNoRevocation(t *testing.T) {
 		return err
 	})
 	must.Do(d.Kill(t.Context(), "r1"))
-	must.Do(d.store().Commit(t.Context(), nil, shared.Write{Key: before.Key, Value: before.Value}))
+	store := d.store()
+	defer store.Close()
+	must.Do(store.Commit(t.Context(), nil, shared.Write{Key: before.Key, Value: before.Value}))
 	d.restart("r1")
 	d.await("r1 leads", func() bool { return d.status("r1").Leading })
 	records := must.Get(must.Get(statedir.Open(d.StateDir("r1"))).Ledger().Read())
