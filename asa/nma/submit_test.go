@@ -145,12 +145,10 @@ func TestScreenedTextReachesNobody(t *testing.T) {
 }
 
 func TestQueueGoesByPriorityAndIsBounded(t *testing.T) {
-	var order []string
-	release := make(chan struct{})
+	thinking := make(chan string)
 	agent := func(ctx context.Context, job nma.Job) (nma.Outcome, error) {
 		select {
-		case <-release:
-			order = append(order, job.Intent.Structured.Target)
+		case thinking <- job.Intent.Structured.Target:
 		case <-ctx.Done():
 		}
 		return nma.Outcome{}, nil
@@ -181,10 +179,7 @@ func TestQueueGoesByPriorityAndIsBounded(t *testing.T) {
 	}
 	_, err := submit(carol, "last", 1) // a write later, the two above are surely queued
 	check(t, err)
-	for range 4 {
-		release <- struct{}{}
-	}
-	equal(t, "order", fmt.Sprint(order[:3]), "[low urgent middling]")
+	equal(t, "order", fmt.Sprint([]string{<-thinking, <-thinking, <-thinking}), "[low urgent middling]")
 }
 
 func TestQuestionIsAnsweredOrExpires(t *testing.T) {
