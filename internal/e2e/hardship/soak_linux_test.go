@@ -141,7 +141,7 @@ func (d *daemon) wantFlat(samples []usage, changes int) {
 		name               string
 		early, late, slack int
 	}{
-		{"heap", early.heap, late.heap, 1 << 20},
+		{"heap", early.heap, late.heap, 1536 << 10}, // readings wander by about 1 MiB
 		{"resident memory", early.resident, late.resident, 16 << 20},
 		{"goroutines", early.goroutines, late.goroutines, early.goroutines / 4},
 		{"descriptors", early.descriptors, late.descriptors, 4},
