@@ -32,6 +32,7 @@ type channel struct {
 func newChannel(a *attachment, m *member, routing *quic.Stream) (*channel, error) {
 	c := &channel{member: m, attachment: a, routing: routing, toRoute: newSignal(), woken: newSignal(), since: time.Now()}
 	routing.SetPriority(0, false)
+	c.lanes[bulkLane].giveWay = a.node.giveWay
 	for l := range lanes {
 		if err := c.lanes[l].open(m.Conn, l); err != nil {
 			return nil, err

@@ -42,7 +42,8 @@ var errLaneFull = errors.New("the queue to the neighbour is full")
 // straight to QUIC. More gathers in a backlog, which a goroutine writes in large
 // pieces that QUIC need not copy.
 type laneWriter struct {
-	stream *quic.SendStream
+	stream  *quic.SendStream
+	giveWay func() // if set, may delay each large piece
 
 	mu       sync.Mutex
 	backlog  []byte
@@ -87,6 +88,11 @@ func (w *laneWriter) drain(pair *[2][]byte) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for len(w.backlog) > 0 {
+		if w.giveWay != nil {
+			w.mu.Unlock()
+			w.giveWay()
+			w.mu.Lock()
+		}
 		pair[1], w.backlog = w.backlog, pair[1][:0]
 		w.mu.Unlock()
 		_, _ = w.stream.Write(pair[1]) // it fails only with the channel

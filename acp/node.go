@@ -70,6 +70,7 @@ type Node struct {
 	pings       map[uint64]chan<- time.Duration
 	contested   map[netip.Prefix]time.Time // since when
 	unroutable  uint64
+	lastUrgent  time.Time // when an urgent packet last left
 	changed     chan struct{}
 	joins       *joinListener
 	seekers     map[chan Proxy]struct{}

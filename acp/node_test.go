@@ -193,6 +193,35 @@ func TestUnreadStreamsHoldUpNoOthers(t *testing.T) {
 	})
 }
 
+func TestBulkGivesWayToUrgentTrafficButIsNotStarved(t *testing.T) {
+	inMemory(t, func(t *testing.T, l *lab) {
+		for _, w := range l.line(3) {
+			w.Set(short)
+		}
+		time.Sleep(10 * time.Second)
+		bulk, urgent := l.dial(l.nodes[0], l.nodes[2], grasp.Bulk), l.dial(l.nodes[0], l.nodes[2], grasp.Urgent)
+		transfer := func() time.Duration {
+			began := time.Now()
+			l.echo(bulk, 4<<20)
+			return time.Since(began)
+		}
+		transfer() // past slow start
+		alone := transfer()
+
+		var chatter sync.WaitGroup
+		defer chatter.Wait()
+		defer urgent.Close()
+		chatter.Go(func() {
+			for _, err := urgent.Write([]byte{0}); err == nil; _, err = urgent.Write([]byte{0}) {
+				time.Sleep(2 * time.Millisecond)
+			}
+		})
+		if beside := transfer(); beside < alone+100*time.Millisecond || beside > 5*time.Second {
+			t.Errorf("the transfer took %v alone, and %v beside urgent traffic", alone, beside)
+		}
+	})
+}
+
 func TestDialFailsClearly(t *testing.T) {
 	inMemory(t, func(t *testing.T, l *lab) {
 		l.line(2)

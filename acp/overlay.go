@@ -58,9 +58,23 @@ func (n *Node) route(run []byte, to netip.Addr, l lane, from *channel) {
 		n.mu.Unlock()
 		return
 	}
+	if l == urgentLane {
+		n.lastUrgent = time.Now()
+	}
 	n.mu.Unlock()
 	next.expectAnswer()
 	_ = next.lanes[l].write(run)
+}
+
+// giveWay holds bulk back for a moment after an urgent packet. A lane's priority
+// orders only this node's queue; the pause also empties the wire's and the
+// neighbour's. It waits once, so that urgent traffic cannot starve bulk.
+func (n *Node) giveWay() {
+	const hush = 10 * time.Millisecond
+	n.mu.Lock()
+	until := n.lastUrgent.Add(hush)
+	n.mu.Unlock()
+	time.Sleep(time.Until(until))
 }
 
 func (n *Node) deliver(p packet) {
