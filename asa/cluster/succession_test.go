@@ -15,9 +15,12 @@ import (
 	"github.com/tendril/tendril/asa/icon/policy"
 	"github.com/tendril/tendril/asa/icon/trust"
 	"github.com/tendril/tendril/asa/membership"
+	"github.com/tendril/tendril/asa/overview"
 	"github.com/tendril/tendril/internal/must"
+	"github.com/tendril/tendril/internal/need"
 	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/shared/etcd"
+	"github.com/tendril/tendril/internal/shared/etcd/etcdtest"
 	"github.com/tendril/tendril/internal/statedir"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
@@ -241,5 +244,37 @@ func TestAnOldCopyOfEtcdTakesBackNoRevocation(t *testing.T) {
 	}
 	if string(d.stored("/ledger")[0].Value) == string(before.Value) {
 		t.Error("etcd still has the old ledger")
+	}
+}
+
+func TestTheQueueHasTheLeadersTaskOnceAndEveryCopyEndsIfEtcdIsLost(t *testing.T) {
+	t.Parallel()
+	d := newDomain(t).grow()
+	task := d.propose("1")
+	for _, name := range supervisors {
+		d.wantState(name, task, a2u.AwaitingConfirmation)
+	}
+	d.atLeader("the queue", func(ctx context.Context, _ *rpc.Client) error {
+		o, err := overview.OpGet.Call(ctx, d.clients[router], overview.Input{Waiting: true})
+		o.Tasks = slices.DeleteFunc(o.Tasks, func(t overview.Task) bool { return t.ID != task.ID })
+		if err == nil && (len(o.Tasks) != 1 || o.Tasks[0].Node != d.leader()) {
+			err = fmt.Errorf("it holds %+v", o.Tasks)
+		}
+		return err
+	})
+
+	for _, name := range supervisors {
+		must.Do(d.Kill(t.Context(), name))
+	}
+	d.etcd.Close()
+	d.etcd = must.Get(etcdtest.Start(t.Context(), need.Program(t, "etcd"), t.TempDir()))
+	t.Cleanup(d.etcd.Close)
+	for _, name := range supervisors {
+		d.links[name] = must.Get(d.etcd.NewLink(delay))
+		t.Cleanup(d.links[name].Close)
+		d.restart(name)
+	}
+	for _, name := range supervisors {
+		d.wantState(name, task, a2u.Failed)
 	}
 }

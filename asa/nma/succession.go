@@ -125,6 +125,9 @@ func deletions(prefix string, keys []string) (writes []shared.Write) {
 }
 
 func (e *Engine) handedOver(task string) error {
+	if leader, _ := e.cfg.Election.Leader(); leader != "" && leader != e.node {
+		return busy("task %s is run by the supervisor that leads, and %s does not: use --node %s", task, e.node, leader)
+	}
 	return busy("task %s is run by the supervisor that leads, and %s does not: `tendril supervisor list` names it, for --node", task, e.node)
 }
 
@@ -208,6 +211,11 @@ func (e *Engine) closeStale(ctx context.Context, term *shared.Term, open []*reco
 			c := newTask(e, r).begin()
 			c.conclude(a2u.Failed, "the supervisors no longer know how this task ended; `tendril undo --task "+r.Task.ID+"` takes back anything that it changed")
 			copies[i] = &c.record
+			if encoded, err := json.Marshal(copies[i], checkedBefore); err == nil { // so that the others' copies end too
+				if err := term.Write(shared.Write{Key: endedPrefix + r.Task.ID, Value: encoded}); err != nil {
+					return err
+				}
+			}
 		}
 	}
 	return e.keepCopies(ctx, copies...)

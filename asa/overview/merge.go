@@ -41,10 +41,6 @@ func merge(self string, members []rpc.Member, all map[string]report) Overview {
 		r := reports[m.Name]
 		o.Nodes = append(o.Nodes, Node{m.Name, m.Supervisor, r.Agents, r.Fallback, r.problem})
 		o.Truncated = o.Truncated || r.Truncated
-		for _, t := range r.Tasks {
-			t.Node = m.Name // whatever the node says
-			o.Tasks = append(o.Tasks, t)
-		}
 		if r.problem != "" {
 			continue // what it obeys is not known
 		}
@@ -56,8 +52,30 @@ func merge(self string, members []rpc.Member, all map[string]report) Overview {
 			o.Holds[holds[key]].Nodes = append(o.Holds[holds[key]].Nodes, m.Name)
 		}
 	}
+	o.Tasks = tasksOf(members, reports)
 	o.rankTasks()
 	return o
+}
+
+// tasksOf lists each task once. Every supervisor has those that a leader has
+// ended, and one that is lost may last have reported a task that another now runs.
+func tasksOf(members []rpc.Member, reports map[string]report) (tasks []Task) {
+	shared := map[string]int{}
+	for _, m := range members {
+		for _, t := range reports[m.Name].Tasks {
+			t.Node = m.Name // whatever the node says
+			i, known := shared[t.ID]
+			switch {
+			case !m.Supervisor:
+				tasks = append(tasks, t)
+			case !known:
+				shared[t.ID], tasks = len(tasks), append(tasks, t)
+			case t.Updated.After(tasks[i].Updated), t.Updated.Equal(tasks[i].Updated) && reports[tasks[i].Node].problem != "":
+				tasks[i] = t
+			}
+		}
+	}
+	return tasks
 }
 
 // linksOf believes only nodes that answer about the state of a link. It is up

@@ -79,10 +79,11 @@ func (s *Service) servePart(ctx context.Context, _ rpc.Caller, in partRequest) (
 	return s.ownPart(ctx, viewer)
 }
 
-// version changes when the node's part may have. Tasks and orders write to the log.
+// version changes when the node's part may have. Tasks and orders write to
+// the log, and a new leader takes tasks over.
 func (s *Service) version() uint64 {
 	h := fnv.New64a()
-	fmt.Fprint(h, s.config.Log.Last(), s.config.Adjacent(), s.config.Gate.FallbackInForce())
+	fmt.Fprint(h, s.config.Log.Last(), s.config.Adjacent(), s.config.Gate.FallbackInForce(), s.config.Peers.Term())
 	return h.Sum64()
 }
 
@@ -106,18 +107,22 @@ func waitingTasks() a2u.Page {
 }
 
 func (s *Service) addTasks(ctx context.Context, viewer rpc.Caller, p *part, pages ...a2u.Page) error {
-	active := map[string]icon.Task{}
-	for _, a := range s.config.Tasks.Active() {
-		active[a.Task.ID] = a.Task
-	}
 	for _, page := range pages {
 		list, err := s.config.Tasks.Tasks(ctx, viewer, page)
 		if err != nil {
 			return err
 		}
 		p.Truncated = p.Truncated || list.Next != "" && !page.States[0].Final()
+		active := map[string]icon.Task{}
+		for _, a := range s.config.Tasks.Active() {
+			active[a.Task.ID] = a.Task
+		}
 		for _, task := range list.Entries {
-			t, err := s.describe(ctx, viewer, task, active[task.ID])
+			running, here := active[task.ID]
+			if !here && !task.State.Final() { // it has just ended, or is a copy of the leading supervisor's
+				continue
+			}
+			t, err := s.describe(ctx, viewer, task, running)
 			if err != nil {
 				return err
 			}
@@ -136,7 +141,7 @@ func (s *Service) describe(ctx context.Context, viewer rpc.Caller, task a2u.Task
 	for _, step := range task.Plan[:min(len(task.Plan), maxSteps)] {
 		t.Steps = append(t.Steps, Step{step.ID, step.Status})
 	}
-	if active.ID != "" && !task.State.Final() {
+	if !task.State.Final() {
 		t.Agent, t.Requester, t.Touches, t.Mode = active.Agent.Name, active.Requester.Name, active.Nodes, s.config.Gate.ModeOf(active)
 	}
 	if task.State != a2u.AwaitingConfirmation {

@@ -112,6 +112,7 @@ func (s *Service) survey() (quiet, unheard []string) {
 			return route.Addr().Compare(address)
 		})
 		switch w, heard := s.words[m.Name]; {
+		case m.Supervisor: // it can take over a task with no event
 		case !routed:
 			delete(s.words, m.Name)
 		case !heard:
