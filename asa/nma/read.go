@@ -85,7 +85,7 @@ func (e *Engine) lookUp(ctx context.Context, caller rpc.Caller, load func(contex
 }
 
 func (e *Engine) notFound(what, id string) error {
-	return rpc.Errorf(rpc.NotFound, "%s has no %s %.300q", e.node, what, id)
+	return rpc.Errorf(rpc.NotFound, "%s has no %s %.300q: one of another node needs --node, and `tendril queue --all` shows whose it is", e.node, what, id)
 }
 
 // Events implements [a2u.Service].
