@@ -69,10 +69,7 @@ func (n *Node) wireCluster(ctx context.Context) error {
 		n.election = shared.Alone(own, n.logger)
 		return nil
 	}
-	if _, damaged := n.dir.Ledger().Read(); damaged == nil {
-		// The ledger of its days alone must never stand in for a later one. The next start tries again.
-		_ = own.Commit(ctx, nil, shared.Write{Key: statedir.LedgerKey})
-	}
+	_ = n.dir.TakeLedgerFrom(ctx, own) // the next start tries again
 	store := n.cfg.Etcd.Store
 	if store == nil {
 		if store, err = n.openEtcd(config); err != nil {

@@ -149,6 +149,23 @@ func (l *Ledger) keep(records pki.Records) error {
 	return err
 }
 
+// TakeLedgerFrom moves the ledger from the database of a supervisor that is no longer
+// alone to its copy, which fills etcd. Left there, it could stand in for a later one.
+func (d *Dir) TakeLedgerFrom(ctx context.Context, own shared.Store) error {
+	stored, revision, err := shared.Read[pki.Records](ctx, own, LedgerKey)
+	if err != nil || revision == 0 {
+		return err
+	}
+	copied, err := d.Ledger().copy()
+	if err == nil {
+		err = (&Ledger{dir: d, inEtcd: copied.InEtcd}).keep(stored) // a full disk may have left it behind
+	}
+	if err != nil {
+		return err
+	}
+	return own.Commit(ctx, nil, shared.Write{Key: LedgerKey})
+}
+
 // CheckAlone returns an error if the domain has other supervisors than self,
 // with whom it could agree only in etcd.
 func (l *Ledger) CheckAlone(self string) error {

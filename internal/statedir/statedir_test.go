@@ -6,12 +6,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/internal/must"
+	"github.com/tendril/tendril/internal/shared"
 	"github.com/tendril/tendril/internal/statedir"
 )
 
@@ -130,6 +132,24 @@ func TestProvisionedNodesShareOneLedger(t *testing.T) {
 	keyring := must.Get(r2.Keyring())
 	if _, _, err := keyring.Trust().VerifyDER(keyring.Node().Certificate.Raw); !errors.Is(err, pki.ErrRevoked) {
 		t.Errorf("after a restart: %v", err)
+	}
+}
+
+func TestARevocationThatOnlyTheDatabaseHasIsTakenAlongToEtcd(t *testing.T) {
+	dir := must.Get(initAt(t.TempDir()))
+	before := must.Get(os.ReadFile(dir.File("ledger.json")))
+	_, list, err := must.Get(dir.Authority()).Revoke("operator")
+	check(t, errors.Join(err, dir.WriteFile("ledger.json", before))) // as if the disk had refused the copy
+
+	db := must.Get(dir.OpenDatabase())
+	defer db.Close()
+	own := must.Get(shared.OpenSQLite(db))
+	check(t, dir.TakeLedgerFrom(t.Context(), own))
+	if !slices.Equal(must.Get(dir.Ledger().Read()).Revocations, list) {
+		t.Error("the copy lacks the revocation")
+	}
+	if must.Get(own.Get(t.Context(), statedir.LedgerKey)).Revision != 0 {
+		t.Error("the database still has a ledger")
 	}
 }
 
