@@ -26,7 +26,8 @@ const (
 	nearby = 12
 	// naming words are followed by the name of something.
 	naming = " user username account name chain key-chain keychain group profile policy role view host hostname device node router " +
-		"interface port vrf ssid essid id on at for from in as of description realm domain gateway peer neighbor server "
+		"interface port vrf ssid essid id on at for from in as of description realm domain gateway peer neighbor server " +
+		"between toward towards neighbour site route-map prefix-list access-list acl "
 	// stating words are followed by a value, and so is "to" near a changing word.
 	stating  = " is was now are be use using try with / = -> => "
 	changing = " set sets change changed reset update updated rotate rotated switch switched "
@@ -64,7 +65,8 @@ func (l line) byLook(found bool) (spans []span) {
 	for i, w := range l.words {
 		text, value := w.bare()
 		look, before := lookOf(text), l.word(i-1)
-		if look == plainLook || hintOf(w.text) != harmless || look != unnameable && words.Among(before.text, naming) {
+		named := words.Among(before.text, naming) || before.text == "and" && l.word(i-3).text == "between"
+		if look == plainLook || hintOf(w.text) != harmless || look != unnameable && named {
 			continue
 		}
 		if !read {
