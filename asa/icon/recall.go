@@ -14,7 +14,7 @@ import (
 
 // A delegated task is part of the task above it, and what it did stands or falls
 // with that. So its node may take back even its plans that have ended. Unlike an
-// order, that outranks nobody: any hold or lock bars it.
+// order, that outranks nobody: any hold bars it, and any lock that would bar the plan.
 const (
 	opRecallable rpc.Op[recallRequest, []stamp]   = "tendril-gate:recallable"
 	opRecall     rpc.Op[recallRequest, reversals] = "tendril-gate:recall"

@@ -64,7 +64,7 @@ func (l *Ledger) copy() (own ledgerCopy, err error) {
 		err = json.Unmarshal(text, &own)
 	}
 	if err != nil {
-		return ledgerCopy{}, fmt.Errorf("cannot read the CA's ledger %s: %w", l.dir.File(ledgerFile), err)
+		return ledgerCopy{}, fmt.Errorf("cannot read the CA's ledger %s, a copy that the node writes afresh when it starts: %w", l.dir.File(ledgerFile), err)
 	}
 	return own, nil
 }
