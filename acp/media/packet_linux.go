@@ -7,10 +7,10 @@ import (
 	"io"
 	"net/netip"
 	"os"
-	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tendril/tendril/internal/quickio"
 )
 
 // openPacket opens a hardened port: frames on a packet socket.
@@ -25,34 +25,11 @@ func openPacket(ifc Interface, heard func(netip.AddrPort, []byte)) (Port, error)
 	}
 	file := os.NewFile(uintptr(fd), ifc.Name)
 	raw, _ := file.SyscallConn() // it fails only on a nil file
-	return newFramePort(packetSocket{file, raw}, ifc.Address, heard), nil
-}
-
-// A packetSocket makes raw system calls, which is safe as they never block. An
-// ordinary one wakes the runtime's monitor thread, and on a quiet node that costs
-// more than all the rest of handling a frame.
-type packetSocket struct {
-	io.Closer
-	raw syscall.RawConn
-}
-
-func (s packetSocket) Read(b []byte) (int, error)  { return rawCall(s.raw.Read, unix.SYS_READ, b) }
-func (s packetSocket) Write(b []byte) (int, error) { return rawCall(s.raw.Write, unix.SYS_WRITE, b) }
-
-func rawCall(whenReady func(func(fd uintptr) bool) error, call uintptr, b []byte) (int, error) {
-	var n uintptr
-	var errno syscall.Errno
-	err := whenReady(func(fd uintptr) bool {
-		n, _, errno = unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)))
-		return errno != unix.EAGAIN
-	})
-	if err == nil && errno != 0 {
-		err = errno
-	}
-	if err != nil {
-		return 0, err
-	}
-	return int(n), nil
+	wire := struct {
+		io.Closer
+		io.ReadWriter
+	}{file, quickio.NewShared(raw)}
+	return newFramePort(wire, ifc.Address, heard), nil
 }
 
 // bindPacket taps every frame and filters for ours. A socket bound to our

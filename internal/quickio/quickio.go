@@ -1,4 +1,4 @@
-// Package quickio reads and writes stream sockets that carry many small
+// Package quickio reads and writes sockets that carry many small
 // messages, with fewer system calls and thread switches than package net.
 //
 // Each ordinary system call tells the scheduler that it may block, which in an

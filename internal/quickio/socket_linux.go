@@ -19,6 +19,7 @@ type Socket struct {
 	raw     syscall.RawConn
 	in, out transfer
 	spoke   atomic.Bool // since the last read
+	polls   bool
 	poller  poller
 }
 
@@ -34,6 +35,14 @@ type transfer struct {
 
 // New returns the Socket of an open connection.
 func New(conn syscall.RawConn) *Socket {
+	s := NewShared(conn)
+	s.polls = true
+	return s
+}
+
+// NewShared is [New] for a socket whose reader hands what it reads to other
+// goroutines. It never polls, which would keep them from the processor.
+func NewShared(conn syscall.RawConn) *Socket {
 	s := &Socket{raw: conn}
 	s.in.step, s.out.step = s.read, s.write
 	return s
@@ -60,7 +69,7 @@ func (s *Socket) read(fd uintptr) bool {
 }
 
 func (s *Socket) Write(p []byte) (int, error) {
-	s.spoke.Store(true)
+	s.spoke.Store(s.polls)
 	return s.out.run("write", s.raw.Write, p)
 }
 
