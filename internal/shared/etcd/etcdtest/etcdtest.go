@@ -91,7 +91,8 @@ func Start(ctx context.Context, program, dir string) (*Cluster, error) {
 		return nil, err
 	}
 	for i := range Members {
-		member := exec.Command(program, c.Args(i)...) //nolint:noctx // it outlives ctx
+		// No test cuts the power, and a disk that other tests keep busy would depose leaders.
+		member := exec.Command(program, append(c.Args(i), "--unsafe-no-fsync")...) //nolint:noctx // it outlives ctx
 		member.Env, member.SysProcAttr = []string{}, dieWithParent()
 		if runtime.GOARCH != "amd64" {
 			member.Env = []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH} // etcd 3.4 asks for this
