@@ -211,11 +211,16 @@ func TestFromOneSupervisorToThreeAndBack(t *testing.T) {
 	d.atLeader("revoke r1", revoke("r1"))
 
 	// Without etcd, one of two must not lead. The last one may.
+	copied := d.propose("2")
+	d.wantState("r3", copied, a2u.AwaitingConfirmation)
 	links := d.links["r3"]
 	delete(d.links, "r3")
 	d.restart("r3")
 	if s := d.status("r3"); s.Leading || !strings.Contains(s.Trouble, "etcd.endpoints") {
 		t.Errorf("with no etcd: %+v", s)
+	}
+	if err := approve(ctx, d.clients["r3"], copied); err == nil || !strings.Contains(err.Error(), "supervisor that leads") {
+		t.Errorf("an approval of its copy of a task gave %v", err)
 	}
 	d.links["r3"] = links
 	d.restart("r3")

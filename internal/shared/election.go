@@ -116,6 +116,9 @@ func (e *Election) Trouble() error {
 // Leader returns who held the lead when this supervisor, standing by, last looked.
 // The name is empty if nobody did or the store did not answer.
 func (e *Election) Leader() (name string, term uint64) {
+	if e == nil {
+		return "", 0
+	}
 	if c := e.leader.Load(); c != nil {
 		return c.Name, c.Term
 	}
