@@ -38,7 +38,7 @@ func unpack(r io.Reader, stage string) error {
 		return err
 	}
 	archive := tar.NewReader(zipped)
-	for range maxFiles {
+	for range maxFiles + 1 { // one more turn finds the end
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			_, err = io.CopyN(io.Discard, zipped, 1<<20) // gzip's checksum comes last
