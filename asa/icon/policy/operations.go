@@ -333,10 +333,11 @@ func (s *Service) capAuthority(ctx context.Context, caller rpc.Caller, in Author
 		return Publication{}, rpc.Errorf(rpc.InvalidRequest, "name one agent, and a level from %s", list(in.Authority.Values()))
 	}
 	published, err := s.publish(ctx, caller.Name, func(next *edition, _ *Policy) error {
-		if len(next.Situation.Lowered) >= maxLowered && in.Authority != Autonomous {
+		old := next.Situation.setCap(Lowering{agentName(in.Agent), in.Authority, caller.Name})
+		if len(next.Situation.Lowered) > maxLowered && old == Autonomous && in.Authority != Autonomous {
 			return rpc.Errorf(rpc.Conflict, "%d agents are capped, which is the limit; set their authority in the document", maxLowered)
 		}
-		if old := next.Situation.setCap(Lowering{agentName(in.Agent), in.Authority, caller.Name}); old.below(in.Authority) {
+		if old.below(in.Authority) {
 			return governs(caller)
 		}
 		return nil
