@@ -20,7 +20,9 @@ const (
 	// maxElements is the largest set that is read. A filter with a larger one is
 	// not evaluated.
 	maxElements = 512
-	ackTimeout  = 5 * time.Second
+	// setCount is NFTA_SET_COUNT, which only recent kernels send.
+	setCount   = 20
+	ackTimeout = 5 * time.Second
 )
 
 // A Filter's Raw holds these attributes: the rule without its place, and the
@@ -171,6 +173,9 @@ func (k *Netlink) set(table ChainName, name string) (set value, elements message
 	set = found.from(nftHeaderSize)
 	if err != nil || found == nil || set.get(unix.NFTA_SET_FLAGS).big32()&(unix.NFT_SET_TIMEOUT|unix.NFT_SET_EVAL) != 0 {
 		return set, nil, err
+	}
+	if set.get(setCount).big32() > maxElements { // the kernel takes quadratic time to list a set
+		return set, nil, nil
 	}
 	request := nftHeader(table)
 	request.optionalText(unix.NFTA_SET_ELEM_LIST_SET, name)
