@@ -15,6 +15,8 @@ import (
 const (
 	maxDepth    = 64
 	maxPrefixes = 256 // in scope at once
+	// maxElements bounds memory, since an element takes far more of it than of text.
+	maxElements = 1_000_000
 )
 
 // An element is XML of any model. Attributes are metadata, and are not kept.
@@ -27,6 +29,9 @@ type element struct {
 
 // parseXML reads one element. Names with no namespace get the given one.
 func parseXML(data []byte, space string) (*element, error) {
+	if bytes.Count(data, []byte("<"))-bytes.Count(data, []byte("</")) > maxElements {
+		return nil, fmt.Errorf("the XML has over %d elements", maxElements)
+	}
 	decoder := xml.NewDecoder(bytes.NewReader(data))
 	decoder.DefaultSpace = space
 	var document element
