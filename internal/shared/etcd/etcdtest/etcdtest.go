@@ -90,6 +90,11 @@ func Start(ctx context.Context, program, dir string) (*Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
+	log, err := os.OpenFile(filepath.Join(dir, "etcd.log"), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
 	for i := range Members {
 		// No test cuts the power, and a disk that other tests keep busy would depose leaders.
 		member := exec.Command(program, append(c.Args(i), "--unsafe-no-fsync")...) //nolint:noctx // it outlives ctx
@@ -97,6 +102,7 @@ func Start(ctx context.Context, program, dir string) (*Cluster, error) {
 		if runtime.GOARCH != "amd64" {
 			member.Env = []string{"ETCD_UNSUPPORTED_ARCH=" + runtime.GOARCH} // etcd 3.4 asks for this
 		}
+		member.Stderr = log
 		if err := member.Start(); err != nil {
 			c.Close()
 			return nil, err
@@ -106,15 +112,17 @@ func Start(ctx context.Context, program, dir string) (*Cluster, error) {
 	for _, endpoint := range c.Endpoints {
 		if err := c.await(ctx, endpoint); err != nil {
 			c.Close()
-			return nil, err
+			said, _ := os.ReadFile(log.Name())
+			return nil, fmt.Errorf("%w\n%.20000s", err, said)
 		}
 	}
 	return c, nil
 }
 
 func freeAddresses(n int) (addresses []netip.AddrPort, err error) {
+	ip := loopback()
 	for range n {
-		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: ip})
 		if err != nil {
 			return nil, err
 		}

@@ -2,6 +2,7 @@ package etcdtest
 
 import (
 	"net"
+	"net/netip"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,14 +24,15 @@ type Link struct {
 func (c *Cluster) NewLink(delay time.Duration) (*Link, error) {
 	l := &Link{delay: delay}
 	for _, endpoint := range c.Endpoints {
-		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		member := netip.MustParseAddrPort(strings.TrimPrefix(endpoint, "https://"))
+		listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: member.Addr().AsSlice()}) // the certificate names it
 		if err != nil {
 			l.Close()
 			return nil, err
 		}
 		l.closers.Store(listener, listener.Close)
 		l.Endpoints = append(l.Endpoints, "https://"+listener.Addr().String())
-		go l.relay(listener, strings.TrimPrefix(endpoint, "https://"))
+		go l.relay(listener, member.String())
 	}
 	return l, nil
 }
