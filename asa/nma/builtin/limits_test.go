@@ -30,3 +30,22 @@ func TestMoreThanOneReadOrAnswerHolds(t *testing.T) {
 		l.want(l.ask("show interfaces"+strings.Repeat(" ", 4081)+"."), a2u.AwaitingClarification, "over 4096 bytes")
 	})
 }
+
+func TestRepairAmongManyChanges(t *testing.T) {
+	// prohibit puts a rule in the way of r4, and 119 more in the way of others.
+	prohibit := func(l *lab, others string) {
+		for i, to := 0, "10.0.0.4/32"; i < 120; i, to = i+1, others {
+			l.put("r3", linux.Rule{Priority: uint32(100 + i), To: prefix(to), Action: "prohibit"})
+		}
+	}
+	inLab(t, ring(), nil, func(t *testing.T, l *lab) {
+		prohibit(l, "192.0.2.1/32")
+		if nodes := l.approve(l.want(l.ask("fix r1 to 10.0.0.4"), a2u.AwaitingConfirmation)); nodes != "r3" || !l.pings("10.0.0.4") {
+			t.Errorf("the repair has steps on %q, want one on r3 that lets the ping through", nodes)
+		}
+	})
+	inLab(t, ring(), nil, func(_ *testing.T, l *lab) {
+		prohibit(l, "10.0.0.4/32")
+		l.want(l.ask("fix r1 to 10.0.0.4"), a2u.Failed, "on r3 it is dropped by rule 100", "no change")
+	})
+}

@@ -21,6 +21,9 @@ func CheckGoal(s *survey.Survey, plan icon.Plan) error {
 	if plan.Goal == nil || len(plan.Goal.Reach) == 0 || slices.ContainsFunc(plan.Steps, func(s icon.Step) bool { return s.Tool != linux.Name }) {
 		return nil
 	}
+	if len(plan.Steps) > maxSteps {
+		return fmt.Errorf("the plan has %d steps, and at most %d are checked against a goal: split the work", len(plan.Steps), maxSteps)
+	}
 	var focus []netip.Addr
 	for _, reach := range plan.Goal.Reach {
 		focus = append(append(focus, reach.To), addressesOf(s.Router(reach.From), 0, false)...)
@@ -50,10 +53,11 @@ func CheckGoal(s *survey.Survey, plan icon.Plan) error {
 		}
 		flows = append(flows, f)
 	}
+	views := stages(s.Now(), steps)
 	for i, step := range plan.Steps {
-		without, _ := apply(s.Now(), slices.Delete(slices.Clone(steps), i, i+1))
+		without, err := apply(views[i], steps[i+1:])
 		changes := without.Of(step.Node).Compare(after.Of(step.Node))
-		if len(changes) > 0 && needless(s.Now(), steps, i, flows) {
+		if err == nil && len(changes) > 0 && asGood(without, after, step.Node, flows) {
 			return fmt.Errorf("the goal does not need step %s on %s (%s)", step.ID, step.Node, changes[0])
 		}
 	}

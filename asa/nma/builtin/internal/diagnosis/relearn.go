@@ -65,7 +65,8 @@ func (r *Report) relearn(v survey.View, steps []Step, flows []Flow) ([]Step, []F
 			d.chosen = cure{}
 		}
 	}
-	return minimal(v, possible, flows), flows
+	steps, _ = minimal(v, possible, flows) // they are no more than the repair had
+	return steps, flows
 }
 
 // giveUpOn reports a route that a daemon should have, where no cure is known.

@@ -70,8 +70,12 @@ func apply(v survey.View, steps []Step) (_ survey.View, refusal error) {
 	return v, refusal
 }
 
-// maxRounds is the most stops that are dealt with for one flow.
-const maxRounds = 32
+const (
+	// maxRounds is the most stops that are dealt with for one flow.
+	maxRounds = 32
+	// maxSteps bounds a repair, since showing that each step is needed replays the others.
+	maxSteps = 100
+)
 
 // repair returns the fewest steps that bring the flows through a view, and the
 // trips of those that nothing brings through.
@@ -92,7 +96,15 @@ func (sc Scope) repair(now survey.View) (steps []Step, mended []Flow, beyond []T
 		}
 		steps, mended = more, append(mended, f)
 	}
-	return minimal(now, steps, mended), mended, beyond
+	if steps, few := minimal(now, steps, mended); few {
+		return steps, mended, beyond
+	}
+	for _, f := range mended {
+		if trip := f.Trip(now); trip.stop() != nil {
+			beyond = append(beyond, trip)
+		}
+	}
+	return nil, nil, beyond
 }
 
 // mendFlow adds to the steps so far until a flow gets through or nothing more
@@ -198,27 +210,38 @@ func allWork(flows []Flow, v survey.View) bool {
 	return !slices.ContainsFunc(flows, func(f Flow) bool { return !f.works(v) })
 }
 
-// minimal drops steps for as long as the flows still work.
-func minimal(now survey.View, steps []Step, flows []Flow) []Step {
-	for dropped := true; dropped; {
-		dropped = false
-		for i := range slices.Backward(steps) {
-			if needless(now, steps, i, flows) {
-				steps, dropped = slices.Delete(slices.Clone(steps), i, i+1), true
-			}
+// minimal drops steps for as long as the flows still work. It goes last first,
+// so that each trial replays only the later steps that were kept. It gives up
+// if more than [maxSteps] remain.
+func minimal(now survey.View, steps []Step, flows []Flow) (kept []Step, few bool) {
+	views := stages(now, steps)
+	with := views[len(steps)]
+	for i, s := range slices.Backward(steps) {
+		if without, err := apply(views[i], kept); err == nil && asGood(without, with, s.Node, flows) {
+			with = without
+		} else if kept = slices.Insert(kept, 0, s); len(kept) > maxSteps {
+			return nil, false
 		}
 	}
-	return steps
+	if len(kept) < len(steps) { // a step may have been kept only for one that has since gone
+		return minimal(now, kept, flows)
+	}
+	return kept, true
 }
 
-// needless reports whether the flows work without step i, and no more is lost.
-func needless(now survey.View, steps []Step, i int, flows []Flow) bool {
-	without, err := apply(now, slices.Delete(slices.Clone(steps), i, i+1))
-	if err != nil || !allWork(flows, without) {
-		return false
+// stages returns the view before each step, and the one after the last.
+func stages(now survey.View, steps []Step) []survey.View {
+	views := []survey.View{now}
+	for i := range steps {
+		next, _ := apply(views[i], steps[i:i+1])
+		views = append(views, next)
 	}
-	with, _ := apply(now, steps)
-	return losses(without, steps[i].Node) <= losses(with, steps[i].Node)
+	return views
+}
+
+// asGood reports whether the flows work without a step on a node, and no more is lost.
+func asGood(without, with survey.View, node string, flows []Flow) bool {
+	return allWork(flows, without) && losses(without, node) <= losses(with, node)
 }
 
 // losses counts the objects that a router has and should have, but lacks in a view.
