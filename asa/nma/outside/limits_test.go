@@ -19,10 +19,10 @@ func TestOnlySoManyCallsOfAConnectionRunAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var begun atomic.Int64
 		release := make(chan struct{})
-		hold := func(context.Context, string, jsontext.Value) (jsontext.Value, error) {
+		hold := func(ctx context.Context, _ string, _ jsontext.Value) (jsontext.Value, error) {
 			begun.Add(1)
 			<-release
-			return jsontext.Value("{}"), nil
+			return jsontext.Value("{}"), ctx.Err()
 		}
 		program, node := net.Pipe()
 		defer program.Close()
