@@ -153,14 +153,14 @@ func TestOnlyNamedInterfacesAreUsed(t *testing.T) {
 
 	connect := func(from *nstest.Net, addr string) error {
 		return from.Do(func() error {
-			conn, err := net.DialTimeout("tcp", addr, 20*time.Second)
+			conn, err := net.DialTimeout("tcp", addr, 2*time.Second)
 			if err == nil {
 				conn.Close()
 			}
 			return err
 		})
 	}
-	must.Do(connect(named, "[fd00:1::1]:7017"))
+	eventually(t, "a connection", func() bool { return connect(named, "[fd00:1::1]:7017") == nil })
 	other.Run("ip", "route", "add", "fd00:1::/64", "via", "fd00:2::1")
 	for _, addr := range []string{"[fd00:2::1]:7017", "[fd00:1::1]:7017"} {
 		if connect(other, addr) == nil {

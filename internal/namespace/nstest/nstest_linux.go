@@ -117,6 +117,9 @@ func (n *Net) Address(name, prefix string) {
 	check(n.t, err)
 	addr, err := netlink.ParseAddr(prefix)
 	check(n.t, err)
+	if addr.IP.To4() == nil {
+		addr.Flags = syscall.IFA_F_NODAD // or a socket opened at once would pick another source
+	}
 	check(n.t, n.Netlink.AddrAdd(link, addr))
 }
 
