@@ -105,35 +105,57 @@ func TestARC9AWatcherSeesATaskAsItRunsAndMissesNothing(t *testing.T) {
 	})
 }
 
+// flood records three times what a log of one megabyte keeps, and gives retention time to act.
+func (l *lab) flood(node string) {
+	l.record(node, 300, strings.Repeat("a storm of thoughts ", 500))
+	time.Sleep(time.Minute)
+}
+
+// gaps returns what a holder has recorded as missing from a node's log.
+func (l *lab) gaps(holder, of string) []eventlog.Event {
+	return slices.DeleteFunc(l.events(holder, audit.KindGap), func(e eventlog.Event) bool { return e.Node != holder || e.Object != of })
+}
+
 func TestOBS9LogsStillVerifyAfterRetentionAndAGap(t *testing.T) {
 	inLab(t, func(l *lab) {
 		quiet := l.change("r2", "keep this", route("r2", "192.0.2.1/32"))
 		l.change("r4", "lose this", route("r4", "192.0.2.4/32"))
-		flood := func(node string) {
-			l.record(node, 300, strings.Repeat("a storm of thoughts ", 500))
-			time.Sleep(time.Minute)
-		}
 		l.record("r1", 3, "for its witnesses")
-		flood("r4")
-		flood("r1")
+		l.flood("r4")
+		l.flood("r1")
 		l.inOrder(story(quiet.trajectory(l.Alice, "r3")), "alice asks", "COMPLETED")
 		if x := l.why("192.0.2.4"); len(x.Causes) > 0 || x.Since.IsZero() {
 			t.Errorf("%+v", x)
 		}
 
 		l.Check(l.Kill(l.Context(), "r1"))
-		flood("r4")
+		l.flood("r4")
 		l.restart("r1")
 		time.Sleep(time.Minute)
 		l.allIntact()
-		if r := l.verify("r2", "r4")[0]; r.Expired == 0 || r.Checked > 110 || r.Holder != "r1" || r.Newer != 0 || len(l.events("r1", audit.KindGap)) != 1 {
-			t.Errorf("%+v, gaps %v", r, l.events("r1", audit.KindGap))
+		if r := l.verify("r2", "r4")[0]; r.Expired == 0 || r.Checked > 110 || r.Holder != "r1" || r.Newer != 0 || len(l.gaps("r1", "r4")) != 1 {
+			t.Errorf("%+v, gaps %v", r, l.gaps("r1", "r4"))
 		}
 		for _, r := range must.Get(audit.VerifyBundle(strings.NewReader(l.export(l.Alice, audit.ExportInput{})), l.ca)).Logs {
 			if r.Problems != nil {
 				t.Errorf("%+v", r)
 			}
 		}
+	}, func(l *lab) { l.megabytes = 1 })
+}
+
+func TestAWitnessThatRetentionOvertookRecordsAGapAndGoesOn(t *testing.T) {
+	inLab(t, func(l *lab) {
+		l.record("r1", 3, "for its witnesses")
+		time.Sleep(time.Minute)
+		l.Check(l.Kill(l.Context(), "r2"))
+		l.flood("r1")
+		l.restart("r2")
+		time.Sleep(2 * time.Minute)
+		if gaps, alarms := l.gaps("r2", "r1"), l.events("r2", audit.KindForked); len(gaps) != 1 || alarms != nil {
+			t.Errorf("gaps %v, alarms %v", gaps, alarms)
+		}
+		l.allIntact()
 	}, func(l *lab) { l.megabytes = 1 })
 }
 
