@@ -10,7 +10,7 @@ import (
 const (
 	anywhere = `pass pw secret psk cak key token cred phash login logon log-in :// community auth priv aead cookie bearer ` +
 		`snmp md5 sha1 cmac hooks racadm com2sec sink createuser account gnmic mysql sqlplus jdbc ipmitool curl $ %^% eyj akia glpat- xox github_pat_ ghp_ gho_ ghu_ ghs_ ghr_ \u`
-	atWordStart = `enc sk- x-`
+	atWordStart = `enc sk- x- ` + keyType
 )
 
 type clue struct {

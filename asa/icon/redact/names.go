@@ -107,6 +107,13 @@ func holdsSecret(name, value string) bool {
 	return words.Among(strings.ToLower(name), " authorization proxy-authorization cookie set-cookie ") && !words.Among(value, " read-only read-write ")
 }
 
+// keyType is the member that every JSON Web Key has (RFC 7517 §4.1).
+const keyType = "kty"
+
+// privateInWebKey reports whether a member of a JSON Web Key is one of those
+// that hold its secret (RFC 7518 §6). Their names say nothing by themselves.
+func privateInWebKey(name string) bool { return words.Among(name, " d p q dp dq qi r t k ") }
+
 const digits = "0123456789"
 
 func isNumber(word string) bool { return word != "" && strings.Trim(word, digits) == "" }

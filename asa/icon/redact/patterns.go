@@ -9,7 +9,7 @@ import (
 )
 
 type patternSet struct {
-	quoted, element, assignment, pair, word, bgpCommunity, modifier, email             *regexp.Regexp
+	quoted, element, assignment, member, pair, word, bgpCommunity, modifier, email     *regexp.Regexp
 	reversed, siblings, parent, item, kubernetes, technical, algorithm, request, token *regexp.Regexp
 	// forms are secrets wherever they stand. The first group of each is hidden.
 	forms []form
@@ -29,6 +29,7 @@ var patterns = sync.OnceValue(func() *patternSet {
 		quoted:       re(`\B"(?:[^"\\\n]|\\.)*"|\B'[^'\n]*'\B`),
 		element:      re(`<([\w.:-]+)(?:\s[^<>]*)?>\s*(?:<!\[CDATA\[((?s:.*?))\]\]>|([^<]*[^<\s]))\s*</`),
 		assignment:   re(`([A-Za-z][\w.-]*)["']?[ \t]*(?:=>|[:=])[ \t]*`),
+		member:       re(`(?:^|[\s{,])["']?(\w+)["']?\s*:\s*["']?([\w+/-]{8,}=*)`),
 		pair:         re(`(?:\b(?:[Nn]ame|[Pp]ath)|[Kk]ey)["']?[ \t]*[:=][ \t]*["']?([^\s"',]+)["']?[\s,]+["']?(\w*[Vv]al(?:ue)?)["']?[ \t]*[:=][ \t]*`),
 		word:         re(`"[^"]*"|'[^']*'\B|\S+`),
 		bgpCommunity: re(`^(?i:\(?\d+[:,]\d+|(?:target|origin|large|rt|soo):|no[-_](?:export|advertise|peer)|local-as|internet$|blackhole$|graceful-shutdown|none$)`),
@@ -134,6 +135,19 @@ func inAssignments(text string) (spans []span) {
 			spans = append(spans, value)
 		}
 		done = value.end
+	}
+	return spans
+}
+
+// inWebKeys finds the private members of JSON Web Keys, also as YAML or Python write them.
+func inWebKeys(text string) (spans []span) {
+	if !strings.Contains(text, keyType) {
+		return nil
+	}
+	for _, m := range patterns().member.FindAllStringSubmatchIndex(text, -1) {
+		if privateInWebKey(text[m[2]:m[3]]) {
+			spans = append(spans, span{m[4], m[5]})
+		}
 	}
 	return spans
 }

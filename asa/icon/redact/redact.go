@@ -63,6 +63,7 @@ func rewrite(value jsontext.Value, swap func(string) string) (jsontext.Value, er
 	var starts []int64    // where each open object or array began
 	section := 0          // the depth of the outermost one whose name says that all in it is secret
 	kubernetes := bytes.Contains(value, []byte(`"Secret"`)) && isKubernetesSecret(string(value))
+	webKey := bytes.Contains(value, []byte(`"`+keyType+`"`))
 	for {
 		token, err := from.ReadToken()
 		if errors.Is(err, io.EOF) {
@@ -88,7 +89,7 @@ func rewrite(value jsontext.Value, swap func(string) string) (jsontext.Value, er
 				if *name = text; words.Among(text, " value val Value ") {
 					*name = leafOf(value[starts[len(starts)-1]:])
 				}
-			} else if holdsSecret(*name, text) || section > 0 && kind == '"' && secretInSection(*name, text) {
+			} else if holdsSecret(*name, text) || kind == '"' && (section > 0 && secretInSection(*name, text) || webKey && privateInWebKey(*name)) {
 				token = jsontext.String(replace(text, []span{{0, len(text)}}, swap))
 			} else if kind == '"' {
 				token = jsontext.String(Swap(text, swap))
@@ -106,7 +107,7 @@ func find(text string, depth int) []span {
 	}
 	view, escaped := searchEscaped(text, depth)
 	view, quoted := searchStrings(view, depth)
-	return slices.Concat(escaped, quoted, byForm(view), inElements(view), inAssignments(view), inPairs(view), inTables(view), inRequests(view), inCommands(view))
+	return slices.Concat(escaped, quoted, byForm(view), inElements(view), inAssignments(view), inWebKeys(view), inPairs(view), inTables(view), inRequests(view), inCommands(view))
 }
 
 // searchStrings searches each quoted passage as a text of its own, such as a

@@ -113,6 +113,26 @@ func TestSecretsKnownByTheirColumn(t *testing.T) {
 	}
 }
 
+func TestOnlyThePrivateMembersOfAWebKeyGo(t *testing.T) {
+	for _, sample := range []string{
+		`{"kty":"EC","crv":"P-256","x":"bWFkZS11cC14","y":"bWFkZS11cC15","d":"§"}`,
+		`{"k":"§","kid":"backup-2027","kty":"oct"}`,
+		`[{"kty":"RSA","n":"bWFkZS11cC1u","e":"AQAB","d":"§","p":"§","q":"§","dp":"§","dq":"§","qi":"§","oth":[{"r":"§","d":"§","t":"§"}]}]`,
+		`{"log":"loaded {\"kty\": \"oct\", \"k\": \"§\"}"}`,
+		"{'kty': 'OKP', 'crv': 'Ed25519', 'd': '§'}",
+		"kty: oct\r\nk: §\r\nalg: HS256\r\n",
+		`{"d":"bWFkZS11cC1k","p":"not in a key"}`,
+	} {
+		in, want := strings.ReplaceAll(sample, "§", "bWFkZS11cC_z-WNyZXQ"), strings.ReplaceAll(sample, "§", redact.Mask)
+		if got := redact.Text(in); got != want {
+			t.Errorf("got %s\nwant %s", got, want)
+		}
+		if value := jsontext.Value(in); value.IsValid() && string(redact.JSON(value)) != want {
+			t.Errorf("as JSON, got %s\nwant %s", redact.JSON(value), want)
+		}
+	}
+}
+
 func TestSharedCorpus(t *testing.T) { testCorpus(t, need.Shared(t, "icon/redaction.jsonl")) }
 
 // The cases are model-labelled, and their secrets made up.
