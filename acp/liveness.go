@@ -41,7 +41,9 @@ func (c *channel) watchLiveness() {
 			lag.pause(c, min(busyQuiet+4*c.slowness(&lag), idleQuiet), nil)
 			prompted = false
 		} else {
-			vital = c.leadsToRoot()
+			c.node.mu.Lock()
+			vital = c.leadsToParent()
+			c.node.mu.Unlock()
 			if prompted = c.rest(&lag, vital); prompted {
 				continue
 			}
@@ -52,9 +54,8 @@ func (c *channel) watchLiveness() {
 	}
 }
 
-func (c *channel) leadsToRoot() bool {
-	c.node.mu.Lock()
-	defer c.node.mu.Unlock()
+// leadsToParent needs the node's lock.
+func (c *channel) leadsToParent() bool {
 	parent, ok := c.node.router.Parent()
 	return ok && parent == rpl.Link(c.link)
 }

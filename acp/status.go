@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tendril/tendril/acp/internal/rpl"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/grasp"
 )
@@ -175,8 +174,7 @@ func (a *attachment) describe(nb *neighbour) Neighbour {
 	if c.silent {
 		d.State = Silent
 	}
-	parent, ok := a.node.router.Parent()
-	d.Name, d.Address, d.Parent, d.Since = c.peer.Name, c.peer.Address, ok && parent == rpl.Link(c.link), c.since
+	d.Name, d.Address, d.Parent, d.Since = c.peer.Name, c.peer.Address, c.leadsToParent(), c.since
 	d.RTTMicros = uint32(c.ConnectionStats().SmoothedRTT.Microseconds())
 	return d
 }
