@@ -113,7 +113,7 @@ func (s *Service) addTasks(ctx context.Context, viewer rpc.Caller, p *part, page
 			return err
 		}
 		p.Truncated = p.Truncated || list.Next != "" && !page.States[0].Final()
-		active := map[string]icon.Task{}
+		active := map[string]icon.Task{} // read after each list, so that it has all that are in the list and still run
 		for _, a := range s.config.Tasks.Active() {
 			active[a.Task.ID] = a.Task
 		}

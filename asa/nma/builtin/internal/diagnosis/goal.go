@@ -35,10 +35,11 @@ func CheckGoal(s *survey.Survey, plan icon.Plan) error {
 		steps[i] = Step{Node: step.Node, Action: step.Action}
 		s.Request(step.Node)
 	}
-	after, err := apply(s.Now(), steps)
+	views, err := stages(s.Now(), steps)
 	if err != nil {
 		return fmt.Errorf("the plan cannot be carried out: %w", err)
 	}
+	after := views[len(steps)]
 	var flows []Flow
 	for _, reach := range plan.Goal.Reach {
 		f := Flow{From: reach.From, Packet: linux.Packet{From: reach.Source, To: reach.To}, Avoid: reach.Avoid, Via: reach.Via, tolerant: true}
@@ -53,7 +54,6 @@ func CheckGoal(s *survey.Survey, plan icon.Plan) error {
 		}
 		flows = append(flows, f)
 	}
-	views := stages(s.Now(), steps)
 	for i, step := range plan.Steps {
 		without, err := apply(views[i], steps[i+1:])
 		changes := without.Of(step.Node).Compare(after.Of(step.Node))

@@ -214,7 +214,7 @@ func allWork(flows []Flow, v survey.View) bool {
 // so that each trial replays only the later steps that were kept. It gives up
 // if more than [maxSteps] remain.
 func minimal(now survey.View, steps []Step, flows []Flow) (kept []Step, few bool) {
-	views := stages(now, steps)
+	views, _ := stages(now, steps)
 	with := views[len(steps)]
 	for i, s := range slices.Backward(steps) {
 		if without, err := apply(views[i], kept); err == nil && asGood(without, with, s.Node, flows) {
@@ -229,14 +229,14 @@ func minimal(now survey.View, steps []Step, flows []Flow) (kept []Step, few bool
 	return kept, true
 }
 
-// stages returns the view before each step, and the one after the last.
-func stages(now survey.View, steps []Step) []survey.View {
-	views := []survey.View{now}
-	for i := range steps {
-		next, _ := apply(views[i], steps[i:i+1])
-		views = append(views, next)
+// stages is [apply] that returns the view before each step too.
+func stages(now survey.View, steps []Step) (views []survey.View, refusal error) {
+	views = []survey.View{now}
+	for i, s := range steps {
+		next, err := views[i].After(s.Node, s.Action)
+		views, refusal = append(views, next), cmp.Or(refusal, err)
 	}
-	return views
+	return views, refusal
 }
 
 // asGood reports whether the flows work without a step on a node, and no more is lost.
