@@ -168,7 +168,7 @@ func (m *Metrics) countReply(r reply) {
 		of(m.tokens, "input").Observe(float64(r.InputTokens))
 		of(m.tokens, "output").Observe(float64(r.OutputTokens))
 	}
-	if r.TokenMicros > 0 {
+	if r.OutputTokens > 1 { // zero if they all came at once
 		of(m.tokenTime).Observe((time.Duration(r.TokenMicros) * time.Microsecond).Seconds())
 	}
 }
