@@ -47,8 +47,11 @@ func newTask(e *Engine, r *record) *task {
 	return t
 }
 
-func (t *task) publish(r *record, err error) {
-	close(t.stored.Swap(&version{r, err, make(chan struct{})}).superseded)
+func (t *task) publish(r *record, err error) { close(t.replace(r, err).superseded) }
+
+// replace is publish that leaves it to the caller to wake those who wait on the old version.
+func (t *task) replace(r *record, err error) (old *version) {
+	return t.stored.Swap(&version{r, err, make(chan struct{})})
 }
 
 // await returns the first stored version that is ready.
@@ -162,11 +165,14 @@ func (t *task) save(c *change) error {
 	}
 	err := t.share(c)
 	if err == nil {
+		var old *version
 		err = t.engine.write(c, func() {
 			t.latest.Store(&c.record)
-			t.publish(&c.record, nil)
+			old = t.replace(&c.record, nil)
 		})
-		if err != nil && t.term != nil { // the change stands among the supervisors
+		if err == nil {
+			close(old.superseded) // only now, so that whoever is told of a state finds its events in the log
+		} else if t.term != nil { // the change stands among the supervisors
 			t.term.Resign(err)
 		}
 	}

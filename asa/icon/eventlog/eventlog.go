@@ -63,6 +63,7 @@ type Log struct {
 	// none has while sure is set. Only writes touch them, and they take turns.
 	end    end
 	sure   bool
+	latest *appended
 	tail   tail
 	posted posted
 
@@ -149,12 +150,30 @@ func (l *Log) insert(tx *store.Tx, events []Event) error {
 			return err
 		}
 	}
+	l.showOnCommit(tx, events)
+	return nil
+}
+
+// appended is what one write has added.
+type appended struct {
+	tx     *store.Tx
+	events []Event
+}
+
+// showOnCommit lets readers see all the events of a write at one moment, so
+// that whoever is woken by the first finds the last.
+func (l *Log) showOnCommit(tx *store.Tx, events []Event) {
+	if l.latest != nil && l.latest.tx == tx {
+		l.latest.events = append(l.latest.events, events...)
+		return
+	}
+	a := &appended{tx, slices.Clip(events)}
+	l.latest = a
 	tx.OnCommit(func() {
-		l.own.size.Store(events[len(events)-1].Seq)
-		l.tail.add(events)
+		l.own.size.Store(a.events[len(a.events)-1].Seq)
+		l.tail.add(a.events)
 		l.grown.raise()
 	})
-	return nil
 }
 
 // findEnd reads the end of the log again if a write was rolled back.

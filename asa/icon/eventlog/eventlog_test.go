@@ -73,6 +73,21 @@ func TestFollowerSeesEachStoredEventOnceInOrder(t *testing.T) {
 	}
 }
 
+func TestTheEventsOfAWriteAppearTogether(t *testing.T) {
+	db, events := open(t, filepath.Join(t.TempDir(), "db"))
+	var seen []uint64
+	err := db.Write(t.Context(), func(tx *store.Tx) (err error) {
+		for range 3 {
+			tx.OnCommit(func() { seen = append(seen, events.Last()) })
+			err = errors.Join(err, events.Append(tx, eventlog.Event{Kind: "one of three"}, nil))
+		}
+		return err
+	})
+	if err != nil || !slices.Equal(seen, []uint64{0, 3, 3}) {
+		t.Errorf("during the commit the log ended at %v, %v", seen, err)
+	}
+}
+
 func TestFiltersAgreeInMemoryAndAfterRestart(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "db")
 	db, events := open(t, path)
