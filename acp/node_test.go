@@ -300,8 +300,9 @@ func TestNodeOfAnotherDomainGetsNothing(t *testing.T) {
 				if _, err := stranger.Dial(t.Context(), member.Addr(), grasp.Normal); err == nil || len(member.Links())+len(stranger.Links()) > 0 {
 					t.Fatalf("the stranger got in: %v", err)
 				}
-				member.wantFirstTrouble(t, "certificate of stranger", "another", "tendril invite")
-				stranger.wantFirstTrouble(t, "certificate of r1", "another")
+				for _, n := range []*node{member, stranger} { // each refuses the other, and either may say so first
+					n.wantFirstTrouble(t, "certificate of", "another", "tendril invite")
+				}
 			})
 		})
 	}
