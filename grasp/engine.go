@@ -161,12 +161,12 @@ func (e *Engine) multicast(msg []byte, except Link) error {
 		if l == except {
 			continue
 		}
+		e.trace(Sent, l, netip.AddrPort{}, msg)
 		if err := e.network.Multicast(l, msg); err != nil {
 			failures = append(failures, err)
 			continue
 		}
 		sent = true
-		e.trace(Sent, l, netip.AddrPort{}, msg)
 	}
 	if sent {
 		return nil

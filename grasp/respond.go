@@ -160,10 +160,11 @@ func (e *Engine) respond(to neighbour, m wire.Message) {
 	}
 	if to.direct != nil {
 		to.direct.push(msg)
-	} else if err := e.network.Respond(to.link, to.addr, msg); err != nil {
+		return
+	}
+	e.trace(Sent, to.link, to.addr, msg)
+	if err := e.network.Respond(to.link, to.addr, msg); err != nil {
 		e.log.Debug("did not respond to a GRASP discovery", "to", to.addr, "error", err)
-	} else {
-		e.trace(Sent, to.link, to.addr, msg)
 	}
 }
 

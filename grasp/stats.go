@@ -9,7 +9,7 @@ import (
 
 // Stats counts what an engine has done since it was made.
 type Stats struct {
-	// Sent and Received count messages. A multicast counts once for each link.
+	// Sent and Received count messages. A multicast counts once for each link that it is offered to.
 	Sent, Received map[wire.Type]uint64
 	// Malformed counts received messages that were too long or did not parse.
 	Malformed uint64

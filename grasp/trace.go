@@ -46,7 +46,8 @@ func (e *Engine) Trace(ctx context.Context) iter.Seq2[Traced, error] {
 	}
 }
 
-// trace counts a message, and shows it to whoever traces.
+// trace counts a message, and shows it to whoever traces. It comes before the
+// sending, so that an answer is never shown ahead of its question.
 func (e *Engine) trace(d Direction, l Link, peer netip.AddrPort, msg []byte) {
 	if d == Sent {
 		e.counters.sent.add(msg)
