@@ -138,7 +138,9 @@ func follow[T any](ctx context.Context, c *Client, r request, convert func(event
 		var none T
 		conn, err := c.begin(ctx, r)
 		if err != nil {
-			yield(none, err)
+			if ctx.Err() == nil {
+				yield(none, err)
+			}
 			return
 		}
 		defer conn.Close()

@@ -338,3 +338,12 @@ func TestListenReplacesOnlyADeadSocket(t *testing.T) {
 		t.Error("took the place of a file")
 	}
 }
+
+func TestAWatchThatEndsBeforeItConnectsHasNotFailed(t *testing.T) {
+	r := newRig(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	for f, err := range r.agent.Watch(ctx, ex1.Name) {
+		t.Errorf("got %v, %v", f, err)
+	}
+}
