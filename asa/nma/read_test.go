@@ -6,11 +6,13 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/tendril/tendril/a2u"
 	"github.com/tendril/tendril/acp/pki"
 	"github.com/tendril/tendril/asa/nma"
+	"github.com/tendril/tendril/internal/store"
 	"github.com/tendril/tendril/rendezvous/rpc"
 )
 
@@ -116,4 +118,37 @@ func TestChangeCanBeReadOnceItIsAnnounced(t *testing.T) {
 			break
 		}
 	}
+}
+
+func TestATaskCanBeReadAsSoonAsItIsListed(t *testing.T) {
+	inBubble(t, proposes, nma.Settings{}, func(t *testing.T, r *rig) {
+		var writers sync.WaitGroup
+		write := func(fn func(*store.Tx)) {
+			writers.Go(func() {
+				if err := r.cfg.DB.Write(t.Context(), func(tx *store.Tx) error { fn(tx); return nil }); err != nil {
+					t.Error(err)
+				}
+			})
+			synctest.Wait()
+		}
+		// The task shares its commit with a write that is slow to finish.
+		queued, looked := make(chan struct{}), make(chan struct{})
+		write(func(*store.Tx) { <-queued })
+		write(func(tx *store.Tx) { tx.OnCommit(func() { <-looked }) })
+		writers.Go(func() {
+			if _, err := r.Submit(t.Context(), alice, a2u.SubmitInput{Intent: a2u.Words("mend r3"), WaitSeconds: 1}); err != nil {
+				t.Error(err)
+			}
+		})
+		synctest.Wait()
+		close(queued)
+		synctest.Wait()
+
+		listed := all(t, alice, r.Tasks)
+		equal(t, "tasks listed", len(listed), 1)
+		_, err := r.Task(t.Context(), alice, listed[0].ID)
+		close(looked)
+		writers.Wait()
+		check(t, err)
+	})
 }

@@ -89,8 +89,9 @@ func (e *Engine) loadOne(ctx context.Context, query, id string) (*record, error)
 	return decodeRecord(encoded)
 }
 
+// loadTask never returns less than a list has shown, and lists read the disk.
 func (e *Engine) loadTask(ctx context.Context, id string) (*record, error) {
-	if t := e.unfinished(id); t != nil {
+	if t := e.unfinished(id); t != nil && !t.writing.Load() {
 		return t.stored.Load().record, nil
 	}
 	return e.loadOne(ctx, `SELECT record FROM tasks WHERE id = ?`, id)

@@ -22,6 +22,7 @@ type task struct {
 	id, requester string
 	latest        atomic.Pointer[record]
 	stored        atomic.Pointer[version] // all that callers ever see
+	writing       atomic.Bool             // the disk may be ahead of stored
 	orders        orders
 	term          *shared.Term  // of a shared task
 	gone          chan struct{} // closed when the engine has let go of it
@@ -166,10 +167,12 @@ func (t *task) save(c *change) error {
 	err := t.share(c)
 	if err == nil {
 		var old *version
+		t.writing.Store(true)
 		err = t.engine.write(c, func() {
 			t.latest.Store(&c.record)
 			old = t.replace(&c.record, nil)
 		})
+		t.writing.Store(false)
 		if err == nil {
 			close(old.superseded) // only now, so that whoever is told of a state finds its events in the log
 		} else if t.term != nil { // the change stands among the supervisors
