@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tendril/tendril/asa"
+	"github.com/tendril/tendril/internal/unixsocket"
 	"github.com/tendril/tendril/internal/wait"
 	"github.com/tendril/tendril/testnet/topology"
 )
@@ -77,7 +79,11 @@ func (r *routers) startFRRDaemon(ctx context.Context, node string, p program) er
 			text, _ := os.ReadFile(output.Name()) // the exit code alone will do
 			err = fmt.Errorf("%s ended with exit code %d: %s", p.Args[0], daemon.exitCode(), firstLine(string(text)))
 		default:
-			_, waiting = os.Stat(filepath.Join(p.frr, p.Args[0]+".vty"))
+			// The socket exists a moment before the daemon listens on it.
+			var vty net.Conn
+			if vty, waiting = unixsocket.Dial(ctx, filepath.Join(p.frr, p.Args[0]+".vty")); waiting == nil {
+				vty.Close()
+			}
 		}
 		return 0, waiting, err
 	})

@@ -22,6 +22,7 @@ import (
 
 	"github.com/tendril/tendril/asa/tools/netconf"
 	"github.com/tendril/tendril/internal/need"
+	"github.com/tendril/tendril/internal/unixsocket"
 )
 
 // Password logs in to any server, as the key in its Device does.
@@ -112,7 +113,9 @@ func (s *Server) boot(t testing.TB, cmd *exec.Cmd) {
 		<-ended
 	})
 	for {
-		if _, err := os.Stat(filepath.Join(s.dir, "ncxserver.sock")); err == nil {
+		// The socket exists a moment before netconfd listens on it.
+		if conn, err := unixsocket.Dial(t.Context(), filepath.Join(s.dir, "ncxserver.sock")); err == nil {
+			conn.Close()
 			return
 		}
 		select {
