@@ -56,6 +56,7 @@ func TestAPersonsLockHoldsBackAllButHerOwnPlans(t *testing.T) {
 func TestAHolderThatOutlivesItsLockWritesNothing(t *testing.T) {
 	inLab(t, func(l *lab) {
 		l.rule(slowly)
+		l.set(func(s *icon.Settings) { s.SupervisorTimeout = time.Hour }) // or fail-safe mode may end the plan first
 		a := l.start(l.review(l.task("r2", alice), exclusive(plan(add("r4", 1), add("r4", 2)))))
 		afterSteps(1)
 		l.setAway("r2", true)
