@@ -237,7 +237,8 @@ func TestNoiseOnALANDisturbsNoChannel(t *testing.T) {
 		c := l.add()
 		c.host.Plug("eth1", lan)
 		l.reach()
-		if a.Links()[0] != 1 || len(a.neighbours(acp.Up)) != 2 {
+		l.eventually("both real neighbours have a channel", func() bool { return len(a.neighbours(acp.Up)) == 2 })
+		if a.Links()[0] != 1 {
 			t.Errorf("links: %v", a.Links())
 		}
 	})
