@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -79,11 +78,7 @@ func (r *routers) startFRRDaemon(ctx context.Context, node string, p program) er
 			text, _ := os.ReadFile(output.Name()) // the exit code alone will do
 			err = fmt.Errorf("%s ended with exit code %d: %s", p.Args[0], daemon.exitCode(), firstLine(string(text)))
 		default:
-			// The socket exists a moment before the daemon listens on it.
-			var vty net.Conn
-			if vty, waiting = unixsocket.Dial(ctx, filepath.Join(p.frr, p.Args[0]+".vty")); waiting == nil {
-				vty.Close()
-			}
+			waiting = unixsocket.Probe(ctx, filepath.Join(p.frr, p.Args[0]+".vty"))
 		}
 		return 0, waiting, err
 	})

@@ -113,9 +113,7 @@ func (s *Server) boot(t testing.TB, cmd *exec.Cmd) {
 		<-ended
 	})
 	for {
-		// The socket exists a moment before netconfd listens on it.
-		if conn, err := unixsocket.Dial(t.Context(), filepath.Join(s.dir, "ncxserver.sock")); err == nil {
-			conn.Close()
+		if unixsocket.Probe(t.Context(), filepath.Join(s.dir, "ncxserver.sock")) == nil {
 			return
 		}
 		select {

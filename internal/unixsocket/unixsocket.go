@@ -55,6 +55,16 @@ func Dial(ctx context.Context, path string) (net.Conn, error) {
 	return new(net.Dialer).DialContext(ctx, "unix", short)
 }
 
+// Probe returns nil if a socket is listened on. That it exists says less: it
+// does so a moment before its program listens, and after a crash.
+func Probe(ctx context.Context, path string) error {
+	conn, err := Dial(ctx, path)
+	if err == nil {
+		conn.Close()
+	}
+	return err
+}
+
 // shorten returns another name for path, which is good until release.
 func shorten(path string) (short string, release func(), err error) {
 	if len(path) <= longest {

@@ -58,9 +58,7 @@ func Listen(path string) (net.Listener, error) {
 		return nil, err
 	}
 	if info, err := os.Lstat(path); err == nil && info.Mode().Type() == fs.ModeSocket {
-		if conn, err := unixsocket.Dial(context.Background(), path); err == nil {
-			conn.Close()
-		} else if errors.Is(err, syscall.ECONNREFUSED) {
+		if errors.Is(unixsocket.Probe(context.Background(), path), syscall.ECONNREFUSED) {
 			_ = os.Remove(path) // if it stays, Listen says so
 		}
 	}
